@@ -1,0 +1,3 @@
+from lattice_cli.main import main
+
+main()

@@ -1,0 +1,87 @@
+"""Results on standard output; progress, notes and warnings on standard error."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from lattice import progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Characters that a terminal would obey or break a line at, rather than show.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out as escapes."""
+    return _CONTROLS.sub(lambda found: json.dumps(found[0]).strip('"'), text)
+
+
+def print_json(value: object) -> None:
+    """One object on one line, with Chinese unescaped."""
+    sys.stdout.write(printable(json.dumps(value, ensure_ascii=False)) + "\n")
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """A rich console that takes users' text as text, never as markup."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        message = "\n".join(map(printable, record.getMessage().split("\n")))
+        if record.levelno >= logging.WARNING:
+            prefix = "Warning: "
+            message = (
+                click.style(prefix, fg="yellow") if sys.stderr.isatty() else prefix
+            ) + message
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the library's log messages and, on a terminal, its progress bars."""
+    handler = _Messages()
+    loggers = [logging.getLogger(name) for name in ("lattice", "lattice_train")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        if sys.stderr.isatty():
+            with progress.watching(_bars()):
+                yield
+        else:
+            yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def _bars() -> progress.Watcher:
+    from rich.progress import Progress
+
+    bars = Progress(console=console(stderr=True), transient=True, redirect_stdout=False)
+
+    @contextmanager
+    def bar(description: str, total: int | None) -> Iterator[progress.Advance]:
+        from rich.markup import escape
+
+        task = bars.add_task(escape(printable(description)), total=total)
+        bars.start()
+        try:
+            yield lambda units: bars.advance(task, units)
+        finally:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+
+    return bar

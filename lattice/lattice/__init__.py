@@ -1,0 +1,58 @@
+"""Match a lexicon against Chinese text, and write the lattices that FLAT trains on.
+
+The names in `__all__` are the public interface. Each loads on first use, so that importing the
+package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lattice.errors import LatticeError
+
+if TYPE_CHECKING:
+    from lattice.corpus.documents import Document, Entity
+    from lattice.corpus.reading import read_corpus
+    from lattice.dataset.building import build
+    from lattice.dataset.dataset import Dataset
+    from lattice.lexicon.gazetteer import Gazetteer
+    from lattice.lexicon.lexicon import Lexicon
+    from lattice.lexicon.word2vec import train_vectors
+    from lattice.report.checks import check
+    from lattice.report.inspection import inspect
+
+__all__ = [
+    "Dataset",
+    "Document",
+    "Entity",
+    "Gazetteer",
+    "LatticeError",
+    "Lexicon",
+    "build",
+    "check",
+    "inspect",
+    "read_corpus",
+    "train_vectors",
+]
+
+_MODULES = {
+    "Dataset": "dataset.dataset",
+    "Document": "corpus.documents",
+    "Entity": "corpus.documents",
+    "Gazetteer": "lexicon.gazetteer",
+    "Lexicon": "lexicon.lexicon",
+    "build": "dataset.building",
+    "check": "report.checks",
+    "inspect": "report.inspection",
+    "read_corpus": "corpus.reading",
+    "train_vectors": "lexicon.word2vec",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)

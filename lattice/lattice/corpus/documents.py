@@ -1,0 +1,72 @@
+"""A corpus's records, one at a time or in bulk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lattice.texts import Ints, Texts, bounds_of
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Entity:
+    """A labelled span: `text[start:end]` of its document."""
+
+    start: int
+    end: int
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One record of a corpus. `entities` is None if it is unlabelled; `id` is the record's own."""
+
+    text: str
+    entities: tuple[Entity, ...] | None = None
+    id: Any = None
+
+
+@dataclass(frozen=True)
+class Spans:
+    """The entities of many texts, by text, then start, then longest first."""
+
+    bounds: Ints  # text i owns the entries from bounds[i] to bounds[i + 1]
+    start: Ints
+    end: Ints
+    label: Ints  # indexes `labels`
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive documents as arrays: all labelled, or all unlabelled."""
+
+    texts: Texts
+    spans: Spans | None
+
+    @classmethod
+    def of(cls, documents: Sequence[Document]) -> "Block":
+        texts = Texts.of([document.text for document in documents])
+        if all(document.entities is None for document in documents):
+            return cls(texts, None)
+        groups = [sorted(d.entities or (), key=lambda e: (e.start, -e.end)) for d in documents]
+        labels: dict[str, int] = {}
+        rows = [
+            (e.start, e.end, labels.setdefault(e.label, len(labels))) for g in groups for e in g
+        ]
+        start, end, label = np.array(rows, np.int64).reshape(-1, 3).T
+        bounds = bounds_of(np.array([len(group) for group in groups]))
+        return cls(texts, Spans(bounds, start, end, label, tuple(labels)))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[Document]:
+        if (spans := self.spans) is None:
+            yield from map(Document, self.texts.strings())
+            return
+        labels = [spans.labels[label] for label in spans.label.tolist()]
+        entities = list(map(Entity, spans.start.tolist(), spans.end.tolist(), labels))
+        for i, text in enumerate(self.texts.strings()):
+            yield Document(text, tuple(entities[spans.bounds[i] : spans.bounds[i + 1]]))

@@ -1,0 +1,1 @@
+"""Documents and a lexicon in, shards of lattice samples out."""

@@ -1,0 +1,28 @@
+"""Compile a plain function with numba on its first call, and not before."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar, cast
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Run `function` as machine code that releases the GIL. One kernel cannot call another."""
+
+    @cache
+    def compiled() -> Callable[P, R]:
+        import numba
+
+        try:
+            jit = numba.njit(function, nogil=True, error_model="numpy", cache=True)
+        except RuntimeError:  # nowhere to write numba's cache: compile in every process
+            jit = numba.njit(function, nogil=True, error_model="numpy")
+        return cast(Callable[P, R], jit)
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return compiled()(*args, **kwargs)
+
+    return call

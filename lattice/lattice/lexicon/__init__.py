@@ -1,0 +1,1 @@
+"""Vector files and word lists in, a compiled lexicon out."""

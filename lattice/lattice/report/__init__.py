@@ -1,0 +1,1 @@
+"""What is in a dataset or a prediction, as data and as pictures."""

@@ -1,0 +1,47 @@
+"""Many texts as one array of code points, which is what the fast paths work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer]
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Texts:
+    codes: NDArray[np.uint32]  # every text's code points, end to end
+    bounds: NDArray[np.int64]  # text i is codes[bounds[i] : bounds[i + 1]]
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Texts":
+        joined = "".join(texts).encode("utf-32-le", "surrogatepass")
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        return cls(np.frombuffer(joined, np.uint32), bounds_of(lengths))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.bounds)
+
+    def strings(self) -> list[str]:
+        joined = self.codes.tobytes().decode("utf-32-le", "surrogatepass")
+        bounds = self.bounds.tolist()
+        return [joined[bounds[i] : bounds[i + 1]] for i in range(len(self))]
+
+
+def bounds_of(lengths: Ints) -> NDArray[np.int64]:
+    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
+    """`arange(start, start + length)` for every pair, end to end."""
+    bounds = bounds_of(lengths)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LATTICE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    return Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public corpora and vectors, which the project may not redistribute."""
+    if not os.environ.get("LATTICE_DATA"):
+        pytest.skip("LATTICE_DATA does not name a folder of real corpora")
+    return Path(os.environ["LATTICE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run a `lattice` command in this process, and check its exit code."""
+    from lattice_cli.main import cli
+
+    def run(*args, stdin=None, code=0):
+        result = CliRunner().invoke(cli, list(map(str, args)), stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run

@@ -1,0 +1,1 @@
+"""Train on lattice datasets, and tag text."""
