@@ -1,0 +1,102 @@
+"""FLAT's encoder: attention over characters and words, by the distances between their spans."""
+
+import torch
+from torch import Tensor, nn
+
+from lattice_train.layers.dropout import Dropout
+from lattice_train.layers.positions import PositionTable, Relations, Spans, position_scores
+
+
+class RelativeAttention(nn.Module):
+    """score[i, j] = (q[i] + u) . k[j] + (q[i] + v) . W_r R[i, j], in each head.
+
+    As in the authors' code, keys are the tokens themselves and there is no output projection.
+    """
+
+    def __init__(self, width: int, heads: int, *, scaled: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.scale = (width // heads) ** -0.5 if scaled else 1.0
+        self.query = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.relation = nn.Linear(width, width, bias=False)
+        self.u = nn.Parameter(torch.zeros(width))
+        self.v = nn.Parameter(torch.zeros(width))
+
+    def forward(
+        self,
+        asking: Tensor,  # [B, Q, d]: the first Q tokens
+        tokens: Tensor,  # [B, L, d]
+        relations: list[Relations],  # runs of queries that add up to Q
+        mask: Tensor,  # [B, L]
+    ) -> Tensor:
+        queries = self.query(asking)
+        for_keys, for_table = (
+            self._by_head(((queries + bias) * self.scale).to(queries.dtype))
+            for bias in (self.u, self.v)
+        )
+        runs = for_table.split([run.index.shape[1] for run in relations], 2)
+        parts = [
+            position_scores(part, self._by_head(self.relation(run.table)), run.index)
+            for part, run in zip(runs, relations, strict=True)
+        ]
+        scores = for_keys @ self._by_head(tokens).mT  # [H, B, Q, L]
+        scores += parts[0] if len(parts) == 1 else torch.cat(parts, 2)
+        with torch.no_grad():  # a masked key's weight is 0, and so is its gradient
+            scores += mask.to(scores.dtype).log()[:, None, :]
+        attended = scores.softmax(-1) @ self._by_head(self.value(tokens))
+        return attended.movedim(0, -2).flatten(-2)
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        """[..., d] as [H, ..., z]."""
+        return x.unflatten(-1, (self.heads, -1)).movedim(-2, 0)
+
+
+class LatticeLayer(nn.Module):
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        feed_forward: int,
+        dropout: float,
+        *,
+        scaled: bool,
+        residual: bool,
+    ) -> None:
+        super().__init__()
+        self.residual = residual
+        self.attention = RelativeAttention(width, heads, scaled=scaled)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(width, feed_forward),
+            nn.ReLU(),
+            Dropout(dropout),
+            nn.Linear(feed_forward, width),
+            Dropout(dropout),
+        )
+        self.output_norm = nn.LayerNorm(width)
+
+    def forward(self, tokens: Tensor, relations: list[Relations], mask: Tensor) -> Tensor:
+        """New states [B, Q, d] of those of `tokens` [B, L, d] that `relations` has rows for."""
+        asking = tokens[:, : sum(run.index.shape[1] for run in relations)]
+        attended = self.attention(asking, tokens, relations, mask)
+        x = self.attention_norm(asking + attended if self.residual else attended)
+        fed = self.feed_forward(x)
+        states: Tensor = self.output_norm(x + fed if self.residual else fed)
+        return states
+
+
+class LatticeEncoder(nn.Module):
+    def __init__(self, positions: PositionTable, layers: list[LatticeLayer]) -> None:
+        super().__init__()
+        self.positions = positions
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, tokens: Tensor, spans: Spans) -> Tensor:
+        """The characters' states [B, n, d], from the inputs of all `tokens` [B, L, d]."""
+        *inner, last = self.layers
+        relations = self.positions(spans, words_ask=bool(inner))
+        for layer in inner:
+            tokens = layer(tokens, relations, spans.mask)
+        states: Tensor = last(tokens, relations[:1], spans.mask)  # only characters go on
+        return states
