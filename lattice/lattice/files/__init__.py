@@ -1,0 +1,1 @@
+"""Opening users' files: compression, archives and encodings, all known by content."""
