@@ -1,8 +1,24 @@
 """Samples as arrays: windows of documents, and the lexicon words in each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
-from lattice.texts import Ints, Texts
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.corpus.documents import Spans
+from lattice.corpus.windows import window_starts
+from lattice.texts import Ints, Texts, bounds_of, ranges
+
+if TYPE_CHECKING:
+    from lattice.lexicon.matches import Matches
+
+
+class Matcher(Protocol):
+    """A `Lexicon` or a `Gazetteer`."""
+
+    def match_batch(self, texts: Texts, /) -> "Matches": ...
 
 
 @dataclass(frozen=True)
@@ -20,3 +36,77 @@ class Lattices:
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def take(self, indices: Ints | Sequence[int]) -> "Lattices":
+        """These samples, in this order."""
+        chosen = np.asarray(indices, np.int64)
+        chars, char_bounds = _runs(self.texts.bounds, chosen)
+        words, word_bounds = _runs(self.word_bounds, chosen)
+        return Lattices(
+            Texts(self.texts.codes[chars], char_bounds),
+            self.doc[chosen],
+            self.offset[chosen],
+            word_bounds,
+            self.head[words],
+            self.tail[words],
+            self.row[words],
+            None if self.label_ids is None else self.label_ids[chars],
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Lattices"]) -> "Lattices":
+        """One or more parts, end to end. `doc` is left as it is."""
+        if len(parts) == 1:
+            return parts[0]
+        labels = [part.label_ids for part in parts if part.label_ids is not None]
+        return cls(
+            Texts(
+                np.concatenate([part.texts.codes for part in parts]),
+                bounds_of(np.concatenate([part.texts.lengths for part in parts])),
+            ),
+            np.concatenate([part.doc for part in parts]),
+            np.concatenate([part.offset for part in parts]),
+            bounds_of(np.concatenate([np.diff(part.word_bounds) for part in parts])),
+            np.concatenate([part.head for part in parts]),
+            np.concatenate([part.tail for part in parts]),
+            np.concatenate([part.row for part in parts]),
+            np.concatenate(labels) if len(labels) == len(parts) else None,
+        )
+
+
+def _runs(bounds: Ints, chosen: Ints) -> tuple[Ints, NDArray[np.int64]]:
+    """The entries that the chosen samples own, and their bounds when laid end to end."""
+    starts = bounds[:-1][chosen]
+    lengths = bounds[1:][chosen] - starts
+    return ranges(starts, lengths), bounds_of(lengths)
+
+
+def make_lattices(
+    texts: Texts,
+    lexicon: Matcher,
+    *,
+    max_chars: int,
+    max_tokens: int,
+    keep_whole: Spans | None = None,
+) -> Lattices:
+    """Match the texts, and cut the long ones into windows. An empty text gives no sample.
+
+    The samples' `texts.codes` is the array that was given. A word that a cut crosses is in neither
+    window.
+    """
+    matches = lexicon.match_batch(texts)
+    head, tail, row = matches.head, matches.tail, matches.row
+    text_start = texts.bounds.take(matches.text_index)
+    heads, tails = text_start + head, text_start + tail  # in texts.codes
+    starts = window_starts(texts, heads, tails, max_chars, max_tokens, keep_whole)
+    bounds = np.append(starts, len(texts.codes))
+    doc = np.searchsorted(texts.bounds, starts, side="right") - 1
+    offset = starts - texts.bounds[doc]
+    word_bounds = np.searchsorted(heads, bounds)
+    if offset.any():
+        counts = np.diff(word_bounds)
+        whole = tails < np.repeat(bounds[1:], counts)
+        shift = np.repeat(offset.astype(head.dtype), counts)
+        head, tail, row = (head - shift)[whole], (tail - shift)[whole], row[whole]
+        word_bounds -= np.searchsorted(np.flatnonzero(~whole), word_bounds)
+    return Lattices(Texts(texts.codes, bounds), doc, offset, word_bounds, head, tail, row)

@@ -1,0 +1,115 @@
+"""Where to cut documents that are too long for one sample."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.corpus.documents import Spans
+from lattice.corpus.tags import flatten
+from lattice.texts import Ints, Texts, ranges
+
+MAX_CHARS = 256
+MAX_TOKENS = 1024
+
+# How good a place is for a cut, worst first. A window ends at the last of the best in its reach.
+IN_TRAINED_ENTITY, IN_OTHER_ENTITY, ANYWHERE, SPACE, COMMA, SENTENCE_END = range(6)
+_CLOSER = 6  # not a grade: a closing quote or bracket takes the grade of the mark before it
+_MARKS = {
+    SPACE: " \t\u3000",
+    COMMA: "，、；：,;:､",
+    SENTENCE_END: "。！？!?.…｡\n",
+    _CLOSER: "”’」』）》】〕)]",
+}
+
+
+def window_starts(
+    texts: Texts,
+    heads: Ints,
+    tails: Ints,
+    max_chars: int,
+    max_tokens: int,
+    keep_whole: Spans | None = None,
+) -> NDArray[np.int64]:
+    """Where each window begins in `texts.codes`, ascending. An empty text has none.
+
+    `heads` (ascending) and `tails` place the matched words in `texts.codes` too. A span of
+    `keep_whole` is cut only if no window could hold it.
+    """
+    lengths = texts.lengths
+    tokens = lengths + np.diff(np.searchsorted(heads, texts.bounds))
+    long = np.flatnonzero((lengths > max_chars) | (tokens > max_tokens))
+    starts = texts.bounds[:-1][lengths > 0]
+    if not len(long):
+        return starts
+
+    grades = np.empty(len(texts.codes), np.uint8)  # per character, of a cut just after it
+    inside = ranges(texts.bounds[long], lengths[long])
+    grades[inside] = _punctuation_grades(texts.codes[inside], lengths[long])
+    if keep_whole is not None:
+        _protect(grades, texts, keep_whole)
+    searchable = grades.tobytes()
+
+    def cuts(start: int, stop: int) -> Iterator[int]:
+        while (end := _reach(start, stop, heads, tails, max_chars, max_tokens)) < stop:
+            for grade in range(SENTENCE_END, -1, -1):
+                if (last := searchable.rfind(grade, start, end)) >= 0:
+                    break
+            start = last + 1
+            yield start
+
+    spans = zip(texts.bounds[long].tolist(), texts.bounds[long + 1].tolist(), strict=True)
+    later = np.fromiter((cut for span in spans for cut in cuts(*span)), np.int64)
+    return np.sort(np.concatenate([starts, later]))
+
+
+def _reach(start: int, stop: int, heads: Ints, tails: Ints, max_chars: int, max_tokens: int) -> int:
+    """The furthest that a window from `start` may end."""
+    length = min(stop - start, max_chars, max_tokens)
+    first, last = heads.searchsorted((start, start + length)).tolist()
+    if length + last - first <= max_tokens:
+        return start + length
+    # Per character, the tokens that taking it adds: itself, and the words that end on it.
+    added = 1 + np.bincount(tails[first:last] - start, minlength=length)[:length]
+    return start + int(added.cumsum().searchsorted(max_tokens, side="right"))
+
+
+def _punctuation_grades(codes: Ints, lengths: Ints) -> NDArray[np.uint8]:
+    """Per character of texts laid end to end, the grade of a cut just after it."""
+    grades = _grade_table().take(codes, mode="clip")
+    marks = np.flatnonzero(grades > SPACE)
+    if not len(marks):
+        return grades
+    ends_text = np.zeros(len(codes), np.bool_)
+    ends_text[np.cumsum(lengths) - 1] = True
+
+    # A run of marks, such as ？！”, is cut only at its end, with the best grade in it.
+    last = np.append(np.diff(marks) > 1, True) | ends_text[marks]
+    first = np.flatnonzero(np.append(True, last[:-1]))
+    own = np.where(grades[marks] == _CLOSER, ANYWHERE, grades[marks])
+    grades[marks] = ANYWHERE
+    ends = marks[last]
+    grades[ends] = np.maximum.reduceat(own, first)
+
+    # 3.14, 1,000, 12:30 and example.com hold no punctuation.
+    following = codes.take(ends + 1, mode="clip")
+    in_word = np.isin(codes[ends], list(b".,:")) & (following > 0x20) & (following < 0x7F)
+    grades[ends[in_word]] = ANYWHERE
+    return grades
+
+
+@cache
+def _grade_table() -> NDArray[np.uint8]:
+    table = np.full(0x10000, ANYWHERE, np.uint8)
+    for grade, marks in _MARKS.items():
+        table[list(map(ord, marks))] = grade
+    return table
+
+
+def _protect(grades: NDArray[np.uint8], texts: Texts, spans: Spans) -> None:
+    start = spans.start + np.repeat(texts.bounds[:-1], np.diff(spans.bounds))
+    cuts_inside = spans.end - spans.start - 1
+    trained = flatten(spans)
+    grades[ranges(start[~trained], cuts_inside[~trained])] = IN_OTHER_ENTITY
+    grades[ranges(start[trained], cuts_inside[trained])] = IN_TRAINED_ENTITY
