@@ -1,0 +1,175 @@
+"""A built dataset, opened for reading."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from lattice.corpus.documents import Document, Entity
+from lattice.dataset import columns
+from lattice.dataset.lattices import Lattices
+from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS, read_manifest
+from lattice.dataset.samples import Sample, Word
+from lattice.dataset.shards import Shard, shard_lattices
+from lattice.dataset.vocabulary import Vocabulary
+from lattice.errors import LatticeError
+from lattice.storage import StrPath, sha256
+from lattice.texts import Floats, Ints
+
+if TYPE_CHECKING:
+    from lattice.lexicon.lexicon import Lexicon
+
+__all__ = ["DATASET", "Dataset"]
+
+_ROWS_AT_ONCE = 256  # turned into Python objects together, so that the first sample comes quickly
+
+
+class Dataset:
+    """A folder written by `lattice build`. Its parts are read when first asked for."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.manifest: dict[str, Any] = read_manifest(self.path)
+        self.splits: tuple[str, ...] = tuple(self.manifest["splits"])
+        self.labels: tuple[str, ...] = tuple(self.manifest["labels"])
+        self.offset: int = self.manifest["offset"]
+        self.max_chars: int = self.manifest["settings"]["max_chars"]
+        self.max_tokens: int = self.manifest["settings"]["max_tokens"]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name} {self._split(name)['samples']:,}" for name in self.splits)
+        return f"<Dataset {self.path}: {sizes} samples>"
+
+    def __reduce__(self) -> tuple[type["Dataset"], tuple[Path]]:
+        return Dataset, (self.path,)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for datasets of equal content, wherever they lie and whatever files they came from."""
+        shards = [shard.sha256 for split in self.splits for shard in self.shards(split)]
+        parts = [
+            *shards,
+            *self.manifest["sha256"].values(),
+            self.manifest["lexicon"]["fingerprint"],
+        ]
+        return hashlib.sha256(repr([parts, self.splits, self.labels]).encode()).hexdigest()
+
+    @cached_property
+    def lexicon(self) -> "Lexicon":
+        from lattice.lexicon.lexicon import Lexicon
+
+        folder = self.path / LEXICON
+        if not folder.is_dir():
+            raise DATASET.damaged(folder, "it is missing")
+        lexicon = Lexicon.open(folder)
+        if lexicon.fingerprint != self.manifest["lexicon"]["fingerprint"]:
+            raise DATASET.damaged(folder, "it is not the lexicon that the dataset was built with")
+        return lexicon
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        self._check(VOCAB)
+        return Vocabulary.open(self.path / VOCAB)
+
+    @cached_property
+    def embeddings(self) -> Floats:
+        """Row `id - offset` is a word's vector. Memory-mapped, and read-only."""
+        self._check(EMBEDDINGS)
+        matrix: Floats = np.load(self.path / EMBEDDINGS, mmap_mode="r")
+        return matrix
+
+    @cached_property
+    def words(self) -> pa.Table:
+        """One row a word id: id, word, count, row, sources."""
+        return columns.parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
+
+    def labelled(self, split: str) -> bool:
+        return bool(self._split(split)["labelled"])
+
+    def entity_types(self, split: str) -> tuple[str, ...]:
+        return tuple(sorted(self._split(split)["entity_types"]))
+
+    def longest(self, split: str) -> tuple[int, int]:
+        """The most characters, and the most tokens, in one sample."""
+        record = self._split(split)
+        return record["most_characters"], record["most_tokens"]
+
+    def shards(self, split: str) -> list[Shard]:
+        return [
+            Shard(self.path / s["path"], s["samples"], s["characters"], s["tokens"], s["sha256"])
+            for s in self._split(split)["shards"]
+        ]
+
+    def table(self, shard: Shard) -> pa.Table:
+        """A shard's rows, checked against its hash."""
+        return columns.parquet_table(_read(shard.path, shard.sha256))
+
+    def lattices(self, shard: Shard) -> Lattices:
+        return shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
+
+    def samples(self, split: str) -> Iterator[Sample]:
+        for row in self._rows(split, "token_ids", "head", "tail"):
+            text, n = row["text"], len(row["text"])
+            places = zip(row["head"][n:], row["tail"][n:], row["token_ids"][n:], strict=True)
+            words = tuple(Word(text[head : tail + 1], head, tail, id) for head, tail, id in places)
+            entities = None if row["entities"] is None else tuple(_entities(row, 0))
+            yield Sample(text, row["doc"], row["offset"], words, entities)
+
+    def documents(self, split: str) -> Iterator[Document]:
+        """The documents as they were read: windows joined again, with every gold entity."""
+        labelled = self.labelled(split)
+        for _, group in groupby(self._rows(split), lambda row: row["doc"]):
+            rows = list(group)
+            entities = (entity for row in rows for entity in _entities(row, row["offset"]))
+            text = "".join(row["text"] for row in rows)
+            yield Document(text, tuple(entities) if labelled else None)
+
+    def verify(self) -> None:
+        """Check every file against its hash, and name the first that is damaged."""
+        for name in (VOCAB, WORDS, EMBEDDINGS):
+            self._check(name)
+        for split in self.splits:
+            for shard in self.shards(split):
+                _read(shard.path, shard.sha256)
+        self.lexicon.verify()
+
+    def _split(self, split: str) -> dict[str, Any]:
+        if split not in self.splits:
+            cure = f"It has {', '.join(self.splits)}."
+            raise LatticeError(f"this dataset has no {split} split", cure, self.path)
+        record: dict[str, Any] = self.manifest["splits"][split]
+        return record
+
+    def _rows(self, split: str, *names: str) -> Iterator[dict[str, Any]]:
+        for shard in self.shards(split):
+            table = self.table(shard).select(["text", "doc", "offset", "entities", *names])
+            for batch in table.to_batches(_ROWS_AT_ONCE):
+                yield from batch.to_pylist()
+
+    @cached_property
+    def _lexicon_rows(self) -> Ints:
+        return columns.integers(columns.whole_column(self.words, "row"))
+
+    def _check(self, name: str) -> None:
+        path = self.path / name
+        _compare(path, sha256(path) if path.is_file() else None, self.manifest["sha256"][name])
+
+
+def _read(path: Path, expected: str) -> bytes:
+    data = path.read_bytes() if path.is_file() else None
+    _compare(path, None if data is None else hashlib.sha256(data).hexdigest(), expected)
+    return data or b""
+
+
+def _compare(path: Path, found: str | None, expected: str) -> None:
+    if found != expected:
+        raise DATASET.damaged(path, "its hash is not the manifest's" if found else "it is missing")
+
+
+def _entities(row: dict[str, Any], shift: int) -> Iterator[Entity]:
+    return (Entity(e["start"] + shift, e["end"] + shift, e["label"]) for e in row["entities"])

@@ -1,0 +1,51 @@
+"""One sample as plain Python values, for looking at."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lattice.corpus.documents import Entity
+
+
+class Word(NamedTuple):
+    """A matched word: `text[head : tail + 1]` of its sample. `id` is None without a dataset."""
+
+    word: str
+    head: int
+    tail: int
+    id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A document, or a window of a long one.
+
+    `entities` is every gold entity that starts in the sample, placed in the sample's own text, or
+    None if the document is unlabelled. One that a cut crosses ends beyond the text.
+    """
+
+    text: str
+    doc: int
+    offset: int
+    words: tuple[Word, ...]
+    entities: tuple[Entity, ...] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `lattice inspect --json` prints."""
+        return {
+            "text": self.text,
+            "doc": self.doc,
+            "offset": self.offset,
+            "words": [word._asdict() for word in self.words],
+            "entities": [
+                {"start": e.start, "end": e.end, "label": e.label, "text": self._covered(e)}
+                for e in self.entities or ()
+            ],
+        }
+
+    def _covered(self, entity: Entity) -> str:
+        return self.text[entity.start : entity.end]
+
+    def _repr_html_(self) -> str:
+        from lattice.report.html import fragment
+
+        return fragment(self.text, self.entities or (), self.words)
