@@ -1,0 +1,1 @@
+"""Character encoders (the Transformer, BERT and NEZHA), and their pretrained checkpoints."""

@@ -1,0 +1,139 @@
+"""Pretrained BERT and NEZHA checkpoints: finding one, and loading it exactly or not at all."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from lattice import storage
+from lattice.errors import LatticeError
+from lattice_train.backbones import files, layouts
+from lattice_train.backbones.config import BackboneConfig
+from lattice_train.backbones.encoder import Backbone
+
+_CONTENTS = "Give a folder with config.json, vocab.txt, and model.safetensors or pytorch_model.bin."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: BackboneConfig
+    vocabulary: tuple[str, ...] | None = field(repr=False)  # None if there is no vocab.txt
+    weights: Path  # the file of tensors, or the index of several
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the config and the weights, the same wherever they lie."""
+        contents = [asdict(self.config), *map(_sha256, files.weight_files(self.weights))]
+        return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+
+    def load(self, word_dim: int | None = None) -> Backbone:
+        """The backbone in float32 and eval mode. With `word_dim`, a NEZHA that reads words."""
+        tensors = {}
+        for file in files.weight_files(self.weights):
+            tensors.update(files.read_tensors(file))
+        with torch.device("meta"), _NoInitialisation():
+            backbone = Backbone(self.config)
+        state = layouts.state_from(tensors, backbone.state_dict(), self.weights)
+        # Copies, because the file's tensors may be mapped, transposed, or views of one another.
+        state = {name: torch.empty(tensor.shape).copy_(tensor) for name, tensor in state.items()}
+        backbone.load_state_dict(state, assign=True)
+        if word_dim is not None:
+            backbone.admit_words(word_dim)
+        return backbone.eval()
+
+
+def load_backbone(name_or_dir: str | PathLike[str]) -> Backbone:
+    """Load a BERT or NEZHA from a folder, or by its name on the Hugging Face hub, in eval mode.
+
+    Call it with `input_ids` and `attention_mask` [B, n] to get the last hidden states [B, n, d].
+    """
+    return find_checkpoint(name_or_dir).load()
+
+
+def find_checkpoint(name_or_dir: str | PathLike[str]) -> Checkpoint:
+    """Locate a checkpoint, fetching it if need be, and read all but its weights."""
+    name = fspath(name_or_dir)
+    folder = Path(name).expanduser()
+    if folder.is_file():
+        raise LatticeError("a backbone is a folder, and this is a file", _CONTENTS, name)
+    if folder.is_dir():
+        config = _read_config(folder)
+    else:
+        from lattice_train.backbones import hub  # slow to import, and a folder does not need it
+
+        folder = hub.fetch_config(name)
+        config = _read_config(folder)  # refuses another architecture before its weights are fetched
+        hub.fetch_rest(name, folder)
+    return Checkpoint(config, _read_vocabulary(folder, config), _find_weights(folder))
+
+
+def _read_config(folder: Path) -> BackboneConfig:
+    found = [folder / name for name in layouts.CONFIG_FILES if (folder / name).exists()]
+    if not found:
+        inner = [file for name in layouts.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))]
+        cure = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
+        raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", cure, folder)
+    # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
+    settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
+    return layouts.config_from(settings, found[0])
+
+
+def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | None:
+    file = folder / layouts.VOCABULARY_FILE
+    if not file.exists():
+        return None
+    # Not splitlines(): the Chinese BERT has U+2028 among its tokens.
+    lines = files.read_text(file).rstrip("\r\n").split("\n")
+    if len(lines) > config.vocab_size:
+        raise LatticeError(
+            f"it has {len(lines):,} tokens, but the model has rows for {config.vocab_size:,}",
+            "Use the vocabulary that came with the weights.",
+            file,
+        )
+    return tuple(line.removesuffix("\r") for line in lines)
+
+
+def _find_weights(folder: Path) -> Path:
+    for name in layouts.WEIGHT_FILES:
+        if (folder / name).exists():
+            for file in files.weight_files(folder / name):
+                files.require_content(file)
+            return folder / name
+    if any(any(folder.glob(pattern)) for pattern in layouts.TENSORFLOW_FILES):
+        raise LatticeError(
+            "this is a TensorFlow checkpoint",
+            "Download the model's PyTorch release, or convert it to pytorch_model.bin.",
+            folder,
+        )
+    raise LatticeError("there are no weights under a name that we know", _CONTENTS, folder)
+
+
+def _sha256(file: Path) -> str:
+    target = file.resolve()
+    if target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name):
+        return target.name  # the hub's cache names each large file by this very hash
+    return storage.sha256(target)
+
+
+class _NoInitialisation(TorchFunctionMode):
+    """Skips torch.nn.init, which on the meta device does nothing but import torch's compiler."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)

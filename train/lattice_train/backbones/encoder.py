@@ -1,0 +1,140 @@
+"""One encoder for the original Transformer, BERT and NEZHA."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy.typing as npt
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lattice.errors import LatticeError
+from lattice_train.backbones.attention import Attend, DotProduct, SelfAttention
+from lattice_train.backbones.config import Activation, BackboneConfig
+from lattice_train.backbones.embeddings import BERT_STD, BertEmbeddings, TransformerEmbeddings
+from lattice_train.backbones.nezha import Inline, InlineWords, Relative
+from lattice_train.layers.dropout import Dropout
+
+__all__ = ["Backbone", "InlineWords"]
+
+_ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+}
+
+
+class Layer(nn.Module):
+    """Self-attention, then a feed-forward network, each with a residual and a LayerNorm."""
+
+    def __init__(self, config: BackboneConfig) -> None:
+        super().__init__()
+        self.pre_norm = config.architecture == "transformer"
+        self.attention = SelfAttention(config)
+        self.attention_norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.widen = nn.Linear(config.width, config.feed_forward)
+        self.activation = _ACTIVATIONS[config.activation]
+        self.narrow = nn.Linear(config.feed_forward, config.width)
+        self.feed_forward_norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.dropout = Dropout(config.dropout)
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                # Small weights start a layer near the identity, so characters reach the decoder.
+                nn.init.normal_(module.weight, std=BERT_STD)
+                nn.init.zeros_(module.bias)
+
+    def forward(self, hidden: Tensor, attend: Attend, queries: int) -> Tensor:
+        """hidden [B, L, d] -> the new states of its first `queries` tokens, [B, queries, d]"""
+        if self.pre_norm:
+            read = self.attention(self.attention_norm(hidden), attend, queries)
+            hidden = hidden[:, :queries] + self.dropout(read)
+            return hidden + self._feed_forward(self.feed_forward_norm(hidden))
+        read = self.attention(hidden, attend, queries)
+        hidden = self.attention_norm(hidden[:, :queries] + self.dropout(read))
+        hidden = self.feed_forward_norm(hidden + self._feed_forward(hidden))
+        return hidden
+
+    def _feed_forward(self, hidden: Tensor) -> Tensor:
+        hidden = self.dropout(self.narrow(self.activation(self.widen(hidden))))
+        return hidden
+
+
+class Backbone(nn.Module):
+    """Turns character ids into states. With `word_dim`, a NEZHA reads matched words as well."""
+
+    def __init__(self, config: BackboneConfig, word_dim: int | None = None) -> None:
+        super().__init__()
+        self.config = config
+        pre_norm = config.architecture == "transformer"
+        self.inputs = TransformerEmbeddings(config) if pre_norm else BertEmbeddings(config)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self.final_norm = nn.LayerNorm(config.width, config.norm_eps) if pre_norm else nn.Identity()
+        self.inline: Inline | None = None
+        if word_dim is not None:
+            self.admit_words(word_dim)
+
+    @property
+    def embedding(self) -> nn.Embedding:
+        """The table of characters."""
+        return self.inputs.characters
+
+    def admit_words(self, word_dim: int) -> None:
+        """Add the new parameters through which NEZHA reads word vectors of this width."""
+        if self.config.architecture != "nezha":
+            raise LatticeError(
+                f"words can go inside a nezha backbone only, not a {self.config.architecture}",
+                "Give a NEZHA checkpoint, or use the recipe bert-flat.",
+            )
+        self.inline = Inline(self.config, word_dim)
+
+    def new_parameters(self) -> Iterator[nn.Parameter]:
+        """The parameters that no pretrained checkpoint has."""
+        if self.inline is not None:
+            yield from self.inline.parameters()
+
+    def start_from(self, ids: npt.ArrayLike, vectors: npt.ArrayLike) -> None:
+        """Start the characters `ids` [k] from pretrained `vectors` [k, any width] of any scale."""
+        self.inputs.start_from(ids, vectors)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
+        """input_ids and attention_mask (0 at padding) [B, n] -> last hidden states [B, n, d]"""
+        return self.states(input_ids, attention_mask)
+
+    def states(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        *,
+        last: int = 1,
+        words: InlineWords | None = None,
+    ) -> Tensor:
+        """As `forward`, but the mean output [B, n, d] of the `last` layers. Words have no rows."""
+        n = input_ids.shape[1]
+        if self.config.max_positions is not None and n > self.config.max_positions:
+            raise LatticeError(
+                f"the backbone reads at most {self.config.max_positions} positions, not {n}",
+                "Cut the text into shorter samples, or use NEZHA, which has no limit.",
+            )
+        if last < 1:
+            raise ValueError(f"last must be at least 1, not {last}")
+        if words is not None and self.inline is None:
+            raise ValueError("this backbone was built without word_dim, so it cannot read words")
+        mask = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
+
+        hidden = self.inputs(input_ids)
+        rules: Sequence[Attend]
+        if self.config.architecture != "nezha":
+            rules = [DotProduct(mask)] * len(self.layers)
+        elif self.inline is None:
+            rules = [Relative.among_characters(self.config, mask)] * len(self.layers)
+        else:
+            hidden, rules = self.inline(hidden, Relative.among_characters(self.config, mask), words)
+
+        outputs: list[Tensor] = []
+        for index, (layer, attend) in enumerate(zip(self.layers, rules, strict=True)):
+            remaining = len(self.layers) - index
+            # Nothing reads the words after the last layer, so there only the characters ask.
+            hidden = layer(hidden, attend, hidden.shape[1] if remaining > 1 else n)
+            if remaining <= last:
+                outputs.append(self.final_norm(hidden[:, :n]))
+        return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(dim=0)

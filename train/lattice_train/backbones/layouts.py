@@ -1,0 +1,166 @@
+"""What other projects call a backbone's files, settings and tensors.
+
+This covers transformers (and so UER-py's conversions), Google's old configs, and Huawei's NEZHA.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from lattice.errors import LatticeError
+from lattice_train.backbones.config import Activation, BackboneConfig
+
+# Each in order of preference.
+CONFIG_FILES = ("config.json", "bert_config.json")
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+VOCABULARY_FILE = "vocab.txt"
+TENSORFLOW_FILES = ("*.ckpt*", "tf_model.h5")
+
+CONVERT_UER = "Convert it with UER-py's scripts/convert_bert_from_uer_to_huggingface.py."
+_SUPPORTED = "Use a BERT (RoBERTa-wwm and MacBERT are BERTs) or a NEZHA."
+
+_REQUIRED_SETTINGS = {
+    "vocab_size": "vocab_size",
+    "hidden_size": "width",
+    "intermediate_size": "feed_forward",
+    "num_attention_heads": "heads",
+    "num_hidden_layers": "layers",
+}
+_OPTIONAL_SETTINGS = {
+    "hidden_dropout_prob": "dropout",
+    "attention_probs_dropout_prob": "attention_dropout",
+    "max_relative_position": "max_distance",
+    "layer_norm_eps": "norm_eps",
+}
+# Any other value of these changes the maths without changing a tensor's shape.
+_BERT_SETTINGS = {"position_embedding_type": "absolute", "is_decoder": False}
+_ACTIVATIONS: dict[str, Activation] = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+}
+
+# Our name for a tensor, or for the module that holds it, and theirs.
+_INPUT_NAMES = {
+    "inputs.characters": "embeddings.word_embeddings",
+    "inputs.positions": "embeddings.position_embeddings.weight",
+    "inputs.segment": "embeddings.token_type_embeddings.weight",
+    "inputs.norm": "embeddings.LayerNorm",
+}
+_LAYER_NAMES = {
+    "attention.query": "attention.self.query",
+    "attention.key": "attention.self.key",
+    "attention.value": "attention.self.value",
+    "attention.output": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "widen": "intermediate.dense",
+    "narrow": "output.dense",
+    "feed_forward_norm": "output.LayerNorm",
+}
+_POSITIONS, _SEGMENTS = _INPUT_NAMES["inputs.positions"], _INPUT_NAMES["inputs.segment"]
+_ENCODER_TENSOR = re.compile(r"(?:module\.)?(?:bert\.|nezha\.)?((?:embeddings|encoder)\..+)")
+_STORED_TABLE = re.compile(r"position_ids|token_type_ids|position_embeddings|relative_positions")
+_NEZHA_TENSOR = re.compile(r"^nezha\.|relative_positions")
+_UER_TENSOR = re.compile(r"encoder\.transformer\.\d")
+
+
+def config_from(settings: Mapping[str, Any], file: Path) -> BackboneConfig:
+    """Our config for the `settings` of a foreign config file."""
+    model_type = settings.get("model_type") or "bert"
+    if model_type not in ("bert", "nezha"):
+        raise LatticeError(f"the model is a {model_type!r}, not BERT or NEZHA", _SUPPORTED, file)
+    if "heads_num" in settings and "num_attention_heads" not in settings:
+        raise LatticeError("this is UER-py's own config", CONVERT_UER, file)
+    if missing := [key for key in _REQUIRED_SETTINGS if key not in settings]:
+        raise LatticeError(f"the config lacks {', '.join(missing)}", _SUPPORTED, file)
+    nezha = model_type == "nezha" or settings.get("use_relative_position")
+    unsupported = [k for k, usual in _BERT_SETTINGS.items() if (settings.get(k) or usual) != usual]
+    activation = _ACTIVATIONS.get(str(settings.get("hidden_act", "gelu")))
+    if unsupported or activation is None:
+        key = unsupported[0] if unsupported else "hidden_act"
+        raise LatticeError(f"{key} = {settings[key]!r} is not supported", _SUPPORTED, file)
+
+    names = _REQUIRED_SETTINGS | _OPTIONAL_SETTINGS
+    try:
+        return BackboneConfig(
+            architecture="nezha" if nezha else "bert",
+            max_positions=None if nezha else settings.get("max_position_embeddings", 512),
+            activation=activation,
+            **{ours: settings[theirs] for theirs, ours in names.items() if theirs in settings},
+        )
+    except LatticeError as error:
+        raise LatticeError(error.cause, "Restore the checkpoint's own config.", file) from None
+
+
+def foreign_name(name: str) -> str:
+    """What transformers calls the parameter `name` of a `Backbone`, without the model's prefix."""
+    module, kind = name.rsplit(".", 1)
+    if layer := re.fullmatch(r"layers\.(\d+)\.(.+)", module):
+        return f"encoder.layer.{layer[1]}.{_LAYER_NAMES[layer[2]]}.{kind}"
+    return _INPUT_NAMES.get(name) or f"{_INPUT_NAMES[module]}.{kind}"
+
+
+def state_from(
+    tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor], file: Path
+) -> dict[str, Tensor]:
+    """Foreign `tensors` under our names, if they are exactly the encoder that is `expected`."""
+    names = {foreign_name(name): name for name in expected}
+    found = _encoder_tensors(tensors, file)
+    if any(map(_UER_TENSOR.match, tensors)):
+        raise LatticeError("the tensors have UER-py's own names", CONVERT_UER, file)
+    looks_like_nezha = found and (
+        _POSITIONS not in found or any(map(_NEZHA_TENSOR.search, tensors))
+    )
+    if _POSITIONS in names and looks_like_nezha:
+        raise LatticeError(
+            "the config says BERT, but the tensors look like NEZHA's: "
+            + ("they have its names" if _POSITIONS in found else f"there is no {_POSITIONS}"),
+            'If the model is a NEZHA, set "model_type": "nezha" in its config.',
+            file,
+        )
+    cure = "The config and the weights must be of one whole model: fetch both again."
+    if missing := names.keys() - found.keys():
+        raise LatticeError(f"the checkpoint lacks {_some(missing)}", cure, file)
+    if surplus := [name for name in found if name not in names and not _STORED_TABLE.search(name)]:
+        raise LatticeError(f"the config has no place for {_some(surplus)}", cure, file)
+
+    state = {}
+    for theirs, ours in names.items():
+        tensor = found[theirs]
+        if theirs == _SEGMENTS and tensor.ndim == 2 and len(tensor):
+            tensor = tensor[0]
+        if tensor.shape != expected[ours].shape:
+            shapes = f"{list(tensor.shape)}, but the config implies {list(expected[ours].shape)}"
+            raise LatticeError(f"{theirs} has the shape {shapes}", cure, file)
+        if not tensor.is_floating_point():
+            raise LatticeError(f"{theirs} holds {tensor.dtype}", "Use unquantised weights.", file)
+        state[ours] = tensor
+    return state
+
+
+def _encoder_tensors(tensors: Mapping[str, Tensor], file: Path) -> dict[str, Tensor]:
+    """The encoder's tensors, named as `foreign_name` names them. Poolers and task heads go."""
+    found = {}
+    for stored, tensor in tensors.items():
+        if match := _ENCODER_TENSOR.fullmatch(stored):
+            name = match[1].replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+            if name in found:
+                raise LatticeError(f"{name} is stored twice", "Save one encoder alone.", file)
+            found[name] = tensor
+    return found
+
+
+def _some(names: Iterable[str]) -> str:
+    first, *others = sorted(names)
+    return f"{first} and {len(others)} more" if others else first
