@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -47,4 +48,4 @@ class SelfAttention(nn.Module):
 
     def _by_head(self, projected: Tensor) -> Tensor:
         """[B, L, d] -> [B, H, L, z]"""
-        return projected.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(projected, 2, (self.heads, -1)).transpose(1, 2)

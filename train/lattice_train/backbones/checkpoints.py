@@ -92,12 +92,12 @@ def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | 
         return None
     # Not splitlines(): the Chinese BERT has U+2028 among its tokens.
     lines = files.read_text(file).rstrip("\r\n").split("\n")
+    cure = "Use the vocabulary that came with the weights."
+    if len(lines) == 1:
+        raise LatticeError("it does not hold one token a line", cure, file)
     if len(lines) > config.vocab_size:
-        raise LatticeError(
-            f"it has {len(lines):,} tokens, but the model has rows for {config.vocab_size:,}",
-            "Use the vocabulary that came with the weights.",
-            file,
-        )
+        cause = f"it has {len(lines):,} tokens, but the model has rows for {config.vocab_size:,}"
+        raise LatticeError(cause, cure, file)
     return tuple(line.removesuffix("\r") for line in lines)
 
 

@@ -25,7 +25,7 @@ class Embeddings(nn.Module):
         super().__init__()
         self.std = std
         table = nn.init.normal_(torch.empty(config.vocab_size, config.width), std=std)
-        self.characters = nn.Embedding.from_pretrained(table, freeze=False)
+        self.characters: nn.Embedding = nn.Embedding.from_pretrained(table, freeze=False)
         self.dropout = Dropout(config.dropout)
 
     @torch.no_grad()
@@ -33,8 +33,8 @@ class Embeddings(nn.Module):
         """Give the rows `ids` [k] the directions of `vectors` [k, any width], at our own scale."""
         table = self.characters.weight
         width = table.shape[1]
-        rows = torch.from_numpy(np.array(ids, dtype=np.int64))
-        points = torch.from_numpy(np.array(vectors, dtype=np.float64))
+        rows = torch.from_numpy(np.asarray(ids).astype(np.int64))
+        points = torch.from_numpy(np.asarray(vectors).astype(np.float64))
         known = points.any(dim=1)  # zeros stand for a character that has no vector
         rows, points = rows[known], points[known]
         points -= points.mean(dim=0)
@@ -57,10 +57,10 @@ class TransformerEmbeddings(Embeddings):
     def forward(self, input_ids: Tensor) -> Tensor:
         """[B, n] -> [B, n, d]"""
         width = self.characters.embedding_dim
-        hidden: Tensor = self.characters(input_ids) * width**0.5
+        hidden = self.characters(input_ids) * width**0.5
         positions = torch.arange(input_ids.shape[1], device=input_ids.device)
-        hidden = self.dropout(hidden + sinusoids(positions, width).to(hidden.dtype))
-        return hidden
+        output: Tensor = self.dropout(hidden + sinusoids(positions, width).to(hidden.dtype))
+        return output
 
 
 class BertEmbeddings(Embeddings):
@@ -78,8 +78,8 @@ class BertEmbeddings(Embeddings):
 
     def forward(self, input_ids: Tensor) -> Tensor:
         """[B, n] -> [B, n, d]"""
-        hidden: Tensor = self.characters(input_ids) + self.segment
+        hidden = self.characters(input_ids) + self.segment
         if self.positions is not None:
             hidden = hidden + self.positions[: input_ids.shape[1]]
-        hidden = self.dropout(self.norm(hidden))
-        return hidden
+        output: Tensor = self.dropout(self.norm(hidden))
+        return output

@@ -45,18 +45,20 @@ class Layer(nn.Module):
 
     def forward(self, hidden: Tensor, attend: Attend, queries: int) -> Tensor:
         """hidden [B, L, d] -> the new states of its first `queries` tokens, [B, queries, d]"""
+        output: Tensor
         if self.pre_norm:
             read = self.attention(self.attention_norm(hidden), attend, queries)
             hidden = hidden[:, :queries] + self.dropout(read)
-            return hidden + self._feed_forward(self.feed_forward_norm(hidden))
-        read = self.attention(hidden, attend, queries)
-        hidden = self.attention_norm(hidden[:, :queries] + self.dropout(read))
-        hidden = self.feed_forward_norm(hidden + self._feed_forward(hidden))
-        return hidden
+            output = hidden + self._feed_forward(self.feed_forward_norm(hidden))
+        else:
+            read = self.attention(hidden, attend, queries)
+            hidden = self.attention_norm(hidden[:, :queries] + self.dropout(read))
+            output = self.feed_forward_norm(hidden + self._feed_forward(hidden))
+        return output
 
     def _feed_forward(self, hidden: Tensor) -> Tensor:
-        hidden = self.dropout(self.narrow(self.activation(self.widen(hidden))))
-        return hidden
+        output: Tensor = self.dropout(self.narrow(self.activation(self.widen(hidden))))
+        return output
 
 
 class Backbone(nn.Module):
