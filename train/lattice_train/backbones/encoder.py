@@ -45,15 +45,13 @@ class Layer(nn.Module):
 
     def forward(self, hidden: Tensor, attend: Attend, queries: int) -> Tensor:
         """hidden [B, L, d] -> the new states of its first `queries` tokens, [B, queries, d]"""
-        output: Tensor
+        normed = self.attention_norm(hidden) if self.pre_norm else hidden
+        read: Tensor = self.dropout(self.attention(normed, attend, queries))
+        hidden = hidden[:, :queries] + read
         if self.pre_norm:
-            read = self.attention(self.attention_norm(hidden), attend, queries)
-            hidden = hidden[:, :queries] + self.dropout(read)
-            output = hidden + self._feed_forward(self.feed_forward_norm(hidden))
-        else:
-            read = self.attention(hidden, attend, queries)
-            hidden = self.attention_norm(hidden[:, :queries] + self.dropout(read))
-            output = self.feed_forward_norm(hidden + self._feed_forward(hidden))
+            return hidden + self._feed_forward(self.feed_forward_norm(hidden))
+        hidden = self.attention_norm(hidden)
+        output: Tensor = self.feed_forward_norm(hidden + self._feed_forward(hidden))
         return output
 
     def _feed_forward(self, hidden: Tensor) -> Tensor:
