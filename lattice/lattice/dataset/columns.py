@@ -4,6 +4,8 @@ Everything goes through buffers: `pa.array`, `to_numpy` and `pq.read_table` impo
 is installed, which takes longer than a small build does.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,6 +28,12 @@ def string_column(texts: Texts) -> pa.Array:
     data = str(np.ascontiguousarray(codes).data, "utf-32-le").encode()
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def name_column(indices: Ints, names: Sequence[str]) -> pa.Array:
+    """`names[i]` for each index."""
+    dictionary = string_column(Texts.of(names))
+    return pa.DictionaryArray.from_arrays(integer_column(indices), dictionary).dictionary_decode()
 
 
 def list_column(bounds: Ints, values: pa.Array) -> pa.Array:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from lattice.corpus.documents import Document, Entity
+from lattice.corpus.documents import Document
 from lattice.dataset import columns
 from lattice.dataset.lattices import Lattices
 from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS, read_manifest
-from lattice.dataset.samples import Sample, Word
+from lattice.dataset.samples import Sample, entities_of, sample_of
 from lattice.dataset.shards import Shard, shard_lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import LatticeError
@@ -113,19 +113,14 @@ class Dataset:
         return shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
 
     def samples(self, split: str) -> Iterator[Sample]:
-        for row in self._rows(split, "token_ids", "head", "tail"):
-            text, n = row["text"], len(row["text"])
-            places = zip(row["head"][n:], row["tail"][n:], row["token_ids"][n:], strict=True)
-            words = tuple(Word(text[head : tail + 1], head, tail, id) for head, tail, id in places)
-            entities = None if row["entities"] is None else tuple(_entities(row, 0))
-            yield Sample(text, row["doc"], row["offset"], words, entities)
+        return map(sample_of, self._rows(split, "token_ids", "head", "tail"))
 
     def documents(self, split: str) -> Iterator[Document]:
         """The documents as they were read: windows joined again, with every gold entity."""
         labelled = self.labelled(split)
         for _, group in groupby(self._rows(split), lambda row: row["doc"]):
             rows = list(group)
-            entities = (entity for row in rows for entity in _entities(row, row["offset"]))
+            entities = (entity for row in rows for entity in entities_of(row, row["offset"]))
             text = "".join(row["text"] for row in rows)
             yield Document(text, tuple(entities) if labelled else None)
 
@@ -169,7 +164,3 @@ def _read(path: Path, expected: str) -> bytes:
 def _compare(path: Path, found: str | None, expected: str) -> None:
     if found != expected:
         raise DATASET.damaged(path, "its hash is not the manifest's" if found else "it is missing")
-
-
-def _entities(row: dict[str, Any], shift: int) -> Iterator[Entity]:
-    return (Entity(e["start"] + shift, e["end"] + shift, e["label"]) for e in row["entities"])

@@ -49,3 +49,16 @@ class Sample:
         from lattice.report.html import fragment
 
         return fragment(self.text, self.entities or (), self.words)
+
+
+def sample_of(row: dict[str, Any]) -> Sample:
+    """The sample in one row of a shard."""
+    text, n = row["text"], len(row["text"])
+    places = zip(row["head"][n:], row["tail"][n:], row["token_ids"][n:], strict=True)
+    words = tuple(Word(text[head : tail + 1], head, tail, id) for head, tail, id in places)
+    entities = None if row["entities"] is None else tuple(entities_of(row))
+    return Sample(text, row["doc"], row["offset"], words, entities)
+
+
+def entities_of(row: dict[str, Any], shift: int = 0) -> list[Entity]:
+    return [Entity(e["start"] + shift, e["end"] + shift, e["label"]) for e in row["entities"]]

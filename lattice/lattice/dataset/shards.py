@@ -112,12 +112,10 @@ def _word_mask(n_chars: Ints, n_words: Ints) -> NDArray[np.bool_]:
 
 
 def _entity_column(spans: Spans) -> pa.Array:
-    names = columns.string_column(Texts.of(spans.labels))
-    labels = pa.DictionaryArray.from_arrays(columns.integer_column(spans.label), names)
     fields = [
         columns.integer_column(spans.start),
         columns.integer_column(spans.end),
-        labels.dictionary_decode(),
+        columns.name_column(spans.label, spans.labels),
     ]
     entities = pa.StructArray.from_arrays(fields, fields=list(_ENTITY))
     return columns.list_column(spans.bounds, entities)
