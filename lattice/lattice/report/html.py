@@ -110,17 +110,17 @@ def picture(text: str, above: Sequence[Bar], *below: Sequence[Bar]) -> str:
     text = text[:length]
 
     # Grid rows count from 1 at the top; lane 0 of a tier is the nearest to the text.
-    bars = [bar for bar in above if bar.end <= length]
+    bars = [bar for bar in above if bar.start < length]
     taken = lanes([(bar.start, bar.end) for bar in bars])
     text_row = max(taken, default=-1) + 2
     rows = [text_row - 1 - lane for lane in taken]
     for tier in below:
-        drawn = [bar for bar in tier if bar.end <= length]
+        drawn = [bar for bar in tier if bar.start < length]
         first = max([text_row, *rows]) + 1
         rows += [first + lane for lane in lanes([(bar.start, bar.end) for bar in drawn])]
         bars += drawn
 
-    spans = [(bar.start, bar.end) for bar in bars]
+    spans = [(bar.start, min(bar.end, length)) for bar in bars]  # an entity may outrun its window
     blocks = _blocks(text, spans)
     parts = [f'<div class="flat-lattice" lang="zh" style="--text-row:{text_row}">']
     for block, reaching in zip(blocks, spread(spans, blocks), strict=True):
@@ -133,8 +133,8 @@ def picture(text: str, above: Sequence[Bar], *below: Sequence[Bar]) -> str:
 def _drawn_length(text: str, bars: Sequence[Bar]) -> int:
     if len(text) + len(bars) <= MAX_DRAWN:
         return len(text)
-    ends = sorted([*range(1, min(len(text), MAX_DRAWN + 1) + 1), *(bar.end for bar in bars)])
-    return ends[MAX_DRAWN] - 1
+    starts = sorted([*range(min(len(text), MAX_DRAWN + 1)), *(bar.start for bar in bars)])
+    return max(1, starts[MAX_DRAWN])
 
 
 def _blocks(text: str, spans: Sequence[Span]) -> list[Span]:

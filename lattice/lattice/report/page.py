@@ -77,6 +77,7 @@ def card_list(
     buttons = [_button("group", group, "") for group in groups if group]
     buttons += [_button("labels", label, f"--hue:{hue}") for label, hue in hues.items()]
     records = json.dumps([_record(card) for card in cards], ensure_ascii=False)
+    records = records.encode(errors="backslashreplace").decode()  # lone surrogates
     # Only these can end a script element early, or keep it from ending.
     for opening in ("<!", "</s", "</S"):
         records = records.replace(opening, "\\u003c" + opening[1:])
@@ -89,7 +90,7 @@ def card_list(
 <div id="cards"></div>
 <button id="more" hidden>Show more</button>
 <noscript>{notice(f"The {noun} need JavaScript.")}</noscript>
-<script id="records" type="application/json">{records.encode(errors="backslashreplace").decode()}</script>
+<script id="records" type="application/json">{records}</script>
 </section>"""
 
 
