@@ -1,0 +1,95 @@
+"""The options that name a lexicon. Their keyword arguments are those of `Lexicon.open`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from lattice.lexicon.options import FORMATS, NORMALIZATIONS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_READING = (
+    click.option(
+        "--gaz",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Word vectors or a word list. Repeat it for several; earlier files come first.",
+    ),
+    click.option(
+        "--gaz-format",
+        multiple=True,
+        type=click.Choice(FORMATS),
+        metavar="FORMAT",
+        help=f"{', '.join(FORMATS)}. Give it once for all --gaz files, or once for each.",
+    ),
+    click.option(
+        "--gaz-encoding",
+        multiple=True,
+        metavar="NAME",
+        help="The encoding of the --gaz files, if it cannot be detected: once, or once for each.",
+    ),
+    click.option(
+        "--max-words",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Read only the first N rows of each --gaz file.",
+    ),
+    click.option(
+        "--exclude",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Leave out the words of this list. Repeatable.",
+    ),
+    click.option(
+        "--skip-bad-rows", is_flag=True, help="Count faulty rows of a lexicon file and go on."
+    ),
+)
+_FOLDING = (
+    click.option("--lowercase", is_flag=True, help="Match words whatever their letter case."),
+    click.option("--fold-digits", is_flag=True, help="Match any digit with any other."),
+)
+_VECTORS = (
+    click.option(
+        "--normalize",
+        type=click.Choice(NORMALIZATIONS),
+        default="l2",
+        show_default=True,
+        help="How vectors are scaled. minmax imitates older code, and is harmful.",
+    ),
+    click.option(
+        "--char-vectors",
+        metavar="FILE|BERT",
+        help="Character vectors: a vector file, or a BERT's folder or hub name.",
+    ),
+    click.option(
+        "--bigram-vectors",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="A vector file of character pairs.",
+    ),
+)
+
+
+def _adding(options: Sequence[Callable[[F], F]], command: F) -> F:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def reading_options(command: F) -> F:
+    """--gaz and how its files are read: the options of `Lexicon.extended`."""
+    return _adding(_READING, command)
+
+
+def lexicon_options(command: F) -> F:
+    """The reading options, and how words are folded."""
+    return _adding(_READING + _FOLDING, command)
+
+
+def vector_options(command: F) -> F:
+    """The options that matter only where vectors are stored."""
+    return _adding(_VECTORS, command)

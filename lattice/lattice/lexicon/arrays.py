@@ -1,0 +1,122 @@
+"""A folder of raw, read-only, hashed arrays, and the JSON record that describes them."""
+
+import hashlib
+import json
+import mmap
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.storage import Kind
+
+Array = NDArray[Any]
+
+
+class Arrays(Mapping[str, Array]):
+    """The arrays of a folder, memory-mapped. They stay usable if the folder is then deleted."""
+
+    def __init__(self, folder: Path, kind: Kind) -> None:
+        self.folder = folder.absolute()
+        self.kind = kind
+        record = kind.read(folder)
+        self.fingerprint = digest([record.get("contents"), record.get("arrays")])
+        if record.get("fingerprint") != self.fingerprint:
+            raise kind.damaged(folder / kind.record, "it does not match its own fingerprint")
+        self.fields: dict[str, Any] = record["contents"]
+        self.descriptions: dict[str, dict[str, Any]] = record["arrays"]
+        self._arrays: dict[str, Array] = {}
+        self._stats: dict[str, os.stat_result] = {}
+        for name, description in self.descriptions.items():
+            self._map(name, np.dtype(description["dtype"]), description["shape"])
+
+    def _map(self, name: str, dtype: np.dtype[Any], shape: list[int]) -> None:
+        path = self.path(name)
+        if not (re.fullmatch(r"[a-z0-9-]+", name) and path.is_file()):
+            raise self.kind.damaged(path, "it is missing")
+        with path.open("rb") as file:
+            stat = self._stats[name] = os.fstat(file.fileno())
+            if stat.st_size != (size := int(np.prod(shape)) * dtype.itemsize):
+                raise self.kind.damaged(path, f"it has {stat.st_size:,} bytes, not {size:,}")
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
+        self._arrays[name] = np.frombuffer(mapped, dtype).reshape(shape)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.bin"
+
+    def verify(self, doubted: Callable[[os.stat_result], bool] = lambda _: True) -> None:
+        """Hash the arrays whose files are `doubted`."""
+        for name, array in self._arrays.items():
+            expected = self.descriptions[name]["sha256"]
+            if doubted(self._stats[name]) and hashlib.sha256(array).hexdigest() != expected:
+                raise self.kind.damaged(self.path(name), "its SHA-256 is not the recorded one")
+
+    def hard_link(self, name: str, target: Path) -> bool:
+        """Link an array's file, if the file system can and it is still the file that was mapped."""
+        with suppress(OSError):
+            target.hardlink_to(self.path(name))
+            if os.path.samestat(target.stat(), self._stats[name]):
+                return True
+            target.unlink()
+        return False
+
+
+class ArrayWriter:
+    def __init__(self, folder: Path, kind: Kind) -> None:
+        self._folder = folder
+        self._kind = kind
+        self._descriptions: dict[str, dict[str, Any]] = {}
+
+    def add(self, name: str, dtype: type[np.generic], pieces: Iterable[Array]) -> None:
+        """Write pieces end to end, hashing each while it is still in the CPU's cache."""
+        path = self._folder / f"{name}.bin"
+        stored = np.dtype(dtype).newbyteorder("<")
+        sha256, shape = hashlib.sha256(), [0]
+        with path.open("xb") as file:
+            for piece in pieces:
+                piece = np.ascontiguousarray(piece, stored)
+                sha256.update(piece.data)
+                file.write(piece.data)
+                shape = [shape[0] + len(piece), *piece.shape[1:]]
+        path.chmod(0o444)
+        self._descriptions[name] = {
+            "dtype": stored.str,
+            "shape": shape,
+            "sha256": sha256.hexdigest(),
+        }
+
+    def share(self, name: str, source: Arrays, source_name: str | None = None) -> None:
+        """Take another folder's array: a hard link where possible, else a copy."""
+        source_name = source_name or name
+        description = source.descriptions[source_name]
+        if source.hard_link(source_name, self._folder / f"{name}.bin"):
+            self._descriptions[name] = description
+            return
+        array = source[source_name]
+        self.add(name, array.dtype.type, [array])
+        if self._descriptions[name] != description:
+            detail = "its SHA-256 is not the recorded one"
+            raise source.kind.damaged(source.path(source_name), detail)
+
+    def finish(self, fields: Mapping[str, Any]) -> None:
+        fingerprint = digest([fields, self._descriptions])
+        record = {"fingerprint": fingerprint, "contents": fields, "arrays": self._descriptions}
+        self._kind.write(self._folder, record)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

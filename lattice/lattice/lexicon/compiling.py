@@ -1,0 +1,229 @@
+"""Join read files into one lexicon, or cut one down. docs/lexicons.md gives the stored layout."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from lattice.errors import LatticeError
+from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
+from lattice.lexicon.fallbacks import Recipes, recipes
+from lattice.lexicon.folding import Folding
+from lattice.lexicon.sources import SourceFile
+from lattice.lexicon.tables import write_table
+from lattice.lexicon.trie import Trie
+from lattice.lexicon.vectors import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
+from lattice.storage import Kind
+from lattice.texts import Ints, Texts, bounds_of
+
+LEXICON = Kind("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
+
+MAX_SOURCES = 64  # a word's sources are the bits of one number
+DIM_WITHOUT_VECTORS = 50
+TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a lexicon is to be made from. With a `base`, that lexicon's rows come first."""
+
+    files: Sequence[SourceFile]
+    excluded: Sequence[SourceFile]
+    tables: Mapping[str, SourceFile]  # keyed as TABLE_WIDTHS is
+    folding: Folding
+    normalize: str
+    base: Arrays | None = None
+
+    def request(self) -> object:
+        return [
+            [file.request() for file in self.files],
+            [file.request() for file in self.excluded],
+            {name: file.request() for name, file in self.tables.items()},
+            [asdict(self.folding), self.normalize],
+            None if self.base is None else self.base.fingerprint,
+        ]
+
+    def stamps(self) -> object:
+        return [file.stamp for file in (*self.files, *self.excluded, *self.tables.values())]
+
+
+def stored_words(arrays: Mapping[str, Array]) -> Texts:
+    return Texts(arrays["word-codes"], arrays["word-bounds"])
+
+
+def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
+    base = plan.base
+    sources = [] if base is None else list(base.fields["sources"])
+    if len(sources) + len(plan.files) > MAX_SOURCES:
+        cause = f"a lexicon is made from at most {MAX_SOURCES} files"
+        raise LatticeError(cause, "Join some of the word lists into one.")
+    read = [file.read_words() for file in plan.files]
+    dim = _common_width(plan, read)
+
+    # Entries are the base's words, then each file's words that are not excluded, repeats and all.
+    old = Texts.of([]) if base is None else stored_words(base)
+    excluded, _ = Trie.of(
+        plan.folding.texts(_joined([stored_words(file.read()) for file in plan.excluded]))
+    )
+    kept = [np.flatnonzero(excluded.find(plan.folding.texts(stored_words(r))) < 0) for r in read]
+    entries = _joined([old, *(taken(stored_words(r), k) for r, k in zip(read, kept, strict=True))])
+    if not len(entries):
+        raise LatticeError("every word of the lexicon is excluded", "Check the --exclude files.")
+    trie, rows = Trie.of(plan.folding.texts(entries))
+    # Rows count up as words first come, so an entry is new when it passes every earlier row.
+    is_new = np.diff(np.maximum.accumulate(rows), prepend=-1) > 0
+    words = taken(entries, np.flatnonzero(is_new))
+
+    own = np.full(len(words), -1, np.int64)  # each word's row in the stacked matrices
+    membership = np.zeros(len(words), np.uint64)
+    matrices = []
+    if base is not None:
+        from_file = np.flatnonzero(base["origins"] == FROM_FILE)
+        own[from_file] = base["parts"][base["part-bounds"][from_file]]
+        membership[: len(old)] = base["membership"]
+        matrices = [(base, name) for name in matrix_names(base)]
+    at = len(old)
+    for file, arrays, keep in zip(plan.files, read, kept, strict=True):
+        here = slice(at, at := at + len(keep))
+        bit = np.uint64(1 << len(sources))
+        membership[rows[here]] |= bit
+        if arrays.fields["dim"]:
+            offered = arrays["vector-rows"][keep]
+            wanted = np.flatnonzero((offered >= 0) & (own[rows[here]] < 0))[::-1]  # first one wins
+            own[rows[here][wanted]] = offered[wanted] + sum(len(a[n]) for a, n in matrices)
+            matrices.append((arrays, "vectors"))
+        distinct = int(np.count_nonzero(membership & bit))
+        dropped = {"excluded": len(arrays["vector-rows"]) - len(keep)}
+        dropped["repeated"] = len(keep) - distinct
+        sources.append(_described(file, arrays, distinct, dropped))
+
+    made = recipes(plan.folding.texts(words), trie, own, len(old))
+    if base is not None:
+        made = Recipes(
+            np.concatenate([base["origins"], made.origins]),
+            np.concatenate([np.diff(base["part-bounds"]), made.n_parts]),
+            np.concatenate([base["parts"], made.parts]),
+        )
+    _write_words(writer, words, trie, membership, made)
+    for number, (arrays, name) in enumerate(matrices):
+        writer.share(f"vectors-{number}", arrays, name)
+
+    if base is None:
+        tables = {name: _write_given(writer, name, f, plan) for name, f in plan.tables.items()}
+        if "characters" not in tables:
+            stacked = {f"vectors-{n}": arrays[name] for n, (arrays, name) in enumerate(matrices)}
+            tables |= _write_own_characters(writer, plan.folding.texts(words), own, stacked, dim)
+        whole_size = len(words)
+    else:
+        tables = _share_tables(writer, base)
+        whole_size = base.fields["whole_size"] + len(words) - len(old)
+        if "ranks" in base:
+            added = np.arange(base.fields["whole_size"], whole_size)
+            writer.add("ranks", np.int32, [base["ranks"], added])
+    return {
+        "words": len(words),
+        "whole_size": whole_size,
+        "dim": dim,
+        **asdict(plan.folding),
+        "normalize": plan.normalize,
+        "origins": _counted(made.origins),
+        "sources": sources,
+        "tables": tables,
+    }
+
+
+def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, Any]:
+    """A lexicon of just these ascending rows, whose vectors are worked out and stored."""
+    fields = whole.fields
+    words = taken(stored_words(whole), rows)
+    trie, _ = Trie.of(Folding(fields["lowercase"], fields["fold_digits"]).texts(words))
+    made = Recipes(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
+    _write_words(writer, words, trie, whole["membership"][rows], made)
+    vectors = WordVectors(whole, stored_words(whole), fields["dim"])
+    steps = range(0, len(rows) + 1, _ROWS_AT_ONCE)
+    writer.add("vectors-0", np.float32, (vectors.take(rows[n : n + _ROWS_AT_ONCE]) for n in steps))
+    writer.add("ranks", np.int32, [whole["ranks"][rows] if "ranks" in whole else rows])
+    _share_tables(writer, whole)
+    return {**fields, "words": len(rows), "origins": _counted(made.origins)}
+
+
+def _common_width(plan: Plan, read: Sequence[Arrays]) -> int:
+    widths = [] if plan.base is None else [("the lexicon that it joins", plan.base.fields["dim"])]
+    for file, arrays in zip(plan.files, read, strict=True):
+        if dim := arrays.fields["dim"]:
+            widths.append((str(file.path), dim))
+            if dim != widths[0][1]:
+                raise LatticeError(
+                    f"its vectors have width {dim}, but {widths[0][0]} has width {widths[0][1]}",
+                    "Give vector files of one width, or give this one's words as a word list.",
+                    file.path,
+                )
+    return int(widths[0][1]) if widths else DIM_WITHOUT_VECTORS
+
+
+def _write_words(
+    writer: ArrayWriter, words: Texts, trie: Trie, membership: Array, made: Recipes
+) -> None:
+    writer.add("word-codes", np.uint32, [words.codes])
+    writer.add("word-bounds", np.int64, [words.bounds])
+    writer.add("membership", np.uint64, [membership])
+    writer.add("origins", np.uint8, [made.origins])
+    writer.add("part-bounds", np.int64, [bounds_of(made.n_parts)])
+    writer.add("parts", np.int32, [made.parts])
+    trie.write(writer)
+
+
+def _write_given(writer: ArrayWriter, name: str, file: SourceFile, plan: Plan) -> dict[str, Any]:
+    """The table for --char-vectors or --bigram-vectors."""
+    arrays, width = file.read_words(), TABLE_WIDTHS[name]
+    words, vector_rows = plan.folding.texts(stored_words(arrays)), arrays["vector-rows"]
+    usable = np.flatnonzero((words.lengths == width) & (vector_rows >= 0))
+    if not len(usable):
+        wanted = "one character" if width == 1 else "two characters"
+        cure = f"Give a vector file of {name}."
+        raise LatticeError(f"holds no vector for any entry of {wanted}", cure, file.path)
+    codes = taken(words, usable).codes.reshape(-1, width)
+    size = write_table(writer, name, codes, lambda n: arrays["vectors"][vector_rows[usable[n]]])
+    dropped = {"other_length": len(words) - len(usable), "repeated": len(usable) - size}
+    return _described(file, arrays, size, dropped)
+
+
+def _write_own_characters(
+    writer: ArrayWriter, words: Texts, own: Ints, matrices: Mapping[str, Array], dim: int
+) -> dict[str, Any]:
+    """The table of the lexicon's own one-character entries, if it has any with vectors."""
+    rows = np.flatnonzero((words.lengths == 1) & (own >= 0))
+    if not len(rows):
+        return {}
+    characters = taken(words, rows)
+    arrays = {**matrices, "parts": own[rows], "part-bounds": np.arange(len(rows) + 1)}
+    vectors = WordVectors(arrays, characters, dim)
+    size = write_table(writer, "characters", characters.codes[:, None], vectors.take)
+    return {"characters": {"name": None, "words": size, "dim": dim}}
+
+
+def _share_tables(writer: ArrayWriter, base: Arrays) -> dict[str, Any]:
+    tables: dict[str, Any] = base.fields["tables"]
+    for name in tables:
+        writer.share(f"{name}-keys", base)
+        writer.share(f"{name}-vectors", base)
+    return tables
+
+
+def _described(
+    file: SourceFile, arrays: Arrays, words: int, dropped: Mapping[str, int]
+) -> dict[str, Any]:
+    skipped = arrays.fields["skipped"] | {reason: n for reason, n in dropped.items() if n}
+    return {"name": file.name, "words": words, **arrays.fields, "skipped": skipped}
+
+
+def _counted(origins: Ints) -> dict[str, int]:
+    return dict(zip(ORIGINS, np.bincount(origins, minlength=len(ORIGINS)).tolist(), strict=True))
+
+
+def _joined(runs: Sequence[Texts]) -> Texts:
+    runs = [Texts.of([]), *runs]
+    lengths = np.concatenate([run.lengths for run in runs])
+    return Texts(np.concatenate([run.codes for run in runs]), bounds_of(lengths))

@@ -1,0 +1,163 @@
+"""Tell a lexicon's format from its content, and hand the file to that format's reader."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from lattice.errors import LatticeError
+from lattice.files.archives import Member
+from lattice.files.encodings import Text
+from lattice.lexicon.formats.binary_vectors import read_binary_vectors
+from lattice.lexicon.formats.entries import Entries, Tally, quoted
+from lattice.lexicon.formats.gensim_models import read_gensim_model
+from lattice.lexicon.formats.text_vectors import HEADER, fields_of, read_text_vectors
+from lattice.lexicon.formats.word_lists import (
+    ANNOTATION,
+    FULL_ANNOTATION,
+    read_word_list,
+)
+from lattice.progress import Advance
+
+_SAMPLE_BYTES = 1 << 16
+_SAMPLE_LINES = 200
+_BLOCK = 1 << 20
+
+_FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
+_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+# Loose on purpose: a row of bad numbers is a faulty vector, and must not pass for a word.
+_NUMERIC = re.compile(rb"[-+]?(?:[\d.,]*\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf(?:inity)?),?", re.I)
+_ENDS_IN_NUMBER = re.compile(rb"[ \t][-+.,:\deE]+\s*$")
+_SPARSE = re.compile(rb"\d+:[-+.\deE]+")
+
+# Files that are given by mistake, known by their start or by most of their lines.
+_STARTS = {
+    "a Git LFS pointer, and not the file itself": rb"version https://git-lfs",
+    "a web page or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|head>|body>)",
+    "JSON": rb'\s*(?:\{\s*"|\[\s*["{\[])',
+    "a PDF": rb"%PDF-",
+}
+_LINES = {
+    "a tagged corpus": r"(?i)[ \t](?:O|[BIMESLU](?:[-_]\S+)?)$",
+    "running text": r"(?s)^(?=.{12}).*[，。！？；]|^.{200}",
+    "a table with commas or semicolons between its columns": r"^[^\t]*[,;]",
+}
+
+
+def read_member(
+    member: Member, format: str, encoding: str | None, tally: Tally, advance: Advance, whole: bool
+) -> Iterator[Entries]:
+    """`advance` is told the bytes of text read; `whole` says that every row will be wanted."""
+    head = member.stream.peek()[:_SAMPLE_BYTES]
+    if _PICKLE.match(head) and format != "gensim":
+        raise LatticeError(
+            "a Python pickle, as gensim saves, and loading one can run any code in it",
+            "If you trust the file, add --gaz-format gensim.",
+            member.name,
+        )
+    if format == "gensim" and not _PICKLE.match(head):
+        format = "auto"  # that option is leave to unpickle, and other files may stand beside one
+    if format == "auto" and head.startswith(_FASTTEXT_MAGIC):
+        format = "fasttext-binary"
+    if format == "auto" and _is_binary_vectors(head):
+        format = "word2vec-binary"
+
+    tally.format = format
+    if format in ("gensim", "fasttext-binary"):
+        yield from read_gensim_model(member, tally, fasttext=format != "gensim")
+    elif format == "word2vec-binary":
+        yield from read_binary_vectors(member.stream, encoding, tally)
+    else:
+        text = Text(member, encoding)
+        size = (member.size or 0) if whole else 0
+        for entries in _read_text(_counted(text.blocks(_BLOCK), advance), format, size, tally):
+            tally.encoding = text.encoding
+            yield entries
+
+
+def _counted(blocks: Iterator[bytes], advance: Advance) -> Iterator[bytes]:
+    for block in blocks:
+        advance(len(block))
+        yield block
+
+
+def _is_binary_vectors(head: bytes) -> bool:
+    if not (header := HEADER.match(head)):
+        return False
+    body = head[header.end() :]
+    lines = [line for line in body.split(b"\n")[:_SAMPLE_LINES] if line.strip()]
+    if 2 * sum(bool(_ENDS_IN_NUMBER.search(line[-64:])) for line in lines) >= len(lines):
+        return False
+    return bool(re.search("[\x00-\x08\ufffd]", body[: _SAMPLE_BYTES // 2].decode(errors="replace")))
+
+
+def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) -> Iterator[Entries]:
+    start = b""
+    for block in blocks:
+        if len(start := start + block) >= _SAMPLE_BYTES:
+            break
+    if b"\n" not in start.rstrip() and b"\r" in start.strip():
+        cure = r"Save it with \n or \r\n line ends."
+        raise LatticeError("its lines end in a bare carriage return", cure, tally.file)
+    lines = start.lstrip(b"\r\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    rows = [fields for line in lines if (fields := fields_of(line))]
+    header = HEADER.match(start)
+    if format in ("auto", "word2vec"):
+        _refuse_sparse(rows, tally.file)
+    if format == "auto":
+        width = int(header[2]) if header else None
+        is_vectors = _is_vectors(rows[1:] if header else rows, width)
+        format = "word2vec" if is_vectors else _list_format(start, lines, tally.file)
+    tally.format = format
+
+    if format != "word2vec":
+        yield from read_word_list(chain([start], blocks), jieba=format == "jieba")
+    elif header:
+        start = b"\n" * header[0].count(b"\n") + start[header.end() :]
+        promised, dim = int(header[1]), int(header[2])
+        yield from read_text_vectors(chain([start], blocks), dim, promised, size, tally)
+    elif rows:
+        [(dim, _)] = Counter(len(fields) - 1 for fields in rows).most_common(1)
+        yield from read_text_vectors(chain([start], blocks), dim, None, size, tally)
+
+
+def _is_vectors(rows: list[list[bytes]], header_width: int | None) -> bool:
+    # With no header, one number after a word is a frequency or a weight.
+    least = 1 if header_width == 1 else 2
+    numeric = [sum(bool(_NUMERIC.fullmatch(f[:64])) for f in fields[1:9]) for fields in rows]
+    if not rows:
+        return header_width is not None
+    return 2 * sum(n >= least for n in numeric) >= len(rows) or max(numeric) >= 6
+
+
+def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
+    sparse = [fields for fields in rows if fields[1:] and all(map(_SPARSE.fullmatch, fields[1:9]))]
+    if any(b"." in fields[1] or len(fields) > 2 for fields in sparse) and (
+        2 * len(sparse) >= len(rows) - 1
+    ):
+        raise LatticeError(
+            f"its rows are sparse ({quoted(b' '.join(sparse[0][:3]))}), as PPMI vectors are",
+            "Give dense vectors: such collections publish SGNS ones beside the PPMI ones.",
+            file,
+        )
+
+
+def _list_format(start: bytes, lines: list[bytes], file: str) -> str:
+    rows = [row for line in lines if (row := line.strip(b" \t\r"))]
+    mistaken = [what for what, pattern in _STARTS.items() if re.match(pattern, start)]
+    entries = [row for row in rows if b"\t" not in row]  # a tab leaves no doubt where a word ends
+    annotated = sum(bool(ANNOTATION.search(entry)) for entry in entries)
+    if not mistaken and any(FULL_ANNOTATION.search(entry) for entry in entries):
+        return "jieba"
+    texts = [row.decode(errors="replace") for row in rows]
+    for what, pattern in _LINES.items():
+        if 3 * sum(bool(re.search(pattern, text)) for text in texts) > 2 * len(rows):
+            mistaken.append(what)
+    if mistaken:
+        raise LatticeError(
+            f"not a lexicon: it looks like {mistaken[0]}, beginning {quoted(start.lstrip())}",
+            "Give word vectors, or a list with one word a line. "
+            "If each line is a word after all, add --gaz-format words.",
+            file,
+        )
+    return "jieba" if 2 * annotated > len(rows) else "words"

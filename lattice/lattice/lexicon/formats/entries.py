@@ -1,0 +1,84 @@
+"""What every reader yields, and the limits that all share."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lattice.errors import LatticeError
+from lattice.texts import Floats, Ints, Texts
+
+MAX_WORD = 1024  # characters
+MAX_WIDTH = 16384  # values in a vector
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A run of a file's rows. Bytes of a word that were not UTF-8 are lone surrogates."""
+
+    words: Texts
+    lines: Ints  # per word; in a binary file, its row counted from 1
+    vectors: Floats | None = None
+
+    def part(self, start: int, stop: int) -> "Entries":
+        bounds = self.words.bounds[start : stop + 1]
+        words = Texts(self.words.codes[bounds[0] : bounds[-1]], bounds - bounds[0])
+        vectors = None if self.vectors is None else self.vectors[start:stop]
+        return Entries(words, self.lines[start:stop], vectors)
+
+
+@dataclass
+class Tally:
+    """What was detected, skipped and repaired while reading one file."""
+
+    skip_bad_rows: bool
+    file: str = ""  # the member being read, for messages
+    format: str | None = None
+    encoding: str | None = None
+    compression: str | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+    repaired: Counter[str] = field(default_factory=Counter)
+    examples: list[dict[str, object]] = field(default_factory=list)
+
+    def skip(self, reason: str, line: int, found: str) -> None:
+        self.skipped[reason] += 1
+        if self.skipped[reason] <= _EXAMPLES:
+            self.examples.append({"reason": reason, "line": line, "found": found})
+
+    def bad_row(self, line: int, cause: str) -> None:
+        if not self.skip_bad_rows:
+            cure = "Mend the row, or pass over such rows with --skip-bad-rows."
+            raise LatticeError(cause, cure, self.file, line)
+        self.skip("bad_rows", line, cause)
+
+    def check_width(self, dim: int) -> None:
+        if not 0 < dim <= MAX_WIDTH:
+            raise LatticeError(
+                f"its vectors have width {dim:,}, and the limits are 1 and {MAX_WIDTH:,}",
+                "Give dense word vectors, such as the SGNS ones and not the sparse PPMI ones.",
+                self.file,
+                1,
+            )
+
+    def cut_short(self, promised: int | None, rows: int, line: int | None = None) -> LatticeError:
+        cause = f"the file is cut short after {rows:,} whole rows"
+        cure = "Download or copy it again."
+        if promised is not None:
+            cause += f", but its header says {promised:,}"
+        if rows:
+            cure += f" If it was shortened on purpose, add --max-words {rows}."
+        return LatticeError(cause, cure, self.file, line)
+
+
+def decoded(words: bytes) -> Texts:
+    """UTF-8 words, each ended by a line feed."""
+    codes = Texts.of([words.decode("utf-8", "surrogateescape")]).codes
+    ends = np.flatnonzero(codes == ord("\n"))
+    return Texts(codes[codes != ord("\n")], np.append(0, ends - np.arange(len(ends))))
+
+
+def quoted(text: bytes) -> str:
+    """The start of some text, for a message."""
+    shown = text[:120].decode(errors="replace")
+    return repr(shown[:24] + "…" if len(shown) > 24 else shown)

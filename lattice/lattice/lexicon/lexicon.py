@@ -1,0 +1,278 @@
+"""A compiled lexicon: its words, where they occur in text, and their vectors."""
+
+import copy
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.errors import LatticeError
+from lattice.lexicon.arrays import Arrays, ArrayWriter
+from lattice.lexicon.cache import cached
+from lattice.lexicon.compiling import LEXICON, Plan, compile_lexicon, compile_subset, stored_words
+from lattice.lexicon.folding import Folding
+from lattice.lexicon.matches import Match, Matches, as_texts
+from lattice.lexicon.options import NORMALIZATIONS
+from lattice.lexicon.sources import Paths, PerFile, SourceFile, paths_of, source_files
+from lattice.lexicon.tables import VectorTable
+from lattice.lexicon.trie import Trie
+from lattice.lexicon.vectors import FROM_FILE, WordVectors, normalized, taken
+from lattice.storage import StrPath
+from lattice.texts import Floats, Ints, Texts
+
+log = logging.getLogger(__name__)
+
+Rows = Ints | Sequence[int]
+
+_HASHED_ON_OPENING = 32 << 20  # bytes; larger arrays wait for `verify`
+_ROWS_AT_ONCE = 4096
+_WARNINGS = {"bad_rows": "bad rows", "undecodable": "words that could not be decoded"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One of the files that a lexicon was made from."""
+
+    name: str
+    has_vectors: bool
+    words: int
+
+
+class Lexicon:
+    """Words in file order, first file first. A word's row is its place in that order."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        fields = arrays.fields
+        self._arrays = arrays
+        self._words = stored_words(arrays)
+        self._trie = Trie.from_arrays(arrays)
+        self._vectors = WordVectors(arrays, self._words, fields["dim"])
+        self.dim: int = fields["dim"]
+        self.folding = Folding(fields["lowercase"], fields["fold_digits"])
+        self.normalize: str = fields["normalize"]
+        self.fingerprint = arrays.fingerprint
+        self.max_word_length = self._trie.depth
+        self.sources = tuple(
+            Source(source["name"], source["dim"] is not None, source["words"])
+            for source in fields["sources"]
+        )
+        tables = {
+            name: VectorTable(arrays, name, self.folding, self.normalize)
+            for name in fields["tables"]
+        }
+        self.characters = tables.get("characters")
+        self.bigrams = tables.get("bigrams")
+
+    @classmethod
+    def open(
+        cls,
+        source: Paths,
+        *,
+        lowercase: bool = False,
+        fold_digits: bool = False,
+        normalize: str = "l2",
+        max_words: int | None = None,
+        exclude: Paths = (),
+        gaz_format: PerFile = None,
+        gaz_encoding: PerFile = None,
+        skip_bad_rows: bool = False,
+        char_vectors: StrPath | None = None,
+        bigram_vectors: StrPath | None = None,
+    ) -> "Lexicon":
+        """Open vector files and word lists, compiling them into the cache if they are not there.
+
+        The first source may be a folder: a dataset, a model or a saved lexicon. It keeps the
+        settings that it was made with, and any files after it extend it.
+        """
+        paths = paths_of(source)
+        if not paths:
+            raise LatticeError(
+                "no lexicon was given", "Name a vector file or word list: --gaz FILE"
+            )
+        if normalize not in NORMALIZATIONS:
+            cure = f"Choose one of {', '.join(NORMALIZATIONS)}."
+            raise LatticeError(f"unknown normalisation {normalize!r}", cure)
+        reading: dict[str, Any] = {"gaz_format": gaz_format, "gaz_encoding": gaz_encoding}
+        reading |= {"max_words": max_words, "skip_bad_rows": skip_bad_rows}
+        if paths[0].is_dir():
+            lexicon = cls(_saved(paths[0]))
+            fixed = {
+                "--lowercase": lowercase and not lexicon.folding.lowercase,
+                "--fold-digits": fold_digits and not lexicon.folding.fold_digits,
+                "--normalize": normalize not in ("l2", lexicon.normalize),
+                "--char-vectors": char_vectors,
+                "--bigram-vectors": bigram_vectors,
+                "--max-words": max_words and not paths[1:],
+                "--exclude": exclude and not paths[1:],
+            }
+            if option := next((option for option, given in fixed.items() if given), None):
+                cause = f"{option} cannot change a lexicon that is already compiled"
+                raise LatticeError(cause, "Give the files that it was made from.", paths[0])
+            return lexicon.extended(paths[1:], exclude=exclude, **reading)
+
+        tables = {}
+        if char_vectors is not None:
+            from lattice.lexicon.formats.bert import character_source
+
+            tables["characters"] = character_source(char_vectors, skip_bad_rows)
+        if bigram_vectors is not None:
+            tables["bigrams"] = SourceFile(Path(bigram_vectors), skip_bad_rows=skip_bad_rows)
+        files, excluded = source_files(paths, **reading), source_files(paths_of(exclude))
+        return _compiled(Plan(files, excluded, tables, Folding(lowercase, fold_digits), normalize))
+
+    def extended(
+        self,
+        files: Paths,
+        *,
+        max_words: int | None = None,
+        exclude: Paths = (),
+        gaz_format: PerFile = None,
+        gaz_encoding: PerFile = None,
+        skip_bad_rows: bool = False,
+    ) -> "Lexicon":
+        """This lexicon, with its rows and vectors unchanged, followed by the files' new words.
+
+        The options apply to the new files only.
+        """
+        added = source_files(paths_of(files), gaz_format, gaz_encoding, max_words, skip_bad_rows)
+        if not added:
+            return self
+        excluded = source_files(paths_of(exclude))
+        return _compiled(Plan(added, excluded, {}, self.folding, self.normalize, self._arrays))
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and bool(self.rows([word])[0] >= 0)
+
+    def __repr__(self) -> str:
+        names = ", ".join(source.name for source in self.sources)
+        return f"<Lexicon of {len(self):,} words x {self.dim}, from {names}>"
+
+    def __reduce__(self) -> tuple[Callable[[Path, str], "Lexicon"], tuple[Path, str]]:
+        return _reopened, (self._arrays.folder, self.fingerprint)
+
+    def match(self, text: str) -> list[Match]:
+        """Every word of two or more characters in `text`: by head, and longest first."""
+        return self.match_batch([text]).listed(text)
+
+    def match_batch(self, texts: Sequence[str] | Texts) -> Matches:
+        """The matches of many texts, as arrays."""
+        return self._trie.match(self.folding.texts(as_texts(texts)))
+
+    def rows(self, words: Sequence[str]) -> Ints:
+        """Each word's row, or -1."""
+        return self._trie.find(self.folding.texts(as_texts(words)))
+
+    def words(self, rows: Rows) -> list[str]:
+        """The words as the first file to hold them spells them."""
+        return taken(self._words, _checked(rows)).strings()
+
+    def vectors(self, rows: Rows) -> Floats:
+        """Normalised vectors, [len(rows), dim]."""
+        return normalized(self._vectors.take(_checked(rows)), self.normalize)
+
+    def origins(self, rows: Rows) -> NDArray[np.uint8]:
+        """Which rule gave each word its vector, as an index into `vectors.ORIGINS`."""
+        return self._arrays["origins"].take(_checked(rows))
+
+    def membership(self, rows: Rows) -> NDArray[np.uint64]:
+        """Bit i is set for the words that `sources[i]` holds."""
+        return self._arrays["membership"].take(_checked(rows))
+
+    def ranks(self, rows: Rows) -> Ints:
+        """Each word's row in the whole lexicon, of which this one may be a saved part."""
+        rows = _checked(rows)
+        return self._arrays["ranks"].take(rows) if "ranks" in self._arrays else rows
+
+    def starting_with(self, prefix: str) -> Ints:
+        """The rows of the words that begin with `prefix`, ascending."""
+        rows = np.flatnonzero(self._words.lengths >= len(prefix))
+        for place, code in enumerate(self.folding.texts(Texts.of([prefix])).codes):
+            codes = self._words.codes[self._words.bounds[rows] + place]
+            rows = rows[self.folding.codes(codes) == code]
+        return rows
+
+    def neighbours(self, word: str, count: int = 10) -> list[tuple[str, float]]:
+        """The words nearest to `word`, with their cosines. Only vectors from a file compete."""
+        [row] = self.rows([word])
+        if row < 0:
+            raise LatticeError(f"{word!r} is not in the lexicon", "Ask about a word that is.")
+        [target] = normalized(self._vectors.take(np.array([row])), "l2")
+        rows = np.flatnonzero(self._arrays["origins"] == FROM_FILE)
+        rows = rows[rows != row]
+        cosines = np.empty(len(rows), np.float32)
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            here = slice(at, at + _ROWS_AT_ONCE)
+            vectors = normalized(self._vectors.take(rows[here]), "l2")
+            cosines[here] = np.einsum("ij,j->i", vectors, target)
+        best = np.argsort(-cosines, kind="stable")[:count]
+        return list(zip(self.words(rows[best]), cosines[best].tolist(), strict=True))
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """Sizes, settings, and what was detected, skipped and repaired in each file."""
+        return copy.deepcopy(self._arrays.fields)
+
+    def verify(self) -> None:
+        """Hash every stored array, and name the first that is damaged."""
+        self._arrays.verify()
+
+    def save(self, folder: StrPath, rows: Rows | None = None) -> None:
+        """Fill a new or empty folder that `open` takes. `rows` keeps just those, renumbered."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise LatticeError("is not empty", "Save the lexicon in a new folder.", folder)
+        writer = ArrayWriter(folder, LEXICON)
+        if rows is None:
+            for name in self._arrays:
+                writer.share(name, self._arrays)
+            writer.finish(self._arrays.fields)
+        else:
+            writer.finish(compile_subset(self._arrays, np.unique(_checked(rows)), writer))
+
+
+def _checked(rows: Rows) -> Ints:
+    """numpy would take row -1, which stands for an absent word, as the last word."""
+    rows = np.asarray(rows, np.intp)
+    if rows.size and rows.min() < 0:
+        raise IndexError(f"{rows.min()} is not a row of the lexicon")
+    return rows
+
+
+def _compiled(plan: Plan) -> Lexicon:
+    arrays = cached(LEXICON, plan.request(), plan.stamps(), partial(compile_lexicon, plan))
+    fields = arrays.fields
+    tables = [fields["tables"][name] for name in plan.tables]
+    for source in (*fields["sources"][-len(plan.files) :], *tables):
+        for reason, what in _WARNINGS.items():
+            if count := source["skipped"].get(reason):
+                first = next(found for found in source["examples"] if found["reason"] == reason)
+                message = "%s: skipped %s: %d. The first is on line %d: %s."
+                log.warning(message, source["name"], what, count, first["line"], first["found"])
+    return Lexicon(arrays)
+
+
+def _saved(folder: Path) -> Arrays:
+    if (folder / "lexicon").is_dir() and not (folder / LEXICON.record).exists():
+        folder /= "lexicon"
+    elif not (folder / LEXICON.record).exists():
+        cure = "Give a vector file or word list, or the folder of a dataset or a model."
+        raise LatticeError("this folder holds no compiled lexicon", cure, folder)
+    arrays = Arrays(folder, LEXICON)
+    arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
+    return arrays
+
+
+def _reopened(folder: Path, fingerprint: str) -> Lexicon:
+    arrays = Arrays(folder, LEXICON)
+    if arrays.fingerprint != fingerprint:
+        raise LatticeError("the lexicon changed while in use", "Run the command again.", folder)
+    return Lexicon(arrays)

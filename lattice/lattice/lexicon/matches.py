@@ -1,0 +1,41 @@
+"""Where lexicon words occur in text. Heads and tails count characters from 0, both inclusive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.texts import Texts
+
+
+class Match(NamedTuple):
+    word: str  # as the text spells it
+    head: int
+    tail: int
+    row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One cell a match: by text, then by head, and longest first within a head."""
+
+    text_index: NDArray[np.int32]
+    head: NDArray[np.int32]
+    tail: NDArray[np.int32]
+    row: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def listed(self, text: str) -> list[Match]:
+        """The matches of a batch that held only `text`."""
+        cells = zip(self.head.tolist(), self.tail.tolist(), self.row.tolist(), strict=True)
+        return [Match(text[head : tail + 1], head, tail, row) for head, tail, row in cells]
+
+
+def as_texts(texts: Sequence[str] | Texts) -> Texts:
+    if isinstance(texts, str):  # it would pass for a sequence of one-character texts
+        raise TypeError("give a list of strings, not one string")
+    return texts if isinstance(texts, Texts) else Texts.of(texts)

@@ -1,0 +1,4 @@
+"""The choices that opening a lexicon offers. Importing this loads nothing heavy."""
+
+FORMATS = ("auto", "word2vec", "word2vec-binary", "fasttext-binary", "gensim", "words", "jieba")
+NORMALIZATIONS = ("l2", "none", "minmax")
