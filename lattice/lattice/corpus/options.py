@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from lattice.errors import LatticeError
 
-FORMATS = ("columns", "uer", "json", "parquet", "text")
+# Each is the module of that name in `formats`. A file has the first that recognises it.
+FORMATS = ("parquet", "json", "uer", "columns", "text")
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
 

@@ -50,8 +50,13 @@ class Text:
 
     @property
     def encoding(self) -> str:
-        """The encoding found so far. It is final once a chunk that is not ASCII has been read."""
+        """The encoding found so far. ASCII says nothing, so it may change until `settled`."""
         return self._encoding or "utf-8"
+
+    @property
+    def settled(self) -> bool:
+        """Whether `encoding` is final."""
+        return self._encoding is not None
 
     def chunks(self, size: int = PEEK) -> Iterator[bytes]:
         """The text in runs of about `size` bytes, cut anywhere."""
@@ -108,6 +113,12 @@ def decode(data: bytes, file: str, line: int = 1) -> str:
         return data.decode()
     except UnicodeDecodeError as error:
         raise _undecodable(error, "utf-8", file, line) from None
+
+
+def split_lines(data: bytes, file: str, line: int = 1) -> list[str]:
+    """The lines of UTF-8 `data`, without their ends. Only LF and CRLF end a line."""
+    text = decode(data, file, line).replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def canonical(encoding: str) -> str:

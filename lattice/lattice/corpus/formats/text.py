@@ -1,0 +1,28 @@
+"""Plain text: one unlabelled document a line, kept exactly as it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lattice.corpus.documents import Block, Document
+from lattice.corpus.layouts import CorpusFile, Layout, Part
+from lattice.corpus.notes import Notes
+from lattice.files.encodings import split_lines
+from lattice.texts import Texts
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainText(Layout):
+    format = "text"
+
+    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
+        return list(map(Document, split_lines(part.data, notes.file, part.line)))
+
+    def block(self, part: Part, notes: Notes) -> Block:
+        lines = split_lines(part.data, notes.file, part.line)
+        empty = [number for number, line in enumerate(lines, part.line) if not line.strip()]
+        notes.add_many("empty_records", len(empty), lambda i: (empty[i], ""))
+        return Block(Texts.of([line for line in lines if line.strip()] if empty else lines), None)
+
+
+def detect(file: CorpusFile, forced: bool) -> Layout:
+    return PlainText(labelled=False)

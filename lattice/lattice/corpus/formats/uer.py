@@ -1,0 +1,108 @@
+"""UER-py's form: a sentence a row, as `tokens TAB tags`, under the header `text_a TAB label`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from lattice.corpus.documents import Document
+from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, Part
+from lattice.corpus.notes import Notes, quoted
+from lattice.corpus.records import Record, RecordLayout, judge, split_tokens, tagged
+from lattice.corpus.tables import cells
+from lattice.corpus.tags import parse_tag
+from lattice.errors import LatticeError
+from lattice.files.encodings import split_lines
+
+_TEXT_NAMES = ("text_a", "text", "sentence", "tokens", "words")
+_TAG_NAMES = ("label", "labels", "tags", "ner_tags", "pred_label")
+_SEPARATORS = ("\t", ",", ";", "|")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uer(RecordLayout):
+    format = "uer"
+    separator: str = "\t"
+    header: tuple[str, ...] = ()
+    text_column: int = 0
+    tag_column: int | None = 1
+
+    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
+        lines = enumerate(split_lines(part.data, notes.file, part.line), part.line)
+        return self.collect((row for row in lines if self.is_record(row[1])), self.parse, notes)
+
+    def is_record(self, line: str) -> bool:
+        if len(line) < 200 and _names(line, self.separator) == self.header:
+            return False
+        return bool(line.strip()) or self.separator in line
+
+    def parse(self, line: str) -> Record:
+        width = len(self.header) or 2
+        fields = cells(line, self.separator) if width > 1 else [line]
+        if not "".join(fields).strip():
+            return tagged([], [] if self.labelled else None)
+        while len(fields) > width and not fields[-1].strip():
+            fields.pop()
+        if len(fields) != width:
+            raise LatticeError(
+                f"the row {quoted(line)} has {len(fields)} fields where {width} are needed",
+                "A row is the tokens, a tab, then their tags. Mend it; "
+                "or, if this file is plain text, add --format text.",
+            )
+        tags = None if self.tag_column is None else _tags(fields[self.tag_column])
+        return tagged(split_tokens(fields[self.text_column], tags and len(tags) or None), tags)
+
+
+def detect(file: CorpusFile, forced: bool) -> Layout | None:
+    layout = _with_header(file, forced)
+    if layout is None and (forced or (not file.eager and _are_tagged(file.rows, "\t", -1))):
+        layout = Uer(labelled=True)
+    if layout is None:
+        return None
+    records = []
+    for row in filter(layout.is_record, file.rows[:50]):
+        with suppress(LatticeError):  # raised again, with its line, when the row is read
+            records.append(layout.parse(row))
+    return replace(layout, positions=judge(records)["positions"])
+
+
+def _with_header(file: CorpusFile, forced: bool) -> Uer | None:
+    for separator in _SEPARATORS if file.rows else ():
+        header = _names(file.rows[0], separator)
+        if header == ("pred_label",) and not file.eager:
+            cure = "Put each text beside its tags, under the header text_a TAB pred_label."
+            raise NotCorpusError("UER-py's predictions, which hold no text", cure, file.name)
+        text = next((header.index(name) for name in _TEXT_NAMES if name in header), None)
+        tags = next((header.index(name) for name in _TAG_NAMES if name in header), None)
+        if text is None:
+            continue
+        # Other names than text_a could head columns of tokens, or be a line of plain text.
+        rows = file.rows[1:]
+        if (
+            forced
+            or "text_a" in header
+            or (tags is not None and _are_tagged(rows, separator, tags))
+        ):
+            return Uer(
+                labelled=tags is not None,
+                separator=separator,
+                header=header,
+                text_column=text,
+                tag_column=tags,
+            )
+    return None
+
+
+def _names(line: str, separator: str) -> tuple[str, ...]:
+    names = cells(line.lstrip("\ufeff").rstrip(f"{separator} "), separator)
+    return tuple(name.strip().lower() for name in names)
+
+
+def _tags(field: str) -> list[str]:
+    return field.replace("\x02", " ").split()
+
+
+def _are_tagged(rows: list[str], separator: str, column: int) -> bool:
+    """Whether most rows hold several tags in that column."""
+    table = [cells(row.rstrip(), separator) for row in rows[:50]]
+    lists = [_tags(fields[column][:200])[:8] for fields in table if len(fields) > max(1, column)]
+    return 2 * sum(sum(map(bool, map(parse_tag, tags))) > 1 for tags in lists) >= len(table) > 0

@@ -1,0 +1,163 @@
+"""What every format builds on: a file that can be looked into, and the layout found there."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from itertools import count
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lattice.corpus.documents import Block, Document
+from lattice.corpus.notes import Notes
+from lattice.corpus.options import FORMATS, ReadOptions
+from lattice.errors import LatticeError
+from lattice.files.archives import Member
+from lattice.files.encodings import MAX_LINE, Text
+
+MAX_RECORD = MAX_LINE  # bytes
+SAMPLE_BYTES = 1 << 18
+SAMPLE_LINES = 500
+LINE_END = re.compile(rb"\n")
+
+
+class NotCorpusError(LatticeError):
+    """A file is sound, but holds something other than documents."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Whole records of a file, in whatever form its layout reads."""
+
+    data: bytes
+    line: int  # the number of its first line or row
+    offset: int | None = None  # where `data` lies in the file's text, if it is a plain cut of it
+
+
+class CorpusFile:
+    """A file being read. Detection may look ahead in it as often as it likes.
+
+    An `eager` file hands on each line as it arrives, and is judged by its first line alone.
+    """
+
+    def __init__(self, member: Member, options: ReadOptions, *, eager: bool = False) -> None:
+        self.member = member
+        self.name = member.name
+        self.options = options
+        self.eager = eager
+        self.text: Text | None = None  # stays None for a binary format
+        self.batches: Iterator[Any] = iter(())  # what a binary format's detection has opened
+        self._ahead: deque[bytes] = deque()
+
+    @cached_property
+    def _chunks(self) -> Iterator[bytes]:
+        self.text = Text(self.member, self.options.encoding)
+        return self.text.chunks()
+
+    def look_ahead(self) -> Iterator[bytes]:
+        """The text from its start, in chunks that `chunks` will give again."""
+        for index in count():
+            if index == len(self._ahead):
+                if (chunk := next(self._chunks, None)) is None:
+                    return
+                self._ahead.append(chunk)
+            yield self._ahead[index]
+
+    def chunks(self) -> Iterator[bytes]:
+        while self._ahead:
+            yield self._ahead.popleft()
+        yield from self._chunks
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first lines, from the first that is not blank. A very long one is cut short."""
+        head, taken = bytearray(), 0
+        for chunk in self.look_ahead():
+            head += chunk if head or self.eager else chunk.lstrip(b"\r\n")
+            taken += len(chunk)
+            if len(head) > SAMPLE_BYTES or taken > MAX_RECORD or (self.eager and b"\n" in head):
+                break
+        lines = head[:SAMPLE_BYTES].decode(errors="replace").split("\n", SAMPLE_LINES)
+        if len(lines) > SAMPLE_LINES or (len(head) > SAMPLE_BYTES and len(lines) > 1):
+            lines.pop()
+        return [line.removesuffix("\r") for line in lines[: 1 if self.eager else None]]
+
+    @cached_property
+    def rows(self) -> list[str]:
+        """The sample's lines that are not blank."""
+        return [line for line in self.sample if line.strip()]
+
+    def cut(self, size: int, boundary: re.Pattern[bytes] = LINE_END) -> Iterator[Part]:
+        """The text in parts of about `size` bytes, each ending where a `boundary` does."""
+        held, line, offset = bytearray(), 1, 0
+        for chunk in self.chunks():
+            searched = len(held) - 256  # a boundary may begin a little before the new chunk
+            held += chunk
+            while found := boundary.search(held, max(searched, self._goal(held, size), 0)):
+                if found.end() > size + MAX_RECORD:
+                    raise too_long(self.name, line)
+                data = bytes(memoryview(held)[: found.end()])
+                del held[: len(data)]
+                yield Part(data, line, offset)
+                line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                offset, searched = offset + len(data), 0
+            if len(held) > size + MAX_RECORD:
+                raise too_long(self.name, line + held.count(b"\n", 0, size))
+        if held:
+            yield Part(bytes(held), line, offset)
+
+    def _goal(self, held: bytearray, size: int) -> int:
+        return min(size, held.rfind(b"\n")) if self.eager else size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(ABC):
+    """All that was decided about a file, once, so that its parts can be read apart and agree."""
+
+    format: ClassVar[str]
+    labelled: bool
+    variant: str = ""  # for the user's eyes, such as "doccano"
+
+    def __str__(self) -> str:
+        return f"{self.format} ({self.variant})" if self.variant else self.format
+
+    def parts(self, file: CorpusFile, size: int) -> Iterator[Part]:
+        return file.cut(size)
+
+    @abstractmethod
+    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
+        """Every record of the part, empty ones too."""
+
+    def block(self, part: Part, notes: Notes) -> Block:
+        """The part's records as arrays, without those that are empty or were never annotated."""
+        documents = self.documents(part, notes)
+        return Block.of(
+            [d for d in documents if not is_empty(d) and self.labelled == (d.entities is not None)]
+        )
+
+
+def detect(file: CorpusFile) -> Layout:
+    forced = file.options.format
+    for name in [forced] if forced else FORMATS:
+        module = import_module(f"lattice.corpus.formats.{name}")
+        layout: Layout | None = module.detect(file, forced=bool(forced))
+        if layout:
+            return layout
+    raise AssertionError("the last format takes any file")
+
+
+def is_empty(document: Document) -> bool:
+    return not document.entities and not document.text.strip()
+
+
+def too_long(file: str, line: int) -> LatticeError:
+    return LatticeError(
+        f"a record is longer than the limit of {MAX_RECORD >> 20} MiB",
+        r"Cut it into documents. Lines end in \n or \r\n, and sentences in columns at a blank one.",
+        file,
+        line,
+    )

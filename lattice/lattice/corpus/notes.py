@@ -1,0 +1,151 @@
+"""What reading found: the form of the files, and all that was skipped or repaired."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from lattice.corpus.tags import scheme_of
+
+EXAMPLES = 3
+
+# The keys are stored in datasets' manifests.
+MEANINGS = {
+    "empty_records": "empty records, skipped",
+    "unannotated_tasks": "tasks that nobody annotated, skipped",
+    "other_annotations": "tasks with several annotations, of which one was read",
+    "files_left_out": "files left out",
+    "comments": "comment rows, skipped",
+    "empty_tokens": "empty tokens, read as a space",
+    "orphan_tags": "tags that continue no entity, read as opening one",
+    "unclosed_entities": "entities left open, closed at their last tag",
+    "converted_offsets": "records whose offsets were converted to fit the spans' own text",
+    "repeated_spans": "spans given twice, counted once",
+    "overlapping_spans": "spans that overlap a longer one, scored but not trained on",
+    "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",
+}
+
+
+@dataclass(frozen=True)
+class Example:
+    file: str
+    line: int | None
+    found: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.found}" if self.found else place
+
+
+@dataclass(frozen=True)
+class Note:
+    count: int = 0
+    examples: tuple[Example, ...] = ()  # the first few
+
+    def __add__(self, later: "Note") -> "Note":
+        return Note(self.count + later.count, (self.examples + later.examples)[:EXAMPLES])
+
+
+@dataclass
+class Notes:
+    """Collects findings while `file` is read."""
+
+    file: str
+    scheme: str | None = None  # the scheme that tags must keep to, if the user named one
+    letters: set[str] = field(default_factory=set)  # the tag letters seen
+    found: dict[str, Note] = field(default_factory=dict)
+
+    def add(self, kind: str, line: int | None, found: str = "") -> None:
+        self.add_many(kind, 1, lambda _: (line, found))
+
+    def add_many(
+        self, kind: str, count: int, example: Callable[[int], tuple[int | None, str]]
+    ) -> None:
+        """Count findings. `example(i)` gives the line of the i-th, and what stands there."""
+        if count:
+            examples = (Example(self.file, *example(i)) for i in range(min(count, EXAMPLES)))
+            self.found[kind] = self.found.get(kind, Note()) + Note(count, tuple(examples))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The account of one file, folder or archive, or of a slice of it."""
+
+    file: str
+    labelled: bool = False
+    files: int = 0
+    documents: int = 0
+    characters: int = 0
+    entities: int = 0
+    formats: frozenset[str] = frozenset()
+    encodings: frozenset[str] = frozenset()
+    compressions: frozenset[str] = frozenset()
+    letters: frozenset[str] = frozenset()
+    found: Mapping[str, Note] = field(default_factory=dict)
+
+    def merge(self, later: "Reading") -> "Reading":
+        """This account followed by that of the next slice."""
+        return Reading(
+            self.file,
+            self.labelled or later.labelled,
+            self.files + later.files,
+            self.documents + later.documents,
+            self.characters + later.characters,
+            self.entities + later.entities,
+            self.formats | later.formats,
+            self.encodings | later.encodings,
+            self.compressions | later.compressions,
+            self.letters | later.letters,
+            {
+                kind: self.found.get(kind, Note()) + later.found.get(kind, Note())
+                for kind in {**self.found, **later.found}
+            },
+        )
+
+    @property
+    def format(self) -> str:
+        return ", ".join(sorted(self.formats)) or "text"
+
+    @property
+    def encoding(self) -> str:
+        return ", ".join(sorted(self.encodings)) or "utf-8"
+
+    @property
+    def compression(self) -> str | None:
+        return ", ".join(sorted(self.compressions)) or None
+
+    @property
+    def scheme(self) -> str | None:
+        return scheme_of(self.letters)
+
+    @property
+    def notes(self) -> dict[str, Note]:
+        """The findings, in a fixed order. Only a scheme with closing tags can leave one out."""
+        idle = None if self.letters & {"E", "L"} else "unclosed_entities"
+        return {kind: self.found[kind] for kind in MEANINGS if kind in self.found and kind != idle}
+
+    def warnings(self) -> list[str]:
+        return [
+            "\n  ".join(
+                [f"{self.file}: {MEANINGS[kind]}: {note.count:,}", *map(str, note.examples)]
+            )
+            for kind, note in self.notes.items()
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        detected = ("file", "format", "encoding", "compression", "scheme", "labelled")
+        counted = ("files", "documents", "characters", "entities")
+        notes = {
+            kind: {
+                "meaning": MEANINGS[kind],
+                "count": note.count,
+                "examples": [asdict(example) for example in note.examples],
+            }
+            for kind, note in self.notes.items()
+        }
+        return {**{key: getattr(self, key) for key in detected + counted}, "notes": notes}
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message."""
+    shown = repr(value[:60] if isinstance(value, str) else value)
+    return shown if len(shown) <= 60 else f"{shown[:58]}…"

@@ -1,0 +1,43 @@
+"""A corpus, one document at a time."""
+
+import logging
+from collections.abc import Iterator
+
+from lattice.corpus.documents import Document
+from lattice.corpus.notes import Notes, Reading
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.sources import corpus_files, name_of
+from lattice.storage import StrPath
+
+__all__ = ["ReadOptions", "Reading", "read_corpus"]
+
+log = logging.getLogger(__name__)
+
+_PART_BYTES = 1 << 18
+
+
+def read_corpus(
+    path: StrPath,
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+    scheme: str | None = None,
+) -> Iterator[Document]:
+    """Stream the documents of a file, a folder, an archive or "-" (standard input), in order.
+
+    The options force what is otherwise detected. Empty records are kept, so that results stay
+    aligned with the input. Repairs are logged as warnings when the reading ends.
+
+    A pipe's lines are yielded as they arrive, so its format is judged by the first line alone:
+    JSON lines or UER if that is unmistakable, and otherwise plain text.
+    """
+    options = ReadOptions(format=format, encoding=encoding, scheme=scheme)
+    notes = Notes(name_of(path), options.scheme)
+    for file, layout in corpus_files(path, options, notes, eager=True):
+        notes.file = file.name
+        for part in layout.parts(file, _PART_BYTES):
+            yield from layout.documents(part, notes)
+    kept = ("empty_records", "unannotated_tasks")  # only a build skips these
+    found = {kind: note for kind, note in notes.found.items() if kind not in kept}
+    for warning in Reading(name_of(path), letters=frozenset(notes.letters), found=found).warnings():
+        log.warning("%s", warning)

@@ -1,0 +1,153 @@
+"""Records as documents, for the formats that hold one record a line or a row."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lattice.corpus.documents import Block, Document, Entity
+from lattice.corpus.layouts import Layout, is_empty
+from lattice.corpus.notes import Notes, quoted
+from lattice.corpus.tags import flatten
+from lattice.corpus.tokens import Sentences, assemble, has_positions, without_position
+from lattice.errors import LatticeError
+from lattice.texts import bounds_of
+
+Raw = TypeVar("Raw")
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Tokens with their tags, or a text with its entities. `labels` is None if it has neither."""
+
+    content: str | list[str]
+    labels: list[str] | list[Entity] | None
+    id: Any = None
+    shape: str = ""  # the tool or corpus whose form it has
+    notes: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
+
+
+def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str = "") -> Record:
+    if tags is not None and len(tokens) != len(tags):
+        cause = f"{len(tokens)} tokens but {len(tags)} tags, in {quoted(''.join(tokens))}"
+        raise LatticeError(cause, "Give each token one tag.")
+    if "" in tokens:
+        found = (("empty_tokens", quoted("".join(tokens))),) * tokens.count("")
+        return Record([token or " " for token in tokens], tags, id, shape, found)
+    return Record(tokens, tags, id, shape)
+
+
+def split_tokens(text: str, count: int | None) -> list[str]:
+    """The tokens of a line that has `count` tags: words between spaces, or else its characters."""
+    words = [word for word in re.split("[ \x02]", text) if word]
+    if len(words) == count:
+        return words
+    for line in (text, text.rstrip(" ")):
+        # Characters a space apart, of which some may be spaces themselves.
+        if len(line) % 2 and not line[1::2].strip(" \x02") and count in (None, len(line[::2])):
+            return list(line[::2])
+    return list(text) if len(text) == count or len(words) == 1 else words
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordLayout(Layout):
+    positions: bool = False
+
+    def collect(
+        self, rows: Iterable[tuple[int, Raw]], parse: Callable[[Raw], Record], notes: Notes
+    ) -> list[Document]:
+        """The documents of numbered rows. What `parse` raises is given the row's place."""
+        records: list[Record] = []
+        lines: list[int] = []
+        for line, row in rows:
+            try:
+                records.append(record := parse(row))
+                self._check_labels(record, notes, line)
+            except LatticeError as error:
+                raise LatticeError(error.cause, error.cure, notes.file, line) from None
+            lines.append(line)
+            for kind, found in record.notes:
+                notes.add(kind, line, found)
+        sentences = iter(self._assemble(records, lines, notes))
+        documents = []
+        for record, line in zip(records, lines, strict=True):
+            if isinstance(record.content, str):
+                text, entities = record.content, _entities(record, notes, line)
+            else:
+                text, entities = (sentence := next(sentences)).text, sentence.entities
+            if _SURROGATE.search(text):
+                notes.add("lone_surrogates", line, quoted(text))
+                text = _SURROGATE.sub("\ufffd", text)
+            documents.append(Document(text, None if record.labels is None else entities, record.id))
+            if is_empty(documents[-1]):
+                notes.add("empty_records", line)
+        return documents
+
+    def _check_labels(self, record: Record, notes: Notes, line: int) -> None:
+        if (record.labels is not None) == self.labelled:
+            return
+        if record.labels is None and not "".join(record.content).strip():
+            return
+        if record.labels is None and record.shape == "Label Studio":
+            notes.add("unannotated_tasks", line, quoted(record.content))
+            return
+        fault = "has no labels" if self.labelled else "has labels"
+        raise LatticeError(
+            f"{quoted(''.join(record.content))} {fault}, unlike the first records of the file",
+            "Keep labelled and unlabelled records in separate files. "
+            "A text with no entities has an empty list of them.",
+        )
+
+    def _assemble(self, records: list[Record], lines: list[int], notes: Notes) -> Block:
+        """The records that are made of tokens, all at once."""
+        chosen = [i for i, record in enumerate(records) if isinstance(record.content, list)]
+        if not chosen:
+            return Block.of([])
+        words = list(chain.from_iterable(records[i].content for i in chosen))
+        tag_lists: Iterable[Any] = (
+            records[i].labels or ["O"] * len(records[i].content) for i in chosen
+        )
+        tags = list(chain.from_iterable(tag_lists))
+        bounds = bounds_of(np.array([len(records[i].content) for i in chosen]))
+        ids = np.arange(len(words))
+
+        def line_of(token: int) -> int:
+            return lines[chosen[int(np.searchsorted(bounds, token, "right")) - 1]]
+
+        words = list(map(without_position, words)) if self.positions else words
+        return assemble(Sentences(words, ids, tags, ids, bounds, line_of), notes)
+
+
+def judge(records: Sequence[Record]) -> dict[str, Any]:
+    """The fields of a `RecordLayout`, from a file's first records."""
+    labelled = [record for record in records if record.labels is not None]
+    tokens = [token for r in records if isinstance(r.content, list) for token in r.content[:100]]
+    shapes = [r.shape for r in labelled if r.labels] + [r.shape for r in records if r.shape]
+    return {
+        "labelled": bool(labelled),
+        "variant": shapes[0] if shapes else "",
+        "positions": has_positions(tokens),
+    }
+
+
+def _entities(record: Record, notes: Notes, line: int) -> tuple[Entity, ...]:
+    """A record's entities by start, longest first, and each only once."""
+    given = [entity for entity in record.labels or () if isinstance(entity, Entity)]
+    entities = sorted(dict.fromkeys(given), key=lambda entity: (entity.start, -entity.end))
+    text = "".join(record.content) if isinstance(record.content, list) else record.content
+    notes.add_many("repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text)))
+    if any(second.start < first.end for first, second in pairwise(entities)):
+        spans = Block.of([Document("", tuple(entities))]).spans
+        assert spans is not None
+        lost = [entities[i] for i in np.flatnonzero(~flatten(spans))]
+        notes.add_many(
+            "overlapping_spans",
+            len(lost),
+            lambda i: (line, f"{quoted(text[lost[i].start : lost[i].end])} {lost[i].label}"),
+        )
+    return tuple(entities)

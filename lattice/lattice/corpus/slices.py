@@ -1,0 +1,129 @@
+"""A corpus in slices that can be read in any order, in any thread or on any machine."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from lattice.corpus.documents import Block
+from lattice.corpus.layouts import CorpusFile, Layout, Part
+from lattice.corpus.notes import Note, Notes, Reading
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.sources import corpus_files, name_of
+from lattice.errors import LatticeError
+from lattice.storage import StrPath
+
+SLICE_BYTES = 4 << 20
+
+_SENT_WHOLE = 1 << 16  # bytes; for less, opening the file again costs more than it saves
+
+
+@dataclass(frozen=True)
+class _Range:
+    """Bytes of a plain file, which need not travel with their slice."""
+
+    path: Path
+    offset: int
+    length: int
+    stamp: tuple[int, int]
+
+    def read(self) -> bytes:
+        if _stamp(self.path) != self.stamp:
+            cure = "Run the command again once nothing is writing to it."
+            raise LatticeError("changed while it was being read", cure, self.path)
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.length)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One file's share of a slice."""
+
+    file: str
+    layout: Layout
+    content: bytes | _Range
+    line: int
+    opens_file: bool
+    encoding: str | None  # None while the file has been all ASCII
+    compression: str | None
+
+    def part(self) -> Part:
+        content = self.content
+        return Part(content if isinstance(content, bytes) else content.read(), self.line)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A few megabytes of whole records: part of a large file, or many small files."""
+
+    source: str
+    pieces: tuple[_Piece, ...]
+    scheme: str | None
+    left_out: Mapping[str, Note]  # files passed over since the slice before
+
+    def read(self) -> tuple[Block, Reading]:
+        """The slice's documents, without the empty ones, and the account of reading them."""
+        notes = Notes(self.source, self.scheme, found=dict(self.left_out))
+        blocks = []
+        for piece in self.pieces:
+            notes.file = piece.file
+            blocks.append(piece.layout.block(piece.part(), notes))
+        block = blocks[0] if len(blocks) == 1 else Block.of([d for b in blocks for d in b])
+        labelled = any(piece.layout.labelled for piece in self.pieces)
+        return block, Reading(
+            self.source,
+            labelled=labelled,
+            files=sum(piece.opens_file for piece in self.pieces),
+            documents=len(block),
+            characters=len(block.texts.codes),
+            entities=len(block.spans.start) if block.spans else 0,
+            formats=frozenset(str(piece.layout) for piece in self.pieces),
+            encodings=frozenset(p.encoding for p in self.pieces if p.encoding),
+            compressions=frozenset(p.compression for p in self.pieces if p.compression),
+            letters=frozenset(notes.letters),
+            found=notes.found,
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that `read` depends on."""
+        bare = replace(self, pieces=tuple(replace(piece, content=b"") for piece in self.pieces))
+        digest = hashlib.sha256(repr(bare).encode())
+        for piece in self.pieces:
+            digest.update(hashlib.sha256(piece.part().data).digest())
+        return digest.hexdigest()
+
+
+def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iterator[Slice]:
+    """Cut a file, folder or archive into slices of about `size` bytes. There is at least one."""
+    source = name_of(path)
+    left_out = Notes(source)
+    pieces: list[_Piece] = []
+    held, given = 0, False
+    for file, layout in corpus_files(path, options, left_out):
+        for number, part in enumerate(layout.parts(file, size)):
+            pieces.append(_piece(file, layout, part, opens_file=number == 0))
+            held += len(part.data)
+            if held >= size:
+                yield Slice(source, tuple(pieces), options.scheme, left_out.found)
+                pieces, held, given, left_out.found = [], 0, True, {}
+    if pieces or left_out.found or not given:
+        yield Slice(source, tuple(pieces), options.scheme, left_out.found)
+
+
+def _piece(file: CorpusFile, layout: Layout, part: Part, *, opens_file: bool) -> _Piece:
+    text, path = file.text, file.member.path
+    content: bytes | _Range = part.data
+    as_on_disk = text is not None and text.encoding == "utf-8" and len(part.data) > _SENT_WHOLE
+    if text and path and as_on_disk and part.offset is not None:
+        content = _Range(path.resolve(), len(text.mark) + part.offset, len(part.data), _stamp(path))
+    encoding = text.encoding if text and text.settled else None
+    compression = file.member.compression
+    return _Piece(file.name, layout, content, part.line, opens_file, encoding, compression)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

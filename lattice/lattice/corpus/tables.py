@@ -1,0 +1,18 @@
+"""A row of a table as its cells, whether a script or a spreadsheet wrote it."""
+
+import re
+from functools import cache
+
+
+def cells(line: str, separator: str) -> list[str]:
+    """Split at `separator`. Quotes count only around a whole cell, so `"` can be a token."""
+    if '"' not in line:
+        return line.split(separator)
+    found = _cell(separator).findall(separator + line)
+    return [inside.replace('""', '"') or plain for inside, plain in found]
+
+
+@cache
+def _cell(separator: str) -> re.Pattern[str]:
+    mark = re.escape(separator)
+    return re.compile(rf'{mark}(?:"((?:[^"\t]|"")*+)" *+(?={mark}|\Z)|([^{mark}]*))')
