@@ -144,6 +144,22 @@ class Reading:
         }
         return {**{key: getattr(self, key) for key in detected + counted}, "notes": notes}
 
+    def dump(self) -> dict[str, Any]:
+        """Everything, as JSON for `load`. `to_json` is for users, and is too brief to merge."""
+        return {k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(self).items()}
+
+    @classmethod
+    def load(cls, dumped: Mapping[str, Any]) -> "Reading":
+        fields: dict[str, Any] = {
+            key: frozenset(value) if isinstance(value, list) else value
+            for key, value in dumped.items()
+        }
+        fields["found"] = {
+            kind: Note(note["count"], tuple(Example(**example) for example in note["examples"]))
+            for kind, note in dumped["found"].items()
+        }
+        return cls(**fields)
+
 
 def quoted(value: object) -> str:
     """A user's value, short enough for a message."""

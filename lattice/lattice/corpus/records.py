@@ -76,6 +76,7 @@ class RecordLayout(Layout):
         sentences = iter(self._assemble(records, lines, notes))
         documents = []
         for record, line in zip(records, lines, strict=True):
+            entities: tuple[Entity, ...] | None
             if isinstance(record.content, str):
                 text, entities = record.content, _entities(record, notes, line)
             else:

@@ -14,6 +14,8 @@ from lattice.corpus.sources import corpus_files, name_of
 from lattice.errors import LatticeError
 from lattice.storage import StrPath
 
+__all__ = ["Reading", "Slice", "slices"]
+
 SLICE_BYTES = 4 << 20
 
 _SENT_WHOLE = 1 << 16  # bytes; for less, opening the file again costs more than it saves
@@ -62,6 +64,7 @@ class Slice:
     pieces: tuple[_Piece, ...]
     scheme: str | None
     left_out: Mapping[str, Note]  # files passed over since the slice before
+    size: int  # bytes, unpacked
 
     def read(self) -> tuple[Block, Reading]:
         """The slice's documents, without the empty ones, and the account of reading them."""
@@ -107,10 +110,10 @@ def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iter
             pieces.append(_piece(file, layout, part, opens_file=number == 0))
             held += len(part.data)
             if held >= size:
-                yield Slice(source, tuple(pieces), options.scheme, left_out.found)
+                yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
                 pieces, held, given, left_out.found = [], 0, True, {}
     if pieces or left_out.found or not given:
-        yield Slice(source, tuple(pieces), options.scheme, left_out.found)
+        yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
 
 
 def _piece(file: CorpusFile, layout: Layout, part: Part, *, opens_file: bool) -> _Piece:

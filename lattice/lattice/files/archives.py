@@ -75,7 +75,7 @@ def members(path: StrPath) -> Iterator[Member]:
             status = os.fstat(file.fileno())
             size = status.st_size if stat.S_ISREG(status.st_mode) else None
         source = _Reader(file.read if size is not None else getattr(file, "read1", file.read))
-        stream = io.BufferedReader(source, PEEK)
+        stream: io.BufferedReader = io.BufferedReader(source, PEEK)
         kind = _signature(stream)
         if kind is None:
             yield Member(name, None, size, stream, Path(path) if size else None, live=size is None)

@@ -48,8 +48,10 @@ class Uer(RecordLayout):
                 "A row is the tokens, a tab, then their tags. Mend it; "
                 "or, if this file is plain text, add --format text.",
             )
-        tags = None if self.tag_column is None else _tags(fields[self.tag_column])
-        return tagged(split_tokens(fields[self.text_column], tags and len(tags) or None), tags)
+        if self.tag_column is None:
+            return tagged(split_tokens(fields[self.text_column], None), None)
+        tags = _tags(fields[self.tag_column])
+        return tagged(split_tokens(fields[self.text_column], len(tags)), tags)
 
 
 def detect(file: CorpusFile, forced: bool) -> Layout | None:
