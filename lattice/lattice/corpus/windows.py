@@ -10,9 +10,6 @@ from lattice.corpus.documents import Spans
 from lattice.corpus.tags import flatten
 from lattice.texts import Ints, Texts, ranges
 
-MAX_CHARS = 256
-MAX_TOKENS = 1024
-
 # How good a place is for a cut, worst first. A window ends at the last of the best in its reach.
 IN_TRAINED_ENTITY, IN_OTHER_ENTITY, ANYWHERE, SPACE, COMMA, SENTENCE_END = range(6)
 _CLOSER = 6  # not a grade: a closing quote or bracket takes the grade of the mark before it

@@ -50,7 +50,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for datasets of equal content, wherever they lie and whatever files they came from."""
+        """Equal for datasets of equal content, wherever they lie."""
         shards = [shard.sha256 for split in self.splits for shard in self.shards(split)]
         parts = [
             *shards,
