@@ -51,6 +51,7 @@ class CorpusFile:
         self.eager = eager
         self.text: Text | None = None  # stays None for a binary format
         self.batches: Iterator[Any] = iter(())  # what a binary format's detection has opened
+        self.first_line = 1  # of `sample`, once that is taken
         self._ahead: deque[bytes] = deque()
 
     @cached_property
@@ -77,7 +78,9 @@ class CorpusFile:
         """The first lines, from the first that is not blank. A very long one is cut short."""
         head, taken = bytearray(), 0
         for chunk in self.look_ahead():
-            head += chunk if head or self.eager else chunk.lstrip(b"\r\n")
+            kept = chunk if head or self.eager else chunk.lstrip(b"\r\n")
+            self.first_line += chunk.count(b"\n", 0, len(chunk) - len(kept))
+            head += kept
             taken += len(chunk)
             if len(head) > SAMPLE_BYTES or taken > MAX_RECORD or (self.eager and b"\n" in head):
                 break

@@ -51,6 +51,7 @@ class Notes:
 
     file: str
     scheme: str | None = None  # the scheme that tags must keep to, if the user named one
+    building: bool = False  # a build skips empty records, and needs the rest labelled alike
     letters: set[str] = field(default_factory=set)  # the tag letters seen
     found: dict[str, Note] = field(default_factory=dict)
 

@@ -37,7 +37,6 @@ def read_corpus(
         notes.file = file.name
         for part in layout.parts(file, _PART_BYTES):
             yield from layout.documents(part, notes)
-    kept = ("empty_records", "unannotated_tasks")  # only a build skips these
-    found = {kind: note for kind, note in notes.found.items() if kind not in kept}
-    for warning in Reading(name_of(path), letters=frozenset(notes.letters), found=found).warnings():
+    reading = Reading(name_of(path), letters=frozenset(notes.letters), found=notes.found)
+    for warning in reading.warnings():
         log.warning("%s", warning)

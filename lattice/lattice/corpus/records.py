@@ -18,6 +18,8 @@ from lattice.texts import bounds_of
 
 Raw = TypeVar("Raw")
 
+LABEL_STUDIO = "Label Studio"  # its exports hold the tasks that are still to be annotated, too
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -67,7 +69,8 @@ class RecordLayout(Layout):
         for line, row in rows:
             try:
                 records.append(record := parse(row))
-                self._check_labels(record, notes, line)
+                if notes.building:
+                    self._check_labels(record, notes, line)
             except LatticeError as error:
                 raise LatticeError(error.cause, error.cure, notes.file, line) from None
             lines.append(line)
@@ -85,7 +88,7 @@ class RecordLayout(Layout):
                 notes.add("lone_surrogates", line, quoted(text))
                 text = _SURROGATE.sub("\ufffd", text)
             documents.append(Document(text, None if record.labels is None else entities, record.id))
-            if is_empty(documents[-1]):
+            if notes.building and is_empty(documents[-1]):
                 notes.add("empty_records", line)
         return documents
 
@@ -94,7 +97,7 @@ class RecordLayout(Layout):
             return
         if record.labels is None and not "".join(record.content).strip():
             return
-        if record.labels is None and record.shape == "Label Studio":
+        if record.labels is None and record.shape == LABEL_STUDIO:
             notes.add("unannotated_tasks", line, quoted(record.content))
             return
         fault = "has no labels" if self.labelled else "has labels"
@@ -126,7 +129,7 @@ class RecordLayout(Layout):
 
 def judge(records: Sequence[Record]) -> dict[str, Any]:
     """The fields of a `RecordLayout`, from a file's first records."""
-    labelled = [record for record in records if record.labels is not None]
+    labelled = [r for r in records if r.labels is not None or r.shape == LABEL_STUDIO]
     tokens = [token for r in records if isinstance(r.content, list) for token in r.content[:100]]
     shapes = [r.shape for r in labelled if r.labels] + [r.shape for r in records if r.shape]
     return {
@@ -140,7 +143,7 @@ def _entities(record: Record, notes: Notes, line: int) -> tuple[Entity, ...]:
     """A record's entities by start, longest first, and each only once."""
     given = [entity for entity in record.labels or () if isinstance(entity, Entity)]
     entities = sorted(dict.fromkeys(given), key=lambda entity: (entity.start, -entity.end))
-    text = "".join(record.content) if isinstance(record.content, list) else record.content
+    text = str(record.content)
     notes.add_many("repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text)))
     if any(second.start < first.end for first, second in pairwise(entities)):
         spans = Block.of([Document("", tuple(entities))]).spans

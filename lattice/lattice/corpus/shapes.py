@@ -7,7 +7,7 @@ from typing import Any
 from lattice.corpus.layouts import NotCorpusError
 from lattice.corpus.notes import quoted
 from lattice.corpus.offsets import ENDS_INCLUSIVE, FROM_ONE, HALF_OPEN, Counting, Span, place
-from lattice.corpus.records import Record, split_tokens, tagged
+from lattice.corpus.records import LABEL_STUDIO, Record, split_tokens, tagged
 from lattice.corpus.tags import MAX_LABEL, parse_tag
 from lattice.errors import LatticeError
 
@@ -45,7 +45,7 @@ def read_record(value: Any, ccks: Counting = FROM_ONE) -> Record:
     if not value:
         return Record("", None)
     labels = _labels(value)
-    are_tags = _are_tags(labels)
+    are_tags = bool(labels) and _is_content(labels)
     keys = TOKEN_KEYS + TEXT_KEYS if are_tags else TEXT_KEYS + TOKEN_KEYS
     content = next((value[key] for key in keys if _is_content(value.get(key))), None)
     if content is None and not labels and any(value.get(key, "") is None for key in keys):
@@ -57,7 +57,7 @@ def read_record(value: Any, ccks: Counting = FROM_ONE) -> Record:
         tokens = split_tokens(content, len(tags)) if isinstance(content, str) else content
         return tagged(tokens, tags, value.get("id"), "tokens and tags")
     if isinstance(content, list) and not labels:
-        return tagged(content, None if labels is None else [], value.get("id"), "tokens and tags")
+        return tagged(content, labels if labels is None else [], value.get("id"), "tokens and tags")
     if labels is None:
         # Label Studio's short export leaves the key out where an annotator found nothing.
         return Record(content, [] if "annotation_id" in value else None, value.get("id"))
@@ -99,19 +99,17 @@ def _are_tags(labels: Any) -> bool:
 def _labels(record: dict[str, Any]) -> Any:
     """The record's tags or spans, or None. A class for the whole text is neither."""
     empty = None
+    tokens = (record.get(key) for key in TOKEN_KEYS + TEXT_KEYS)
+    counts = {len(each) for each in tokens if isinstance(each, list)} - {1}
     for key in LABEL_KEYS:
         value = record.get(key)
         if value == [] or value == {}:
             empty = value
         elif isinstance(value, dict) or _are_tags(value):
             return value
-        elif isinstance(value, list) and not _is_content(value):
+        # Strings that are no tags were still meant as tags, if there is one for each token.
+        if value and isinstance(value, list) and (not _is_content(value) or len(value) in counts):
             return value
-        elif isinstance(value, list) and any(
-            isinstance(tokens := record.get(name), list) and len(tokens) == len(value) > 1
-            for name in TOKEN_KEYS + TEXT_KEYS
-        ):
-            return value  # one for each token, so meant as tags
     if empty is not None:
         return empty
     # Label Studio's short export names the spans' key after the project's own control.
@@ -136,7 +134,7 @@ def _shape(item: Any) -> str:
     if not (edges := _edges(item)):
         return "doccano"
     if "labels" in item:
-        return "Label Studio"
+        return LABEL_STUDIO
     return "predictions" if {"text", "score"} <= item.keys() else _EDGE_KEYS[edges]
 
 
@@ -209,11 +207,11 @@ def _task(task: dict[str, Any]) -> Record:
         given = task.get("annotations") or task.get("completions") or []
         done = [annotation for annotation in given if not annotation.get("was_cancelled")]
         if not done:
-            return Record(text, None, task.get("id"), "Label Studio")
+            return Record(text, None, task.get("id"), LABEL_STUDIO if "annotations" in task else "")
         chosen = next((a for a in done if a.get("ground_truth")), done[-1])
         values = [item["value"] for item in chosen["result"] if "labels" in item.get("value", ())]
     except (AttributeError, KeyError, TypeError):
         raise LatticeError("a task's annotations are not in Label Studio's shape", _SEE) from None
     record = _spanned(text, values, task.get("id"), HALF_OPEN)
     others = (("other_annotations", quoted(text)),) if len(done) > 1 else ()
-    return replace(record, shape="Label Studio", notes=record.notes + others)
+    return replace(record, shape=LABEL_STUDIO, notes=record.notes + others)

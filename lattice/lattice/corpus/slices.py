@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from lattice.corpus.documents import Block
@@ -68,7 +67,7 @@ class Slice:
 
     def read(self) -> tuple[Block, Reading]:
         """The slice's documents, without the empty ones, and the account of reading them."""
-        notes = Notes(self.source, self.scheme, found=dict(self.left_out))
+        notes = Notes(self.source, self.scheme, building=True, found=dict(self.left_out))
         blocks = []
         for piece in self.pieces:
             notes.file = piece.file
@@ -89,7 +88,7 @@ class Slice:
             found=notes.found,
         )
 
-    @cached_property
+    @property
     def key(self) -> str:
         """A hash of all that `read` depends on."""
         bare = replace(self, pieces=tuple(replace(piece, content=b"") for piece in self.pieces))

@@ -178,11 +178,11 @@ def _is_accidental_utf8(characters: str, sample: bytes) -> bool:
 
 
 def _is_like_chinese(characters: str) -> bool:
-    """Most bytes decode as GBK, so ask whether the result is everyday characters."""
+    """Most bytes decode as GBK; but even traditional Chinese is a good part GB2312."""
     beyond_gbk = characters.encode("gbk", "replace").count(b"?")  # these vouch for themselves
     everyday = len(characters.encode("gb2312", "ignore")) // 2 + beyond_gbk
     odd = len(_UNLIKE_CHINESE.findall(characters))
-    return everyday >= max(1, 0.4 * len(characters)) and odd <= 0.15 * len(characters)
+    return everyday >= max(1, 0.2 * len(characters)) and odd <= 0.15 * len(characters)
 
 
 def _refuse_binary(head: bytes, file: str) -> None:

@@ -4,6 +4,7 @@ A corpus of millions of rows has only thousands of different ones. Arrow numbers
 lines, Python parses each of those once, and all else is done on arrays of the numbers.
 """
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,12 +24,14 @@ from lattice.errors import LatticeError
 from lattice.files.encodings import decode
 from lattice.texts import Ints
 
+log = logging.getLogger(__name__)
+
 # The kinds of row. The first three hold a token.
 TOKEN, EMPTY_TOKEN, BARE_TAG, BLANK, BREAK, COMMENT, SKIPPED = range(7)
 
 _SEPARATORS = ("", ",", ";", "|")  # "" stands for spaces and tabs
 _BREAK = re.compile(r"-{3,}[ \t,;|]*|-DOCSTART-.*")
-_COMMENT = re.compile(r"#+ *(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*")
+_COMMENT = re.compile(r"#++ *+(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*")
 _HEADER = re.compile(r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?|标签|标注", re.I)
 _CACHED_LINE = 200  # bytes; longer lines seldom come twice
 
@@ -50,7 +53,7 @@ class Columns(Layout):
     def parts(self, file: CorpusFile, size: int) -> Iterator[Part]:
         blank = rf"[ \t\r{self.separator}]*"
         # Not before a tag that stands alone, for which the blank line is a token.
-        token = rf'(?=[^\s{self.separator}]|[ \t]+\S+[ \t]+\S)(?!"")'
+        token = rf'(?=[^\s{self.separator}]|[ \t]+\S+[ \t]+\S|{blank}\n)(?!"")'
         return file.cut(size, re.compile(rf"\n(?:-{{3,}})?{blank}\n{token}".encode()))
 
     def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
@@ -129,6 +132,8 @@ class Columns(Layout):
 
 def detect(file: CorpusFile, forced: bool) -> Layout | None:
     if file.eager and not forced:
+        if any(_is_tagged(row) and _is_lone_character(row) for row in _table(file.rows, "")):
+            log.warning("%s is read as plain text. For columns, add --format columns.", file.name)
         return None
     lines = [row for row in file.rows if not _BREAK.fullmatch(row.strip())]
     lines = [line for line in lines if not _COMMENT.fullmatch(line)]
@@ -141,6 +146,7 @@ def detect(file: CorpusFile, forced: bool) -> Layout | None:
     labelled = _is_labelled(table) or (forced and 2 * sum(len(f) > 1 for f in table) >= len(table))
     if not (labelled or forced or _is_characters(table, file)):
         return None
+    _refuse_numbered(file, table)
     widths = Counter(len(fields) for fields in table if _is_tagged(fields))
     positions = has_positions([fields[0] for fields in table])
     return Columns(
@@ -193,6 +199,13 @@ def _refuse_bare_returns(file: CorpusFile, lines: list[str]) -> None:
         raise LatticeError(cause, "Save the file with Unix or Windows line ends.", file.name, 1)
 
 
+def _refuse_numbered(file: CorpusFile, table: list[list[str]]) -> None:
+    numbered = [row for row in table if len(row) > 2 and row[0].isdecimal()]
+    if len(numbered) >= max(2, 0.9 * len(table)) and not all(row[1].isascii() for row in numbered):
+        cause = "the first column holds numbers, where the tokens should be"
+        raise LatticeError(cause, "Remove that column.", file.name, file.first_line)
+
+
 def _fields(line: str, separator: str) -> list[str]:
     """A line's fields. Only a spreadsheet's separator can leave the first one empty."""
     if separator:
@@ -203,10 +216,9 @@ def _fields(line: str, separator: str) -> list[str]:
     token, tab, rest = line.strip(" \t").partition("\t")
     if not tab or rest.isspace():
         token, _, rest = token.partition(" ")
-    if rest.strip():
-        fields = [token.rstrip(" "), *rest.split()]
-    else:
-        fields = line.split() or [token]  # perhaps a full-width space separates them
+    fields = [token.rstrip(" "), *rest.split()]
+    if len(fields) == 1:
+        fields = token.split() or fields  # perhaps a full-width space separates them
     if fields[0] == '""""' or (len(fields[-1]) > 2 and fields[-1][0] == '"' == fields[-1][-1]):
         return [re.sub(r'^"(.+)"$', r"\1", field).replace('""', '"') for field in fields]
     return fields

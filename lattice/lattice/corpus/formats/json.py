@@ -40,6 +40,7 @@ _DOCUMENT_NAME = re.compile(r"\d+|.+\.(?:json|txt)")
 class Json(RecordLayout):
     format = "json"
     by_line: bool
+    keeps_blanks: bool  # on a pipe every line is answered, so a blank one is an empty record
     ccks: Counting
 
     def parts(self, file: CorpusFile, size: int) -> Iterator[Part]:
@@ -69,6 +70,8 @@ class Json(RecordLayout):
     def _sources(self, part: Part, file: str) -> Iterable[tuple[int, str]]:
         if self.by_line:
             lines = enumerate(split_lines(part.data, file, part.line), part.line)
+            if self.keeps_blanks:
+                return ((number, line.strip() or "{}") for number, line in lines)
             return (row for row in lines if _NOT_SPACE.search(row[1]))
         rows = (row.partition("\t") for row in part.data.decode().split("\0")[:-1])
         return ((int(line), source) for line, _, source in rows)
@@ -77,22 +80,27 @@ class Json(RecordLayout):
 def detect(file: CorpusFile, forced: bool) -> Layout | None:
     if not forced and not _looks_like_json(file):
         return None
-    values: list[tuple[int, Any]] = []
-    by_line = True
-    if file.eager and (first := _whole_object(file.sample[0])) is not None:
-        values = [(1, first)]
-    else:
-        scanner, held = _Scanner(file.look_ahead(), file.name), 0
-        for line, source, value in scanner.values():
-            shares_line = bool(values) and values[-1][0] == line
-            by_line = by_line and not (scanner.in_array or shares_line or "\n" in source)
-            values += ((line, each) for each in _unwrapped(value))
-            held += len(source)
-            if held > SAMPLE_BYTES // 4:
-                break
+    values, by_line = _first_values(file)
     ccks = ccks_counting([value for _, value in values])
     fields = judge(_first_records(values, ccks, file.name))
-    return Json(by_line=by_line and bool(values), ccks=ccks, **fields)
+    return Json(by_line=by_line, keeps_blanks=file.eager, ccks=ccks, **fields)
+
+
+def _first_values(file: CorpusFile) -> tuple[list[tuple[int, Any]], bool]:
+    """The first records with their lines, and whether the file has one a line."""
+    rows = [(n, row.strip()) for n, row in enumerate(file.sample, file.first_line) if row.strip()]
+    if rows and not rows[0][1].startswith("["):
+        whole = [(n, value) for n, row in rows if (value := _whole_object(row)) is not None]
+        if whole and 2 * sum(row.startswith("{") and row != "{" for _, row in rows) > len(rows):
+            return [(n, each) for n, value in whole for each in _unwrapped(value)], True
+    values: list[tuple[int, Any]] = []
+    held = 0
+    for line, source, value in _Scanner(file.look_ahead(), file.name).values():
+        values += ((line, each) for each in _unwrapped(value))
+        held += len(source)
+        if held > SAMPLE_BYTES // 4:
+            break
+    return values, False
 
 
 def _first_records(values: list[tuple[int, Any]], ccks: Counting, file: str) -> list[Record]:
@@ -113,10 +121,8 @@ def _looks_like_json(file: CorpusFile) -> bool:
         return False
     first, head = file.rows[0].strip(), "\n".join(file.rows)
     if file.eager:
-        with suppress(LatticeError):
-            value = _whole_object(first)
-            return bool(value) and read_record(value) is not None
-        return False
+        value = _whole_object(first) or {}
+        return any(isinstance(value.get(key), str | list | dict) for key in TEXT_KEYS + TOKEN_KEYS)
     if _JSON_NAME.search(file.name) and first[0] in "[{":
         return True
     if _OPENING.match(head) and (_TEXT_KEY.search(head) or '"entities"' in head):
@@ -177,7 +183,7 @@ class _Scanner:
     """Finds a file's values one by one, inside a top-level array or not, in little memory."""
 
     def __init__(self, chunks: Iterator[bytes], file: str) -> None:
-        self.in_array = False
+        self._in_array = False
         self._chunks = chunks
         self._file = file
         self._undecoded = b""  # the start of a character that the last chunk cut
@@ -189,8 +195,8 @@ class _Scanner:
         """Each value's line, its source and itself."""
         expects_comma = False
         while mark := self._next_mark():
-            if mark == ("]" if self.in_array else "["):
-                self.in_array, expects_comma = not self.in_array, False
+            if mark == ("]" if self._in_array else "["):
+                self._in_array, expects_comma = not self._in_array, False
                 self._at += 1
             elif expects_comma:
                 if mark != ",":
@@ -205,8 +211,8 @@ class _Scanner:
                     raise self._error("A NUL character in the record")
                 yield self._line, source, value
                 self._move_to(end)
-                expects_comma = self.in_array
-        if self.in_array:
+                expects_comma = self._in_array
+        if self._in_array:
             raise self._error("The array is not closed")
 
     def _next_mark(self) -> str:

@@ -1,0 +1,164 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lattice import Document, Entity
+from lattice.corpus.writers import columns
+from tests.corpus.forms import (
+    AWKWARD,
+    CORPUS,
+    LETTERS,
+    agreed,
+    as_columns,
+    built,
+    corpora,
+    counts,
+    entities_of,
+    mentions,
+)
+
+CLEAN = as_columns(CORPUS)
+
+
+@given(
+    corpora(AWKWARD + "\t\r\n"),
+    st.sampled_from(list(LETTERS)),
+    st.sampled_from("\t "),
+    st.sampled_from(["\n", "\n\n", "---\n"]),
+)
+def test_round_trip(save, corpus, scheme, separator, between):
+    assert agreed(save(as_columns(corpus, scheme, separator, between))) == corpus
+
+
+@given(corpora(AWKWARD + "\t\r\n"), st.sampled_from(list(LETTERS)))
+def test_what_predict_writes_is_read_back(save, corpus, scheme):
+    assert agreed(save("".join(columns(d, scheme) for d in corpus))) == corpus
+
+
+TAGS = st.sampled_from(["O", *(f"{letter}-{label}" for letter in "BIMESLU" for label in "XY")])
+
+
+@given(st.lists(st.lists(st.tuples(st.sampled_from("星河A3"), TAGS), min_size=1), min_size=1))
+def test_any_tags_are_mended_as_the_slow_reader_mends_them(save, sentences):
+    path = save("\n".join("".join(f"{c} {tag}\n" for c, tag in rows) for rows in sentences))
+    slow = [entities_of([tag for _, tag in rows]) for rows in sentences]
+    texts = ["".join(c for c, _ in rows) for rows in sentences]
+    assert agreed(path, format="columns") == [
+        Document(text, found[0]) for text, found in zip(texts, slow, strict=True)
+    ]
+    found = built(path, format="columns")[1].found
+    for kind, column in [("orphan_tags", 1), ("unclosed_entities", 2)]:
+        assert (found[kind].count if kind in found else 0) == sum(each[column] for each in slow)
+
+
+SAVED_OTHERWISE = {
+    "no last blank line": CLEAN.rstrip(),
+    "more blank lines": "\n\n" + CLEAN.replace("\n\n", "\n\n \t\n\n"),
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "files joined with their marks": "".join("\ufeff" + as_columns([d]) for d in CORPUS),
+    "trailing spaces": CLEAN.replace("\n", " \t\n"),
+    "indented": "  " + CLEAN.replace("\n", "\n  "),
+    "aligned": CLEAN.replace("\t", "    "),
+    "full-width space": CLEAN.replace("\t", "\u3000"),
+    "lower case": CLEAN.lower(),
+    "underscores": CLEAN.replace("-", "_"),
+    "middle columns": CLEAN.replace("\t", " -X- _ "),
+    "document markers": "-DOCSTART- -X- O\n\n" + CLEAN.replace("\t", " NN "),
+    "comments": "# id = 1\n" + CLEAN.replace("\n\n今", "\n\n# text = 今天下雨\n今"),
+    "header": "word\ttag\n" + CLEAN,
+    "commas": "char,label\n" + CLEAN.replace("\t", ",").replace("\n\n", "\n,\n"),
+    "semicolons": CLEAN.replace("\t", ";"),
+    "quoted": "\n".join(row and '"{}","{}"'.format(*row.split()) for row in CLEAN.split("\n")),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_OTHERWISE)
+def test_a_file_saved_another_way(save, way):
+    assert agreed(save(SAVED_OTHERWISE[way])) == CORPUS
+
+
+@pytest.mark.parametrize(
+    ("rows", "text", "found"),
+    [
+        ("星 B-ORG/河 I-ORG/  I-ORG/A I-ORG", "星河 A", [("星河 A", "ORG")]),
+        ("星 n B-ORG/  w I-ORG/A x I-ORG", "星 A", [("星 A", "ORG")]),
+        ("南0\tB-LOC/宁1\tI-LOC/30\tO/t10\tO", "南宁3t", [("南宁", "LOC")]),
+        ("南0\tO/\ufffd\ufffd0\tO/310\tO", "南\ufffd\ufffd3", []),
+        ("A1 B-X/B2 O/号 O", "A1 B2号", [("A1", "X")]),
+        ("合肥 S-LOC/的 O/公司 O", "合肥的公司", [("合肥", "LOC")]),
+        ("在 O/New B-LOC/York I-LOC/city O", "在New York city", [("New York", "LOC")]),
+        ("New York\tB-LOC/市\tI-LOC", "New York市", [("New York市", "LOC")]),
+        ("G B-X/P I-X/U I-X/和 O/X O/200 O", "GPU和X200", [("GPU", "X")]),
+        ("合 B/肥 I/好 O", "合肥好", [("合肥", "ENTITY")]),
+        ("合 B-LOC/肥 I/好 O", "合肥好", [("合肥", "LOC")]),
+        ("胃 BODY-B/部 BODY-I/痛 O", "胃部痛", [("胃部", "BODY")]),
+        ("林 B-name/岚 I-name", "林岚", [("林岚", "name")]),
+        ('",",O/"""",O/,,O/皖,B-LOC', ',",皖', [("皖", "LOC")]),
+        ("# O/--- O/O O/皖 B-LOC", "#---O皖", [("皖", "LOC")]),
+    ],
+)
+def test_tokens(save, rows, text, found):
+    (document,) = agreed(save(rows.replace("/", "\n")))
+    assert (document.text, mentions(document)) == (text, found)
+
+
+@pytest.mark.parametrize("scheme", LETTERS)
+def test_the_scheme_is_found_however_late_the_first_entity(save, scheme):
+    path = save("a O\n\n" * 600 + as_columns(CORPUS, scheme))
+    reading = built(path, 500)[1]
+    assert (reading.scheme, reading.notes, reading.entities) == (scheme, {}, 4)
+
+
+def test_repairs_are_counted_and_located(save):
+    path = save("天 O\n合 M-LOC\n肥 E-LOC\n\n# a b c\n林 B-PER\n岚 M-PER\n\t O\n\tO\n")
+    notes = built(path, 1)[1].to_json()["notes"]
+    assert {kind: [e["line"] for e in note["examples"]] for kind, note in notes.items()} == {
+        "comments": [5],
+        "empty_tokens": [9],
+        "orphan_tags": [2],
+        "unclosed_entities": [7],
+    }
+    assert counts(save(CLEAN)) == {}
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("雨", "needs both a token and a tag"),
+        ("B-LOC", "needs both a token and a tag"),
+        ("雨\tX-LOC", "'X-LOC', which is not a tag"),
+        ("雨\t0", "'0', which is not a tag"),
+        ("雨\tO\t天\tO", "has 4 fields where other rows have 2"),
+    ],
+)
+def test_a_damaged_row_is_named(refusal, row, cause):
+    for before, line in [("", 1), (CLEAN, 20)]:
+        error = refusal(f"{before}{row}\n{CLEAN}")
+        assert (error.line, cause in error.cause) == (line, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("合 1\n肥 2\n好 0\n", "not a tag"),
+        ("B-LOC 合\nI-LOC 肥\nO 好\n", "not a tag"),
+        ("1 合 B-LOC\n2 肥 I-LOC\n", "first column holds numbers"),
+        (CLEAN.replace("\n", "\r"), r"bare \r"),
+    ],
+)
+def test_other_columns_are_not_taken_for_text(refusal, content, cause):
+    assert cause in refusal(content).cause
+
+
+def test_a_named_scheme_refuses_other_tags(save, refusal):
+    assert agreed(save(CLEAN), scheme="bio") == CORPUS
+    assert refusal(CLEAN, scheme="BMES").line == 2
+
+
+def test_a_column_of_characters_is_unlabelled_sentences(save):
+    path = save("".join("\n".join(d.text) + "\n\n" for d in CORPUS * 2))
+    assert agreed(path) == [Document(d.text) for d in CORPUS * 2]
+
+
+def test_a_label_with_a_space_is_written_as_one_field():
+    assert columns(Document("皖", (Entity(0, 1, "a b"),)), "BMES") == "皖\tS-a_b\n\n"

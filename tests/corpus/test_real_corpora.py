@@ -1,0 +1,57 @@
+"""Public corpora load with no options, and with their published counts."""
+
+import pytest
+
+from lattice import read_corpus
+from lattice.corpus.splits import find_splits
+from tests.corpus.forms import built
+
+# Documents, characters where they are published, and entities. An entity that opens with a
+# continuing tag is one more than the published count of opening tags.
+COUNTS = {
+    "resume/train.char.bmes": (3821, 124_099, 13_438 + 2),
+    "resume/dev.char.bmes": (463, 13_890, 1497),
+    "resume/test.char.bmes": (477, 15_100, 1630),
+    "weibo/weiboNER_2nd_conll.dev": (270, None, 389),
+    "weibo/weiboNER_2nd_conll.test": (270, None, 414 + 4),
+    "cluener/train.json": (10_748, 401_764, 23_971),
+    "cluener/dev.json": (1343, 50_260, 3072),
+    "formats/dashes-underscores.txt": (20, None, 156),
+    "formats/ccks2020-task8.zip": (400, 61_118, 3161),
+    "formats/uer-train.tsv": (1000, 47_280, 1670),
+    "formats/uer-dev.tsv": (50, 2495, 97),
+    "formats/msra-test.bio": (3442, 172_601, 6190),
+    "formats/doccano-labels.jsonl": (20, 361, 33),
+    "formats/doccano-entities.jsonl": (50, 934, 161),
+    "formats/lebert-dev.json": (270, None, 389),
+}
+
+
+@pytest.mark.parametrize("name", COUNTS)
+def test_counts(real_data, name):
+    documents, characters, entities = COUNTS[name]
+    reading = built(real_data / name, 50_000)[1]
+    assert (reading.documents, reading.entities) == (documents, entities)
+    assert characters in (None, reading.characters)
+
+
+def test_weibo_reads_as_lebert_has_it(real_data):
+    *lebert, empty = read_corpus(real_data / "formats/lebert-dev.json")
+    assert (lebert, empty.text) == (built(real_data / "weibo/weiboNER_2nd_conll.dev")[0], "")
+
+
+def test_white_space_as_tokens(real_data):
+    text = "".join(d.text for d in read_corpus(real_data / "formats/dashes-underscores.txt"))
+    assert [text.count(character) for character in " \r\n"] == [28, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("weibo", {"train": (1350, True), "dev": (270, True), "test": (270, True)}),
+        ("formats/ccks2020-task8.zip", {"train": (400, True)}),
+    ],
+)
+def test_splits(real_data, name, expected):
+    readings = {split: built(s)[1] for split, (s,) in find_splits([real_data / name]).items()}
+    assert {split: (r.documents, r.labelled) for split, r in readings.items()} == expected

@@ -1,0 +1,201 @@
+"""UER, JSON and Parquet: the formats with one record a row."""
+
+import gzip
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lattice import Document, Entity, read_corpus
+from lattice.corpus.writers import UER_HEADER, uer
+from tests.corpus.forms import (
+    AWKWARD,
+    CONTAINERS,
+    CORPUS,
+    LETTERS,
+    SHAPES,
+    agreed,
+    as_uer,
+    built,
+    corpora,
+    counts,
+    json_lines,
+    mentions,
+    tags_of,
+)
+from tests.corpus.packing import parquet
+
+GOOD = SHAPES["doccano"](CORPUS[0])
+UER = as_uer(CORPUS)
+
+
+@given(corpora(), st.sampled_from(list(LETTERS)))
+def test_uer_round_trip(save, corpus, scheme):
+    assert agreed(save(as_uer(corpus, scheme))) == corpus
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        UER.partition("\n")[2],
+        UER.replace("\n", " \r\n\r\n"),
+        UER.replace(" ", "\x02"),
+        UER.replace("\t", ","),
+        UER.replace("text_a\tlabel", "Text\tLabels"),
+        "\n".join("\t".join(row.split("\t")[::-1]) for row in UER.split("\n")),
+        "text_a\tlabel\n" + "".join(f"{d.text}\t{' '.join(tags_of(d))}\n" for d in CORPUS),
+    ],
+    ids=["no header", "loose", "paddle", "commas", "other names", "swapped", "unspaced"],
+)
+def test_uer_saved_another_way(save, content):
+    assert agreed(save(content)) == CORPUS
+
+
+def test_uer_without_labels(save):
+    assert agreed(save("text_a\n合 肥\n星河 A\n")) == [Document("合肥"), Document("星河A")]
+
+
+def test_uer_predictions_are_read_beside_their_text(save, refusal):
+    written = UER_HEADER + "".join(map(uer, CORPUS))
+    assert written.split("\n")[:3:2] == ["pred_label", "O O O O"]
+    assert "hold no text" in refusal(written).cause
+    rows = zip(["text_a", *(d.text for d in CORPUS)], written.splitlines(), strict=True)
+    assert agreed(save("\n".join(map("\t".join, rows)))) == CORPUS
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("合 肥\tO", "2 tokens but 1 tags"), ("合 肥", "1 fields"), ("合 肥\tO X", "not a tag")],
+)
+def test_a_damaged_uer_row_is_named(refusal, row, cause):
+    error = refusal(f"{UER}{row}\n")
+    assert (error.line, cause in error.cause) == (5, True)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=25)
+@given(corpora(AWKWARD + "\t\r\n"), st.sampled_from(list(CONTAINERS)))
+def test_json_round_trip(save, shape, corpus, container):
+    assert agreed(save(CONTAINERS[container](list(map(SHAPES[shape], corpus))))) == corpus
+
+
+@settings(max_examples=20)
+@given(corpora(AWKWARD + "\t\r\n"), st.booleans(), st.booleans())
+def test_parquet_round_trip(save, corpus, numbered, packed):
+    tags = list(map(tags_of, corpus))
+    names = sorted({tag for row in tags for tag in row}) if numbered else None
+    tags = [list(map(names.index, row)) for row in tags] if numbered else tags
+    data = parquet({"tokens": [list(d.text) for d in corpus], "ner_tags": tags}, names)
+    assert agreed(save(gzip.compress(data) if packed else data)) == corpus
+
+
+def test_parquet_faults(save, refusal):
+    tokens = [["合", "肥"]] * 300
+    assert "tags are numbers" in refusal(parquet({"tokens": tokens, "tags": [[0, 1]] * 300})).cause
+    data = parquet({"tokens": tokens, "ner_tags": [[0, 0]] * 299 + [[0, 7]]}, ["O"])
+    assert refusal(data).line == 300
+    assert "cut short" in refusal(data[:-20]).cause
+    assert "no column" in refusal(parquet({"word": ["合"], "tag": ["O"]})).cause
+    withheld = parquet({"tokens": tokens[:1], "ner_tags": [[-1, -1]]}, ["O"])
+    assert agreed(save(withheld)) == [Document("合肥")]
+
+
+def test_ids_and_empty_records_are_kept_for_predict_and_skipped_by_a_build(save):
+    path = save(json_lines([{"id": "a", "text": "合肥"}, {"id": 0, "text": ""}, {}]))
+    assert list(read_corpus(path)) == [
+        Document("合肥", id="a"),
+        Document("", id=0),
+        Document(""),
+    ]
+    assert (built(path)[0], counts(path)) == ([Document("合肥")], {"empty_records": 2})
+
+
+def test_a_class_for_the_whole_text_is_no_entity(save):
+    records = [{"text": "合肥", "label": label} for label in ("good", 1, ["sport"])]
+    assert agreed(save(json_lines(records))) == [Document("合肥")] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "span"),
+    [
+        ("😀😀在合肥吗", {"start": 5, "end": 7, "text": "合肥", "label": "LOC"}),
+        ("😀在合肥", {"start": 3, "end": 5, "text": "合肥", "labels": ["LOC"]}),
+        ("在合肥吗", {"start_idx": 1, "end_idx": 2, "entity": "合肥", "type": "LOC"}),
+    ],
+)
+def test_offsets_are_converted_where_the_spans_own_text_shows_how(save, text, span):
+    path = save(json_lines([{"text": text, "entities": [span]}]))
+    assert mentions(agreed(path)[0]) == [("合肥", "LOC")]
+    assert counts(path) == {"converted_offsets": 1}
+
+
+@pytest.mark.parametrize(("text", "start"), [("胃痛", 0), ("发热，胃痛", 3)])
+def test_ccks_2019_counts_from_zero(save, text, start):
+    span = {"label_type": "BODY", "start_pos": start, "end_pos": start + 1}
+    path = save(json_lines([{"originalText": text, "entities": [span]}] * 3))
+    assert mentions(agreed(path)[0]) == [("胃", "BODY")]
+
+
+def test_nested_spans_are_all_kept_and_counted(save):
+    spans = [[0, 2, "LOC"], [0, 4, "ORG"], [0, 4, "ORG"], [3, 5, "X"]]
+    path = save(json_lines([{"text": "合肥公司楼", "label": spans}]))
+    assert agreed(path)[0].entities == (Entity(0, 4, "ORG"), Entity(0, 2, "LOC"), Entity(3, 5, "X"))
+    assert counts(path) == {"repeated_spans": 1, "overlapping_spans": 2}
+
+
+def test_label_studio_tasks_that_are_not_done(save):
+    done, other = map(SHAPES["label-studio"], CORPUS[:2])
+    done["annotations"] = [*other["annotations"], *done["annotations"], {"was_cancelled": True}]
+    path = save(json.dumps([{"data": {"text": "未标"}, "annotations": []}, done]))
+    assert built(path)[0] == CORPUS[:1]
+    assert counts(path) == {"unannotated_tasks": 1, "other_annotations": 1}
+    assert list(read_corpus(path)) == [Document("未标"), CORPUS[0]]
+
+
+def test_half_a_surrogate_pair_keeps_its_place(save):
+    path = save('{"text": "\\ud83d合肥", "label": [[1, 3, "LOC"]]}')
+    assert agreed(path) == [Document("\ufffd合肥", (Entity(1, 3, "LOC"),))]
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"text": "合肥", "label": [[0, 3, "LOC"]]}, "outside its text of 2 characters"),
+        ({"text": "合肥", "label": [[-1, 1, "LOC"]]}, "outside its text"),
+        ({"text": "合肥", "label": [[1, 1, "LOC"]]}, "empty or reversed"),
+        ({"text": "合肥", "label": [[0, 1.5, "LOC"]]}, "not an offset"),
+        ({"text": "合肥", "label": [[0, 1, ""]]}, "has the label ''"),
+        ({"text": "合肥", "label": {"LOC": {"芜湖": [[0, 1]]}}}, "but says it is '芜湖'"),
+        ({"text": ["合", "肥"], "label": ["O"]}, "2 tokens but 1 tags"),
+        ({"text": ["合", "肥"], "label": []}, "2 tokens but 0 tags"),
+        ({"text": ["合", "肥"], "label": ["LOC", "LOC"]}, "not a tag"),
+        ({"text": "合肥"}, "has no labels, unlike"),
+        ({"body": "合肥"}, "has no text"),
+    ],
+)
+def test_a_damaged_record_is_named(refusal, record, cause):
+    for container, line in [("lines", 3), ("array by line", 4)]:
+        error = refusal(CONTAINERS[container]([GOOD, GOOD, record, GOOD]))
+        assert (error.line, cause in error.cause) == (line, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (json_lines([GOOD]) + '{"text": "合肥"\n' + json_lines([GOOD]), 2),
+        ("x" + json_lines([GOOD] * 3), 1),
+        (CONTAINERS["array by line"]([GOOD] * 2)[:-2], 3),
+        (CONTAINERS["array by line"]([GOOD] * 2).replace(",\n", "\n"), 3),
+        (str(GOOD), 1),
+    ],
+)
+def test_broken_json_is_named(refusal, content, line):
+    error = refusal(content)
+    assert (error.line, "not valid JSON" in error.cause) == (line, True)
+
+
+def test_an_array_longer_than_a_chunk(save):
+    long = Document("合肥😀" * 700, (Entity(0, 2, "LOC"),))
+    path = save(json.dumps([SHAPES["doccano"](long)] * 400, ensure_ascii=False))
+    assert built(path)[0] == [long] * 400
