@@ -17,7 +17,7 @@ from lattice.storage import Kind, cache_folder, remove
 
 log = logging.getLogger(__name__)
 
-_REVISION = 1  # raise it when the same files come to compile differently
+_REVISION = 2  # raise it when the same files come to compile differently
 _SMALL = 1 << 20  # bytes that can be hashed without anyone noticing
 
 

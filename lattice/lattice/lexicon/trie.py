@@ -5,42 +5,32 @@ depth's table; but at depth 1 by its character, so that matching can begin at de
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.errors import LatticeError
 from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.folding import Codes
 from lattice.lexicon.matches import Matches
-from lattice.lexicon.perfect_hash import Keys, PerfectHash
+from lattice.lexicon.perfect_hash import CELLS_A_BUCKET, Keys, PerfectHash
 from lattice.texts import Ints, Texts, bounds_of
 
 Rows = NDArray[np.int32]
 
+MAX_DENSITY = 64  # matches a character, on average over a stride
+
 _CODE_BITS = np.uint64(21)
 _STOP = 2**21 - 1  # no character has this code, so no edge does
-_STRIDE = (
-    1 << 15
-)  # heads that step together: few enough for their arrays to stay in the CPU's cache
-
-
-@dataclass(frozen=True)
-class _Level:
-    edges: PerfectHash
-    rows: Rows  # per slot: the word that ends there, or -1
-
-    def step(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
-        """Which of these edges exist, and their slots."""
-        slots = self.edges.slots(keys)
-        found = (self.edges.keys.take(slots) == keys).nonzero()[0]
-        return found, slots.take(found)
+_REACH_BITS = 10  # enough for the longest word
+_MAX_REACH = 2**_REACH_BITS - 1
+_STRIDE = 1 << 16  # heads that step together: few enough to stay in the CPU's cache
 
 
 class Trie:
-    def __init__(self, levels: list[_Level]) -> None:
-        self._levels = levels
+    def __init__(self, levels: list[PerfectHash]) -> None:
+        self._levels = levels  # an edge's value is the row of the word that it ends, or -1
 
     @classmethod
     def of(cls, words: Texts) -> tuple["Trie", Rows]:
@@ -48,47 +38,40 @@ class Trie:
 
         Rows number the distinct words in the order in which they first come.
         """
-        levels: list[_Level] = []
+        levels: list[PerfectHash] = []
         earliest = np.empty(len(words), np.int32)  # per word: the first that is spelled the same
         index = np.arange(len(words), dtype=np.int32)  # the words that reach this depth
         at, ends = words.bounds[:-1], words.bounds[1:]
         nodes = np.zeros(len(words), np.uint64)
         while len(index):
             keys = nodes << _CODE_BITS | words.codes[at]
-            edges = PerfectHash.of(_distinct(keys))
-            slots = edges.slots(keys)
+            level = PerfectHash.of(_distinct(keys))
+            slots = level.slots(keys)
             at = at + 1
             ended = np.flatnonzero(at == ends)[::-1]  # backwards, so the earliest is written last
-            first = np.full(len(edges.keys), -1, np.int32)
-            first[slots[ended]] = index[ended]
-            earliest[index[ended]] = first[slots[ended]]
+            level.values[slots[ended]] = index[ended]
+            earliest[index[ended]] = level.values[slots[ended]]
             longer = np.flatnonzero(at < ends)
             nodes = (slots.view(np.uint64) if levels else keys)[longer]
             index, at, ends = index[longer], at[longer], ends[longer]
-            levels.append(_Level(edges, first))
+            levels.append(level)
         row_of = np.cumsum(earliest == np.arange(len(words)), dtype=np.int32) - 1
         for level in levels:
-            level.rows[:] = np.where(level.rows < 0, -1, row_of[level.rows])
+            values = level.values[::2]
+            values[:] = np.where(values < 0, -1, row_of[values])
         return cls(levels), row_of[earliest]
 
     def write(self, writer: ArrayWriter) -> None:
         levels = self._levels
-        writer.add("trie-sizes", np.int64, [np.array([len(level.rows) for level in levels])])
-        writer.add("trie-keys", np.uint64, (level.edges.keys for level in levels))
-        writer.add("trie-multipliers", np.uint64, (level.edges.multipliers for level in levels))
-        writer.add("trie-rows", np.int32, (level.rows for level in levels))
+        writer.add("trie-sizes", np.int64, [np.array([len(level.pilots) for level in levels])])
+        writer.add("trie-pilots", np.uint16, (level.pilots for level in levels))
+        writer.add("trie-cells", np.uint64, (level.keys for level in levels))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Trie":
-        keys, multipliers, rows = (
-            arrays[f"trie-{name}"] for name in ("keys", "multipliers", "rows")
-        )
-        return cls(
-            [
-                _Level(PerfectHash(keys[a:b], multipliers[a // 4 : b // 4]), rows[a:b])
-                for a, b in pairwise(bounds_of(arrays["trie-sizes"]).tolist())
-            ]
-        )
+        pilots, cells = arrays["trie-pilots"], arrays["trie-cells"].reshape(-1, CELLS_A_BUCKET)
+        spans = pairwise(bounds_of(arrays["trie-sizes"]).tolist())
+        return cls([PerfectHash(cells[a:b].ravel(), pilots[a:b]) for a, b in spans])
 
     @property
     def depth(self) -> int:
@@ -105,7 +88,7 @@ class Trie:
 
     def prefixes(
         self, codes: Codes, starts: Ints, lengths: Ints
-    ) -> Iterator[tuple[int, NDArray[np.intp], Rows]]:
+    ) -> Iterator[tuple[int, NDArray[np.intp], Ints]]:
         """Words that begin these runs of `codes`, shortest first: (length, which runs, rows)."""
         index = np.arange(len(starts))
         nodes = np.zeros(len(starts), np.uint64)
@@ -115,9 +98,9 @@ class Trie:
             if not len(index):
                 return
             keys = nodes[longer] << _CODE_BITS | codes[starts[index] + depth]
-            found, slots = level.step(keys)
+            found, slots = level.find(keys)
             index, nodes = index[found], slots.view(np.uint64) if depth else keys[found]
-            rows = level.rows[slots]
+            rows = level.values[slots]
             yield depth + 1, index[rows >= 0], rows[rows >= 0]
 
     def match(self, texts: Texts) -> Matches:
@@ -127,50 +110,57 @@ class Trie:
         following = np.empty(len(codes) + 1, np.uint32)
         following[:-1] = codes
         following[bounds] = _STOP
-        pieces = [(np.empty(0, np.int32),) * 4]
-        for start in range(0, len(codes), _STRIDE):
-            heads = codes[start : start + _STRIDE]
-            before, head, reach, row = self._match_from(heads, following[start:])
-            # The texts that these heads lie in, and how many of the matches each has.
-            first, last = bounds.searchsorted((start + 1, start + len(heads))).tolist()
-            edges = bounds[first - 1 : last + 1] - start
-            passed = before.take(edges, mode="clip")
-            counts = passed[1:] - passed[:-1]
-            head -= edges[:-1].astype(np.int32).repeat(counts)
-            text_index = np.arange(first - 1, last, dtype=np.int32).repeat(counts)
-            pieces.append((text_index, head, head + reach, row))
-        return Matches(*map(np.concatenate, zip(*pieces, strict=True)))
+        starts = range(0, len(codes), _STRIDE)
+        found = [self._match_from(codes[at : at + _STRIDE], following[at:]) for at in starts]
 
-    def _match_from(self, heads: Codes, following: Codes) -> tuple[Ints, Rows, Rows, Rows]:
-        """The words that begin at `heads`, in lattice order.
+        columns = np.empty((4, sum(map(len, found))), np.int32)
+        done = 0
+        for start, cells in zip(starts, found, strict=True):
+            text_index, head, tail, row = columns[:, done : (done := done + len(cells))]
+            row[:] = cells  # the low half
+            np.right_shift(cells, 32, out=tail, casting="unsafe")
+            np.right_shift(tail, _REACH_BITS, out=head)
+            # The texts that this stride crosses, where they begin in it, and their matches.
+            end = min(start + _STRIDE, len(codes))
+            first, last = bounds.searchsorted((start + 1, end)).tolist()
+            edges = (bounds[first - 1 : last + 1] - start).astype(np.int32)
+            before = head.searchsorted(edges)
+            counts = before[1:] - before[:-1]
+            text_index[:] = np.arange(first - 1, last, dtype=np.int32).repeat(counts)
+            head -= edges[:-1].repeat(counts)
+            np.add(head, ~tail & _MAX_REACH, out=tail)
+        return Matches(*columns)
 
-        Returns how many begin before each head; then, per word, its head, tail - head, and row.
+    def _match_from(self, heads: Codes, following: Codes) -> NDArray[np.int64]:
+        """The words that begin at `heads`, each packed into a number that sorts in lattice order.
+
+        From the top, its bits are the head, tail - head inverted, and 32 of row.
         """
-        counts = np.zeros(len(heads), np.int32)
-        found_at_depth = []
-        alive = None  # the heads still in the trie; None is all of them
+        found = [np.empty(0, np.int64)]
+        n_found = 0
+        alive = None  # the heads that are still in the trie; None is all of them
         nodes = heads.astype(np.uint64)
-        for reach, level in enumerate(self._levels[1:], 1):
-            ahead = following[reach:]
+        for reach in range(1, self.depth):
+            level, ahead = self._levels[reach], following[reach:]
             nodes <<= _CODE_BITS
             nodes |= ahead[: len(heads)] if alive is None else ahead.take(alive)
-            found, slots = level.step(nodes)
-            if not len(found):
+            stepped, slots = level.find(nodes)
+            if not len(stepped):
                 break
-            alive = found if alive is None else alive.take(found)
+            alive = stepped if alive is None else alive.take(stepped)
+            cells = alive << _REACH_BITS + 32
+            cells |= _MAX_REACH - reach << 32
+            cells |= level.values.take(slots)  # where no word ends, -1 makes the whole cell -1
+            found.append(cells.compress(cells >= 0))
+            if (n_found := n_found + len(found[-1])) > MAX_DENSITY * _STRIDE:
+                raise LatticeError(
+                    f"more than {MAX_DENSITY} lexicon words begin at each character of a long text",
+                    "Remove long repetitive words with --exclude, or repetitive text.",
+                )
             nodes = slots.view(np.uint64)
-            rows = level.rows.take(slots)
-            ended = (rows >= 0).nonzero()[0]
-            at = alive.take(ended)
-            place = counts.take(at) + 1  # among its head's words, counted from the shortest
-            counts[at] = place
-            found_at_depth.append((reach, at, place, rows.take(ended)))
-        before = bounds_of(counts)
-        head, reaches, row = np.empty((3, before[-1]), np.int32)
-        for reach, at, place, rows in found_at_depth:
-            cells = before[1:].take(at) - place
-            head[cells], reaches[cells], row[cells] = at, reach, rows
-        return before, head, reaches, row
+        cells = np.concatenate(found)
+        cells.sort(kind="stable")  # which merges the runs, each depth's being in order already
+        return cells
 
 
 def _distinct(keys: Keys) -> Keys:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from lattice.errors import LatticeError
 from lattice.files.archives import Member
-from lattice.files.encodings import Text
+from lattice.files.encodings import MAX_LINE, Text
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
 from lattice.lexicon.formats.entries import Entries, Tally, quoted
 from lattice.lexicon.formats.gensim_models import read_gensim_model
@@ -21,7 +21,7 @@ from lattice.progress import Advance
 
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_LINES = 200
-_BLOCK = 1 << 20
+_BLOCK = 4 << 20
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
@@ -70,9 +70,33 @@ def read_member(
     else:
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
-        for entries in _read_text(_counted(text.blocks(_BLOCK), advance), format, size, tally):
+        for entries in _read_text(_counted(_blocks(text), advance), format, size, tally):
             tally.encoding = text.encoding
             yield entries
+
+
+def _blocks(text: Text) -> Iterator[bytes]:
+    """`text.blocks`; but once a plain file is known to be UTF-8, without their three copies."""
+    path, at = text.member.path, len(text.mark)
+    for block in text.blocks(_SAMPLE_BYTES if path else _BLOCK):
+        yield block
+        at += len(block)
+        if path and text.encoding == "utf-8" and not block.isascii():
+            break
+    else:
+        return
+    with path.open("rb") as file:
+        while True:
+            file.seek(at + _BLOCK)
+            size = _BLOCK + len(ending := file.readline(MAX_LINE))
+            if len(ending) == MAX_LINE:
+                cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
+                raise LatticeError(cause, "Check that this is the right file.", path)
+            file.seek(at)
+            if not (block := file.read(size)):
+                return
+            yield block
+            at += len(block)
 
 
 def _counted(blocks: Iterator[bytes], advance: Advance) -> Iterator[bytes]:

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from lattice.kernels import kernel
 from lattice.texts import Floats
 
-POWERS = np.array([float(f"1e{power}") for power in range(-99, 100)])
+# By sign, then exponent. A branch on the sign would be guessed wrongly half the time.
+POWERS = np.array([[float(f"{sign}1e{power}") for power in range(-99, 100)] for sign in "+-"])
 
 
 @kernel
@@ -22,11 +23,12 @@ def parse_plain_rows(
     `data` ends in a line feed, which stops every scan; so does each word written.
     Returns where it stopped, how many rows it wrote, and how many bytes of words.
     """
-    one = np.uint64(1)  # unsigned indices spare numba a test for negative ones
+    # Unsigned, an index needs no test for being negative, and one comparison tells a digit.
+    one, ten, zero = np.uint64(1), np.uint64(10), np.uint64(ord("0"))
     rows = word_bytes = 0
     while start < len(data):
         at, word_end = np.uint64(start), word_bytes
-        while data[at] > 32:
+        while data[at] != 32 and data[at] != 9 and data[at] != 10:
             words[word_end] = data[at]
             word_end += 1
             at += one
@@ -35,21 +37,26 @@ def parse_plain_rows(
             if not plain or (data[at] != 32 and data[at] != 9):
                 return start, rows, word_bytes
             at += one
-            negative = data[at] == 45
-            at += np.uint64(negative)
-            first, value, power = at, 0.0, 0
-            while 48 <= data[at] <= 57:
-                value = value * 10 + (data[at] - 48)
+            negative = np.uint64(data[at] == 45)
+            at += negative
+            first = at
+            digits, power = np.uint64(0), 0
+            while data[at] - zero < ten:
+                digits = digits * ten + (data[at] - zero)
                 at += one
             plain = at > first
             if data[at] == 46:
                 at += one
-                while 48 <= data[at] <= 57:
-                    value = value * 10 + (data[at] - 48)
+                while data[at] - zero < ten:
+                    digits = digits * ten + (data[at] - zero)
                     power -= 1
                     at += one
-            if at - first > 40:
-                return start, rows, word_bytes
+            value = float(np.int64(digits))
+            if at - first > np.uint64(18):  # too many digits for an integer
+                value, plain = 0.0, plain and at - first <= np.uint64(40)
+                for byte in data[first:at]:
+                    value = value if byte == 46 else value * 10 + (byte - zero)
+                power = max(power, -40)
             if data[at] | 32 == 101:  # e or E
                 sign = -1 if data[at + one] == 45 else 1
                 at += one + np.uint64(data[at + one] == 45 or data[at + one] == 43)
@@ -61,7 +68,7 @@ def parse_plain_rows(
                     return start, rows, word_bytes
                 power += sign * exponent
             # The true number lies between these two. If both round to one float32, so does it.
-            value *= powers[np.uint64(power + 99)] * (1 - 2 * negative)
+            value *= powers[negative, np.uint64(power + 99)]
             rounded = np.float32(value * (1 - 1e-14))
             plain &= (rounded == np.float32(value * (1 + 1e-14))) & (abs(value) < 3e38)
             vectors[rows, column] = rounded
