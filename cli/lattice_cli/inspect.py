@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("lattice")
 
-ON_TERMINAL = 20  # samples drawn on a terminal when nothing chooses them
+ON_TERMINAL = 20  # samples drawn on a terminal when there is no --limit
+_FILE_NAME = re.compile(r"\S{1,255}\.[a-z]{2,8}")
 
 
 @click.command("inspect", short_help="Show samples with their matched words and gold entities.")
@@ -76,7 +78,7 @@ def command(
     if html:
         _write_page(found, html)
     elif not (_print_json(found) if as_json else _draw(found)) and limit != 0:
-        log.info("No sample holds %s.", grep) if grep else log.info("There is no text to show.")
+        log.info("%s", f"No sample holds {grep}." if grep else "There is no text to show.")
 
 
 def _dataset(inputs: Sequence[str], options: dict[str, Any]) -> str:
@@ -98,6 +100,8 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
         if given == "-" and sys.stdin.isatty():
             log.info("Type one text a line; Ctrl-D ends.")
         if given != "-" and not os.path.exists(given):  # noqa: PTH110  Path raises on a long text
+            if _FILE_NAME.fullmatch(given):
+                log.warning("There is no file %s, so that is matched as a text.", given)
             yield given
         elif DATASET.holds(Path(given)):
             dataset = Dataset(given)
@@ -108,12 +112,12 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
 
 
 def _write_page(inspection: "Inspection", path: Path) -> None:
-    from lattice.storage import write_text
+    from lattice.report.page import write_page
 
     if str(path) == "-":
         sys.stdout.write(inspection.to_html())
     else:
-        write_text(path, inspection.to_html())
+        write_page(path, inspection.to_html())
         log.info("Wrote %s; open it in a browser.", path)
 
 
@@ -130,11 +134,11 @@ def _draw(inspection: "Inspection") -> bool:
     """Whether there was a sample."""
     from lattice_cli.stacks import Stacker
 
-    endless = sys.stdout.isatty() and inspection.limit is None and inspection.splits
+    shorten = sys.stdout.isatty() and inspection.limit is None and inspection.splits
     stacker = Stacker()
     located = None
     for count, located in enumerate(inspection.located()):
-        if endless and count == ON_TERMINAL:
+        if shorten and count == ON_TERMINAL:
             log.info("These are the first %d; --limit N shows more, and a pipe gets all.", count)
             break
         sys.stdout.writelines(f"{line}\n" for line in stacker.lines(located))

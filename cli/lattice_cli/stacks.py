@@ -56,7 +56,7 @@ class Stacker:
         room = max(_LEAST_ROOM, self._width - indent - 1)  # one column is kept for the mark ›
         lines = wrap(break_costs(text, spans), columns, room, (0, len(text)))
 
-        counts = f"{len(text):,} characters, {len(sample.words):,} words"
+        counts = f"{_counted(len(text), 'character')}, {_counted(len(sample.words), 'word')}"
         yield f"{self._style(located.caption, bold=True)}  {self._style(counts, dim=True)}"
         for (first, stop), reaching in zip(lines, spread(spans, lines), strict=True):
             ruler = _ruler(columns, (first, stop), room)
@@ -94,6 +94,10 @@ class Stacker:
     def _style(self, text: str, **style: Any) -> str:
         chosen = {name: value for name, value in style.items() if value}
         return click.style(text, **chosen) if self._coloured and chosen and text else text
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _ruler(columns: Sequence[int], line: Span, room: int) -> str:

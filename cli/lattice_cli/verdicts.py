@@ -1,9 +1,9 @@
 """The report of `lattice check` in the terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from rich.console import Group
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -21,10 +21,12 @@ def print_report(report: Report) -> None:
         terminal.print(_splits(report), "")
     if report.labels:
         terminal.print(_labels(report), "")
-    terminal.print(_findings(report.checks), "")
+    for finding in report.checks:
+        for line in _finding(finding, terminal):
+            terminal.print(line, soft_wrap=True)
     counts = Counter(finding.status for finding in report.checks)
     summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES)
-    terminal.print(summary, style=_STYLES[report.status])
+    terminal.print(f"\n{summary}", style=_STYLES[report.status])
 
 
 def _splits(report: Report) -> Table:
@@ -51,7 +53,7 @@ def _labels(report: Report) -> Table:
         for name, label in report.labels.items()
     ]
     splits = next(iter(report.labels.values())).entities
-    table = _table(["label", *splits, "a word", "commonest that are not"], rows)
+    table = _table(["label", *splits, "in lexicon", "commonest that it lacks"], rows)
     table.columns[-1].justify = "left"
     table.columns[-1].no_wrap = False
     return table
@@ -67,15 +69,12 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return table
 
 
-def _findings(findings: Iterable[Finding]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for finding in findings:
-        examples = (
-            Text.assemble(("  " + visible(example.place), "dim"), "  ", visible(example.text))
-            for example in finding.examples
-        )
-        status = Text(finding.status, _STYLES[finding.status])
-        table.add_row(status, Group(Text(visible(finding.message)), *examples))
-    return table
+def _finding(finding: Finding, terminal: Console) -> Iterator[Text]:
+    """The message wraps under itself. Examples do not, so that a path can be copied whole."""
+    margin = Text(finding.status, _STYLES[finding.status])
+    for line in Text(visible(finding.message)).wrap(terminal, max(20, terminal.width - 6)):
+        line.rstrip()
+        yield Text.assemble(margin, "  ", line)
+        margin = Text(" " * len(margin))
+    for example in finding.examples:
+        yield Text.assemble(" " * 8, (visible(example.place), "dim"), "  ", visible(example.text))

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from lattice.report.html import safe
 
-# The plotting area, in an SVG of 340 by 170 units.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 38, 332, 8, 136
 _SERIES_HUES = (255, 150, 50)
 
 
@@ -54,22 +53,20 @@ def lines(
         return ""
     xs, ys = zip(*every, strict=True)
     plot = _Plot(min(xs), max(xs), _ticks(min(ys), max(ys)))
-    marks, key = [], []
-    if marker is not None:
-        x = plot.x(marker)
-        marks.append(f'<line class="marker" x1="{x}" x2="{x}" y1="{_TOP}" y2="{_BOTTOM}"/>')
-    # Last to first, so that the first curve lies on top.
-    for (name, points), hue in reversed(list(zip(finite.items(), _SERIES_HUES, strict=False))):
-        path = " ".join(f"{plot.x(x)},{plot.y(y)}" for x, y in points)
+    curves, key = [], []
+    for (name, points), hue in zip(finite.items(), _SERIES_HUES, strict=False):
         dots = "".join(
-            f'<circle cx="{plot.x(x)}" cy="{plot.y(y)}" r="2.4">'
+            f'<circle cx="{plot.x(x)}%" cy="{plot.y(y)}%" r="2.5">'
             f"<title>{safe(x_name)} {x:g}: {safe(name)} {y:.4g}</title></circle>"
             for x, y in points
         )
-        marks.append(f'<g style="--hue:{hue}"><polyline points="{path}"/>{dots}</g>')
-        key.insert(0, f'<span><i class="dot" style="--hue:{hue}"></i>{safe(name)}</span>')
+        path = "".join(plot.line(*pair) for pair in pairwise(points))
+        curves.append(f'<g style="--hue:{hue}">{path}{dots}</g>')
+        key.append(f'<span><i class="dot" style="--hue:{hue}"></i>{safe(name)}</span>')
+    if marker is not None:
+        curves.append(plot.line((marker, plot.y_ticks[0]), (marker, plot.y_ticks[-1]), "marker"))
     legend = f'<p class="legend">{"".join(key)}</p>' if len(key) > 1 else ""
-    return plot.svg(x_name, marks) + legend
+    return legend + plot.svg(x_name, reversed(curves))  # so that the first curve lies on top
 
 
 def histogram(heights: Sequence[int], step: int, x_name: str) -> str:
@@ -77,10 +74,9 @@ def histogram(heights: Sequence[int], step: int, x_name: str) -> str:
     if not any(heights):
         return ""
     plot = _Plot(0, len(heights) * step, _ticks(0, max(heights), whole=True))
-    width = max(1.0, plot.x(step) - plot.x(0) - 1)
     marks = [
-        f'<rect x="{plot.x(i * step)}" y="{plot.y(height)}" width="{width:.1f}" rx="1" '
-        f'height="{max(0.6, _BOTTOM - plot.y(height)):.1f}">'
+        f'<rect x="{plot.x(i * step)}%" y="{plot.y(height)}%" width="{plot.x(0.85 * step)}%" '
+        f'height="{max(0.5, 100 - plot.y(height)):.1f}%" rx="1">'
         f"<title>{i * step} to {(i + 1) * step - 1}: {height:,}</title></rect>"
         for i, height in enumerate(heights)
         if height
@@ -90,33 +86,39 @@ def histogram(heights: Sequence[int], step: int, x_name: str) -> str:
 
 @dataclass(frozen=True)
 class _Plot:
+    """Places values in per cent of the plot, so that it stretches and its text does not."""
+
     first: float
     last: float
     y_ticks: Sequence[float]
 
     def x(self, value: float) -> float:
         share = (value - self.first) / (self.last - self.first) if self.last > self.first else 0.5
-        return round(_LEFT + share * (_RIGHT - _LEFT), 1)
+        return round(100 * share, 1)
 
     def y(self, value: float) -> float:
         low, high = self.y_ticks[0], self.y_ticks[-1]
-        return round(_BOTTOM - (value - low) / (high - low) * (_BOTTOM - _TOP), 1)
+        return round(100 * (high - value) / (high - low), 1)
+
+    def line(self, start: tuple[float, float], end: tuple[float, float], look: str = "") -> str:
+        return (
+            f'<line class="{look}" x1="{self.x(start[0])}%" y1="{self.y(start[1])}%" '
+            f'x2="{self.x(end[0])}%" y2="{self.y(end[1])}%"/>'
+        )
 
     def svg(self, x_name: str, marks: Iterable[str]) -> str:
         axes = [
-            f'<line x1="{_LEFT}" x2="{_RIGHT}" y1="{self.y(tick)}" y2="{self.y(tick)}"/>'
-            f'<text x="{_LEFT - 6}" y="{self.y(tick) + 4}" text-anchor="end">{_short(tick)}</text>'
+            f'<line x2="100%" y1="{self.y(tick)}%" y2="{self.y(tick)}%"/>'
+            f'<text x="-7" y="{self.y(tick)}%" dy="4" text-anchor="end">{_short(tick)}</text>'
             for tick in self.y_ticks
         ]
         axes += [
-            f'<text x="{self.x(tick)}" y="{_BOTTOM + 15}" text-anchor="middle">{tick:g}</text>'
+            f'<text x="{self.x(tick)}%" y="100%" dy="15" text-anchor="middle">{tick:g}</text>'
             for tick in _ticks(self.first, self.last, whole=True)
             if self.first <= tick <= self.last
         ]
-        axes.append(
-            f'<text x="{_RIGHT}" y="{_BOTTOM + 30}" text-anchor="end">{safe(x_name)}</text>'
-        )
-        return f'<svg viewBox="0 0 340 170" role="img">{"".join([*axes, *marks])}</svg>'
+        axes.append(f'<text x="50%" y="100%" dy="29" text-anchor="middle">{safe(x_name)}</text>')
+        return f'<svg role="img">{"".join([*axes, *marks])}</svg>'
 
 
 def _ticks(low: float, high: float, *, whole: bool = False) -> list[float]:

@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lattice.corpus.documents import Document
+from lattice.dataset.samples import Word
 from lattice.report import charts
-from lattice.report.html import Bar, Labelled, entity_bar, label_hues, picture, word_bars
+from lattice.report.html import Labelled, entity_bar, label_hues, picture, word_bars
+from lattice.report.layout import shortened
 from lattice.report.mistakes import KINDS, WRONG_LABEL, Mistake, find_mistakes
 from lattice.report.page import Card, card_list, notice, page, panels, tiles
 
@@ -16,13 +20,6 @@ if TYPE_CHECKING:
 
 MAX_PER_KIND = 1000
 _CONTEXT = 12  # characters on each side of a mistake
-_KEY = "<span>gold above the text, predicted below; grey ones are not this mistake</span>"
-
-
-@dataclass(frozen=True)
-class _Word:
-    head: int
-    tail: int
 
 
 def evaluation_page(
@@ -42,12 +39,14 @@ def evaluation_page(
     cards = []
     documents = 0
     for document, predicted in cases:
-        for mistake in find_mistakes(document.entities or (), predicted):
+        gold = document.entities or ()
+        tiers = _Tier(gold), _Tier(predicted)
+        for mistake in find_mistakes(gold, predicted):
             kinds[mistake.kind] += 1
             if mistake.kind == WRONG_LABEL:
                 confusions[" → ".join(entity.label for entity in mistake.entities)] += 1
             if kinds[mistake.kind] <= MAX_PER_KIND:
-                cards.append(_card(mistake, documents, document, predicted, lexicon, hues))
+                cards.append(_card(mistake, documents, document.text, tiers, lexicon, hues))
         documents += 1
 
     overall = {"F1": "f1", "Precision": "precision", "Recall": "recall"}
@@ -62,12 +61,12 @@ def evaluation_page(
         panels(
             {
                 "Mistakes by kind": charts.counts([(kind, kinds[kind]) for kind in KINDS]),
-                "Wrong labels, gold → predicted": charts.counts(confusions.most_common(8)),
+                "Wrong labels, gold → predicted": charts.counts(confusions.most_common(6)),
                 "Training loss": charts.lines({"loss": _points(curve, "loss")}, "epoch"),
             }
         ),
         notice(cut) if left_out else "",
-        card_list("Mistakes", cards, [kind for kind in KINDS if kinds[kind]], hues, _KEY),
+        card_list("Mistakes", sorted(cards, key=lambda card: KINDS.index(card.group)), hues),
     )
 
 
@@ -96,45 +95,52 @@ def _points(
     return [(row["epoch"], scale * row[key]) for row in curve if row.get(key) is not None]
 
 
+class _Tier:
+    """A document's gold or predicted entities. It may be long, so arrays find those in view."""
+
+    def __init__(self, entities: Sequence[Labelled]) -> None:
+        self._entities = entities
+        self._starts = np.array([entity.start for entity in entities])
+        self._ends = np.array([entity.end for entity in entities])
+
+    def between(self, start: int, end: int) -> list[Labelled]:
+        seen = np.flatnonzero((self._starts < end) & (self._ends > start))
+        return [self._entities[i] for i in seen.tolist()]
+
+
 def _card(
     mistake: Mistake,
     number: int,
-    document: Document,
-    predicted: Sequence[Labelled],
+    text: str,
+    tiers: tuple[_Tier, _Tier],
     lexicon: "Lexicon | None",
     hues: Mapping[str, int],
 ) -> Card:
     """The mistake in its context. Positions on hover count from the start of the document."""
-    text = document.text
     start = max(0, min(entity.start for entity in mistake.entities) - _CONTEXT)
     end = min(len(text), max(entity.end for entity in mistake.entities) + _CONTEXT)
     before, after = "…" * (start > 0), "…" * (end < len(text))
-    excerpt = before + text[start:end] + after
+    excerpt, shift = before + text[start:end] + after, len(before) - start
 
-    def tier(entities: Iterable[Labelled], own: Sequence[Labelled | None]) -> list[Bar]:
-        return [
+    own = mistake.entities
+    gold, predicted = (
+        [
             replace(entity_bar(text, entity, hues), look="" if entity in own else "faint")
-            for entity in entities
-            if entity.start < end and entity.end > start
+            for entity in tier.between(start, end)
         ]
-
-    def placed(bars: Iterable[Bar]) -> list[Bar]:
-        shift = len(before) - start
-        return [
-            replace(bar, start=max(bar.start, start) + shift, end=min(bar.end, end) + shift)
-            for bar in bars
-        ]
-
-    gold = tier(document.entities or (), [mistake.gold])
-    matches = [] if lexicon is None else lexicon.match(text[start:end])
-    words = word_bars(text, (_Word(start + m.head, start + m.tail) for m in matches), gold)
-    drawn = picture(
-        excerpt, placed(gold), placed(tier(predicted, mistake.predicted)), placed(words)
+        for tier in tiers
     )
+    matches = [] if lexicon is None else lexicon.match(text[start:end])
+    found = (Word(match.word, start + match.head, start + match.tail) for match in matches)
+    placed = (
+        [replace(b, start=max(b.start, start) + shift, end=min(b.end, end) + shift) for b in bars]
+        for bars in (gold, predicted, word_bars(text, found, gold))
+    )
+    drawn = picture(excerpt, *placed, names=("gold", "predicted", "words"))
 
     def spelled(entities: Iterable[Labelled | None]) -> str:
-        return ", ".join(f"{text[e.start : e.end]} {e.label}" for e in entities if e) or "nothing"
+        named = (f"{shortened(text[e.start : e.end])} {e.label}" for e in entities if e is not None)
+        return ", ".join(named) or "nothing"
 
-    change = f"{spelled([mistake.gold])} → {spelled(mistake.predicted)}"
-    labels = [entity.label for entity in mistake.entities]
-    return Card(excerpt, mistake.kind, labels, f"{mistake.kind} · {change} · doc {number}", drawn)
+    detail = f"{spelled([mistake.gold])} → {spelled(mistake.predicted)} · doc {number}"
+    return Card(excerpt, mistake.kind, [e.label for e in own], mistake.kind, drawn, detail)

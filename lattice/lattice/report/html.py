@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from importlib.resources import files
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Protocol
 
-from lattice.report.layout import Span, break_costs, lanes, spread, visible, wrap
+from lattice.report.layout import Span, break_costs, lanes, shortened, spread, visible, wrap
 
 MAX_DRAWN = 4096  # characters and words in one picture; a longer text is cut short, and says so
-_BLOCK = 12  # the browser breaks lines between blocks, so a block must fit a telephone's screen
+_BLOCK = 10  # the browser breaks lines between blocks, so a block must fit a telephone's screen
 _LABEL = 14  # characters of a label that are drawn; the rest show on hover
 _HUES = (255, 150, 25, 305, 75, 195, 350, 115, 50, 280, 170, 225)  # OKLCH; neighbours far apart
 
@@ -78,7 +78,7 @@ def label_hues(labels: Iterable[str]) -> dict[str, int]:
 
 def entity_bar(text: str, entity: Labelled, hues: Mapping[str, int]) -> Bar:
     start, end, label = entity.start, entity.end, entity.label
-    hover = f"{text[start:end]} · {label} · start {start}, end {end}"
+    hover = f"{shortened(text[start:end])} · {shortened(label)} · start {start}, end {end}"
     if (score := getattr(entity, "score", None)) is not None:
         hover += f" · score {score:.2f}"
     return Bar(start, end, hover, label, hues[label])
@@ -89,9 +89,9 @@ def word_bars(text: str, words: Iterable[Matched], entities: Sequence[Bar]) -> l
     exact = {(entity.start, entity.end): entity.hue for entity in entities}
     edges = {edge for span in exact for edge in span}
     bars = []
-    for word in words:
+    for word in islice(words, MAX_DRAWN):  # they come by head, so the rest would not be drawn
         start, end = word.head, word.tail + 1
-        hover = f"{text[start:end]} · head {word.head}, tail {word.tail}"
+        hover = f"{shortened(text[start:end])} · head {word.head}, tail {word.tail}"
         if (word_id := getattr(word, "id", None)) is not None:
             hover += f" · id {word_id}"
         hue = exact.get((start, end))
@@ -101,8 +101,10 @@ def word_bars(text: str, words: Iterable[Matched], entities: Sequence[Bar]) -> l
     return bars
 
 
-def picture(text: str, above: Sequence[Bar], *below: Sequence[Bar]) -> str:
-    """The characters, one tier of bars above them, and any number of tiers below."""
+def picture(
+    text: str, above: Sequence[Bar], *below: Sequence[Bar], names: Sequence[str] = ()
+) -> str:
+    """The characters, a tier of bars above them, and any below. `names` go beside the tiers."""
     length = _drawn_length(text, [bar for tier in (above, *below) for bar in tier])
     note = ""
     if length < len(text):
@@ -114,15 +116,24 @@ def picture(text: str, above: Sequence[Bar], *below: Sequence[Bar]) -> str:
     taken = lanes([(bar.start, bar.end) for bar in bars])
     text_row = max(taken, default=-1) + 2
     rows = [text_row - 1 - lane for lane in taken]
+    name_rows = [text_row - 1 if bars else None]
     for tier in below:
         drawn = [bar for bar in tier if bar.start < length]
         first = max([text_row, *rows]) + 1
         rows += [first + lane for lane in lanes([(bar.start, bar.end) for bar in drawn])]
         bars += drawn
+        name_rows.append(first if drawn else None)
 
     spans = [(bar.start, min(bar.end, length)) for bar in bars]  # an entity may outrun its window
     blocks = _blocks(text, spans)
     parts = [f'<div class="flat-lattice" lang="zh" style="--text-row:{text_row}">']
+    if names:
+        beside = (
+            f'<small style="grid-row:{row}">{safe(name)}</small>'
+            for row, name in zip(name_rows, names, strict=True)
+            if row
+        )
+        parts += ["<div><small></small>", *beside, "</div>"]  # the empty one is as tall as the text
     for block, reaching in zip(blocks, spread(spans, blocks), strict=True):
         parts += ["<div>", *map(_cell, text[slice(*block)])]
         parts += [_piece(text, bars[i], block, rows[i], text_row) for i in reaching]
@@ -160,8 +171,7 @@ def _piece(text: str, bar: Bar, block: Span, row: int, text_row: int) -> str:
     if bar.label is None:
         tag, content = "i", text[start:end]
     else:
-        label = bar.label if len(bar.label) <= _LABEL else bar.label[: _LABEL - 1] + "…"
-        tag, content = "u", label if start == bar.start else ""
+        tag, content = "u", shortened(bar.label, _LABEL) if start == bar.start else ""
         classes.append("tint" if row == text_row - 1 else "under" if row > text_row else "")
     style = f"grid-area:{row}/{start - block[0] + 1}/auto/{end - block[0] + 1}"
     if bar.hue is not None:

@@ -6,7 +6,7 @@ from itertools import islice, zip_longest
 
 from lattice.dataset.dataset import Dataset
 from lattice.report import charts
-from lattice.report.checks import check
+from lattice.report.checks import COMMONEST, check
 from lattice.report.findings import Finding, Report
 from lattice.report.html import asset, entity_bar, label_hues, picture, safe, word_bars
 from lattice.report.inspection import Inspection, Located
@@ -15,7 +15,7 @@ from lattice.report.page import Card, card_list, notice, page, panels, tiles
 # What a page takes from one split unless a limit is given. A token costs about 60 bytes.
 MAX_SAMPLES = 5_000
 MAX_TOKENS = 250_000
-_ROWS = 8  # in a chart of the commonest
+_LEAST_ROWS = 6  # in a chart of the commonest
 
 
 def lattice_page(inspection: Inspection) -> str:
@@ -47,7 +47,7 @@ def lattice_page(inspection: Inspection) -> str:
         f"Listed: {narrowed}" if narrowed else "Characters, lexicon words and gold entities",
         _figures(check(dataset), hues) if dataset else "",
         *notices,
-        card_list("Samples", cards, dict.fromkeys(card.group for card in cards), hues),
+        card_list("Samples", cards, hues),
     )
 
 
@@ -110,10 +110,10 @@ def _figures(report: Report, hues: Mapping[str, int]) -> str:
         charts.Meter(name, row.coverage, [f"{row.coverage:.0%}", f"of {row.total:,}"], hues[name])
         for name, row in report.labels.items()
     ]
+    rows = max(_LEAST_ROWS, min(len(coverage), COMMONEST))
     missed = [(found, name) for name, row in report.labels.items() for found in row.missed]
-    missed = sorted(missed, key=lambda pair: -pair[0].count)[:_ROWS]
-    crossing = [(found.text, found.count) for found in report.crossing_words[:_ROWS]]
-    findings = "".join(map(_finding, report.checks))
+    missed = sorted(missed, key=lambda pair: -pair[0].count)[:rows]
+    crossing = [(found.text, found.count) for found in report.crossing_words[:rows]]
     figures = {
         "Entities that are a lexicon word": charts.meters(coverage),
         "Commonest entities it lacks": charts.counts(
@@ -122,11 +122,7 @@ def _figures(report: Report, hues: Mapping[str, int]) -> str:
         "Words that cross an edge": charts.counts(crossing),
         "Samples by lattice length": _lengths(report),
     }
-    return (
-        tiles(totals)
-        + panels(figures)
-        + panels({"Checks": f"<div class=findings>{findings}</div>"})
-    )
+    return tiles(totals) + panels(figures) + _findings(report)
 
 
 def _lengths(report: Report) -> str:
@@ -137,9 +133,18 @@ def _lengths(report: Report) -> str:
     return charts.histogram(heights, step, "tokens")
 
 
+def _findings(report: Report) -> str:
+    """What passed is folded away, so that the lattices are on the first screen."""
+    passed = [_finding(finding) for finding in report.checks if finding.status == "pass"]
+    shown = [_finding(finding) for finding in report.checks if finding.status != "pass"]
+    summary = f'<b class="pass">pass</b>{len(passed)} of {len(report.checks)} checks'
+    shown.append(f'<details class="passed"><summary>{summary}</summary>{"".join(passed)}</details>')
+    return f'<section class="panel findings">{"".join(shown)}</section>'
+
+
 def _finding(finding: Finding) -> str:
     line = f'<b class="{finding.status}">{finding.status}</b>{safe(finding.message)}'
     if not finding.examples:
-        return f"<div>{line}</div>"
+        return f'<div class="finding">{line}</div>'
     examples = "".join(f'<li lang="zh">{safe(str(example))}</li>' for example in finding.examples)
-    return f"<details><summary>{line}</summary><ul>{examples}</ul></details>"
+    return f'<details class="finding"><summary>{line}</summary><ul>{examples}</ul></details>'

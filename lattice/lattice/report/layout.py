@@ -26,6 +26,10 @@ def visible(text: str) -> str:
     return "".join(map(glyph, text))
 
 
+def shortened(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def lanes(spans: Sequence[Span]) -> list[int]:
     """Per span, a lane in which it overlaps no other: as few lanes as can be, the lowest first."""
     placed = [0] * len(spans)

@@ -3,12 +3,16 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+from lattice.errors import LatticeError
 from lattice.report.html import asset, safe
 from lattice.report.layout import visible
+from lattice.storage import write_text
 
+_DOCTYPE = "<!DOCTYPE html>"
 _WORD_KEY = (
     '<span><i class="key"></i>lexicon word</span>'
     '<span><i class="key exact"></i>is exactly an entity</span>'
@@ -25,6 +29,7 @@ class Card:
     labels: Sequence[str]
     caption: str
     picture: str  # HTML
+    detail: str = ""  # follows the caption
 
 
 def page(title: str, subtitle: str, *parts: str) -> str:
@@ -32,7 +37,7 @@ def page(title: str, subtitle: str, *parts: str) -> str:
     script = asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    return f"""<!DOCTYPE html>
+    return f"""{_DOCTYPE}
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -49,6 +54,20 @@ def page(title: str, subtitle: str, *parts: str) -> str:
 </body>
 </html>
 """
+
+
+def write_page(path: Path, html: str) -> None:
+    """Only a page is replaced: with its value forgotten, --html would take a corpus's name."""
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        start = b"?"
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(len(_DOCTYPE))
+        if start not in (b"", _DOCTYPE.encode()):
+            cause = "exists and is not a page, so it will not be replaced"
+            raise LatticeError(cause, "Give --html a name that ends in .html.", path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, html)
 
 
 def panels(bodies: Mapping[str, str]) -> str:
@@ -70,10 +89,9 @@ def notice(message: str) -> str:
     return f'<p class="notice">{safe(message)}</p>'
 
 
-def card_list(
-    noun: str, cards: Sequence[Card], groups: Iterable[str], hues: Mapping[str, int], key: str = ""
-) -> str:
-    """The search box, a filter by group and one by label, and the cards. `key` is HTML."""
+def card_list(noun: str, cards: Sequence[Card], hues: Mapping[str, int]) -> str:
+    """The search box, a filter by group and one by label, and the cards."""
+    groups = dict.fromkeys(card.group for card in cards)
     buttons = [_button("group", group, "") for group in groups if group]
     buttons += [_button("labels", label, f"--hue:{hue}") for label, hue in hues.items()]
     records = json.dumps([_record(card) for card in cards], ensure_ascii=False)
@@ -86,7 +104,7 @@ def card_list(
 <input id="search" type="search" lang="zh" placeholder="Search the text" aria-label="Search">
 <div class="filters">{"".join(buttons)}</div>
 </div>
-<p class="legend"><output id="count"></output>{key}{_WORD_KEY}</p>
+<p class="legend"><output id="count"></output>{_WORD_KEY}</p>
 <div id="cards"></div>
 <button id="more" hidden>Show more</button>
 <noscript>{notice(f"The {noun} need JavaScript.")}</noscript>
@@ -95,9 +113,8 @@ def card_list(
 
 
 def _record(card: Card) -> dict[str, object]:
-    """Group and labels as the buttons spell them."""
-    labels = sorted({visible(label) for label in card.labels})
-    return {**asdict(card), "group": visible(card.group), "labels": labels}
+    labels = sorted({visible(label) for label in card.labels})  # as the buttons spell them
+    return {**vars(card), "labels": labels, "detail": visible(card.detail)}
 
 
 def _button(field: str, value: str, style: str) -> str:

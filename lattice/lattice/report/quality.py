@@ -16,13 +16,14 @@ from lattice.report.findings import (
     Status,
 )
 from lattice.report.inspection import inspect
+from lattice.report.layout import shortened
 
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point
 UNKNOWN_SHARE = 0.02  # of the characters
 FEW_MATCHES = 0.02  # words a character; a general lexicon gives about 0.8
 LOW_COVERAGE = 0.1  # of the entities
-_EXCERPT = 30  # characters of a shared text
+_EXCERPT = 20  # characters of a shared text
 
 Splits = Mapping[str, SplitFigures]
 Labels = Mapping[str, LabelFigures]
@@ -69,8 +70,9 @@ def _shared_texts(census: Census) -> Finding:
         parts.append(f"{len(shared):,} of {split} in {other}")
         for index in shared[:EXAMPLES].tolist():
             (sample,) = inspect(census.dataset, split=split, index=index)
-            text = sample.text[:_EXCERPT] + "…" * (len(sample.text) > _EXCERPT)
-            examples.append(Example(f"{text} (also in {other})", split, index))
+            examples.append(
+                Example(f"{shortened(sample.text, _EXCERPT)} (also in {other})", split, index)
+            )
     if not count:
         return Finding("shared_texts", "pass", 0, "No text is in two splits.")
     message = f"Texts shared between splits, which flatter scores: {', '.join(parts)}."
@@ -168,13 +170,11 @@ def _coverage(labels: Labels) -> Finding:
     count = sum(label.matched for label in labels.values())
     total = sum(label.total for label in labels.values())
     low = count < LOW_COVERAGE * total
-    message = (
-        f"Entities that are exactly a lexicon word: {count:,} of {total:,} ({count / total:.0%})."
-    )
+    message = f"The lexicon matches {count:,} of {total:,} entities exactly ({count / total:.0%})."
     message += " A word list of your field, as a further --gaz, may help." * low
     missed = [(found, name) for name, label in labels.items() for found in label.missed]
     examples = tuple(
-        Example(f"{found.text} ({name}) ×{found.count:,} is not", found.split, found.index)
+        Example(f"lacks {found.text} ({name}) ×{found.count:,}", found.split, found.index)
         for found, name in sorted(missed, key=lambda pair: -pair[0].count)[:EXAMPLES]
     )
     return Finding("coverage", _warn_if(low), count, message, examples)

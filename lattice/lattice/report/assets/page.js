@@ -25,7 +25,8 @@ function markHits(card, text, sought) {
 function cardOf(record) {
   const card = document.createElement("article");
   const caption = document.createElement("h3");
-  caption.textContent = record.caption;
+  caption.append(document.createElement("b"), record.detail && ` · ${record.detail}`);
+  caption.firstChild.textContent = record.caption;
   card.append(caption);
   card.insertAdjacentHTML("beforeend", record.picture); // escaped where it was made
   if (query()) markHits(card, record.text, query());
