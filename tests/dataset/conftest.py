@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import lattice
+
 
 @pytest.fixture
 def word_list(tmp_path):
@@ -30,3 +32,19 @@ def corpus_file(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def small_slices(monkeypatch):
+    """Make the fixture corpus dozens of slices and shards."""
+    monkeypatch.setattr("lattice.dataset.passes.SLICE_BYTES", 4000)
+    monkeypatch.setattr("lattice.dataset.numbering.SHARD_CHARACTERS", 700)
+
+
+@pytest.fixture
+def build_fixtures(fixtures, tmp_path):
+    def build(name="data", **options):
+        options = {"gaz": [fixtures / "vectors.vec", fixtures / "terms.txt"]} | options
+        return lattice.build(fixtures / "corpus", output=tmp_path / name, **options)
+
+    return build

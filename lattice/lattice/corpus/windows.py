@@ -21,26 +21,21 @@ _MARKS = {
 }
 
 
-def window_starts(
+def find_cuts(
     texts: Texts,
+    long: Ints,
     heads: Ints,
     tails: Ints,
     max_chars: int,
     max_tokens: int,
     keep_whole: Spans | None = None,
 ) -> NDArray[np.int64]:
-    """Where each window begins in `texts.codes`, ascending. An empty text has none.
+    """Where in `texts.codes` to cut the texts that `long` lists, ascending.
 
     `heads` (ascending) and `tails` place the matched words in `texts.codes` too. A span of
     `keep_whole` is cut only if no window could hold it.
     """
     lengths = texts.lengths
-    tokens = lengths + np.diff(np.searchsorted(heads, texts.bounds))
-    long = np.flatnonzero((lengths > max_chars) | (tokens > max_tokens))
-    starts = texts.bounds[:-1][lengths > 0]
-    if not len(long):
-        return starts
-
     grades = np.empty(len(texts.codes), np.uint8)  # per character, of a cut just after it
     inside = ranges(texts.bounds[long], lengths[long])
     grades[inside] = _punctuation_grades(texts.codes[inside], lengths[long])
@@ -57,8 +52,7 @@ def window_starts(
             yield start
 
     spans = zip(texts.bounds[long].tolist(), texts.bounds[long + 1].tolist(), strict=True)
-    later = np.fromiter((cut for span in spans for cut in cuts(*span)), np.int64)
-    return np.sort(np.concatenate([starts, later]))
+    return np.fromiter((cut for span in spans for cut in cuts(*span)), np.int64)
 
 
 def _reach(start: int, stop: int, heads: Ints, tails: Ints, max_chars: int, max_tokens: int) -> int:

@@ -19,9 +19,10 @@ from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, SPLITS, VOCAB
 from lattice.dataset.numbering import Numberer
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
 from lattice.dataset.passes import Split
+from lattice.dataset.processes import WorkerError
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.dataset.words import WordIds
-from lattice.dataset.workers import ClusterError, Workers, start_workers
+from lattice.dataset.workers import Workers, start_workers
 from lattice.errors import LatticeError
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
@@ -159,7 +160,8 @@ def _work_folder(stage: Path, settings: Sequence[object]) -> Iterator[Path]:
         yield work
     except BaseException as error:
         clear()
-        if isinstance(error, LatticeError) and not isinstance(error, ClusterError):
+        bad_input = isinstance(error, LatticeError) and not isinstance(error, WorkerError)
+        if bad_input or not any(work.glob("*.draft")):
             remove(work)
         raise
 
@@ -186,6 +188,9 @@ def _check_options(
 
 def _check_replaceable(output: Path) -> None:
     DATASET.check_replaceable(output)
+    if Path.cwd().is_relative_to(output.resolve()):
+        cause = "is the current folder, or holds it, and a build replaces its output whole"
+        raise LatticeError(cause, "Choose another place with -o.", output)
     for split in SPLITS:
         for entry in output.glob(f"{split}/*"):
             if not re.fullmatch(r"part-\d+\.parquet|\.DS_Store", entry.name):

@@ -1,7 +1,7 @@
 """numpy arrays to Arrow columns and Parquet bytes, and back.
 
 Everything goes through buffers: `pa.array`, `to_numpy` and `pq.read_table` import pandas where it
-is installed, which takes longer than a small build does.
+is installed, which takes longer than a small build does. Nor is `pyarrow.compute` needed.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from lattice.texts import Ints, Texts, bounds_of
+from lattice.texts import Ints, Texts, bounds_of, ranges
 
 
 def integer_column(values: Ints, dtype: type[np.integer] = np.int32) -> pa.Array:
@@ -21,23 +21,29 @@ def integer_column(values: Ints, dtype: type[np.integer] = np.int32) -> pa.Array
 
 def string_column(texts: Texts) -> pa.Array:
     codes = texts.codes
-    widths = np.ones(len(codes), np.uint8)  # in UTF-8
-    for first_of_width in (0x80, 0x800, 0x10000):
-        widths += codes >= first_of_width
-    offsets = bounds_of(widths)[texts.bounds].astype(np.int32)
+
+    def before_each_text(chosen: NDArray[np.bool_]) -> Ints:
+        return np.searchsorted(np.flatnonzero(chosen), texts.bounds)
+
+    # In UTF-8 nearly every character takes three bytes, so only the others are counted.
+    offsets = 3 * texts.bounds + before_each_text(codes >= 0x10000)
+    offsets -= before_each_text(codes < 0x80) + before_each_text(codes < 0x800)
     data = str(np.ascontiguousarray(codes).data, "utf-32-le").encode()
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
 def name_column(indices: Ints, names: Sequence[str]) -> pa.Array:
     """`names[i]` for each index."""
-    dictionary = string_column(Texts.of(names))
-    return pa.DictionaryArray.from_arrays(integer_column(indices), dictionary).dictionary_decode()
+    distinct = Texts.of(names)
+    lengths = distinct.lengths[indices]
+    codes = distinct.codes[ranges(distinct.bounds[indices], lengths)]
+    return string_column(Texts(codes, bounds_of(lengths)))
 
 
 def list_column(bounds: Ints, values: pa.Array) -> pa.Array:
-    return pa.ListArray.from_arrays(integer_column(bounds), values)
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32))]
+    return pa.Array.from_buffers(pa.list_(values.type), len(bounds) - 1, buffers, children=[values])
 
 
 def integers(column: pa.Array) -> NDArray[np.signedinteger]:
@@ -46,9 +52,11 @@ def integers(column: pa.Array) -> NDArray[np.signedinteger]:
     return np.frombuffer(data, dtype, len(column), column.offset * dtype.itemsize)
 
 
-def parquet_bytes(table: pa.Table, **options: object) -> pa.Buffer:
+def parquet_bytes(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_statistics=False, **options)
+    # Chosen by measuring real shards: dictionaries or zstd take longer, and no compression takes
+    # several times the space. Byte-stream-split is a little quicker, but few tools read it on ints.
+    pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
     return sink.getvalue()
 
 

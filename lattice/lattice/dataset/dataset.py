@@ -113,12 +113,12 @@ class Dataset:
         return shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
 
     def samples(self, split: str) -> Iterator[Sample]:
-        return map(sample_of, self._rows(split, "token_ids", "head", "tail"))
+        return map(sample_of, self._rows(self.shards(split), "token_ids", "head", "tail"))
 
     def documents(self, split: str) -> Iterator[Document]:
         """The documents as they were read: windows joined again, with every gold entity."""
         labelled = self.labelled(split)
-        for _, group in groupby(self._rows(split), lambda row: row["doc"]):
+        for _, group in groupby(self._rows(self.shards(split)), lambda row: row["doc"]):
             rows = list(group)
             entities = (entity for row in rows for entity in entities_of(row, row["offset"]))
             text = "".join(row["text"] for row in rows)
@@ -140,8 +140,8 @@ class Dataset:
         record: dict[str, Any] = self.manifest["splits"][split]
         return record
 
-    def _rows(self, split: str, *names: str) -> Iterator[dict[str, Any]]:
-        for shard in self.shards(split):
+    def _rows(self, shards: list[Shard], *names: str) -> Iterator[dict[str, Any]]:
+        for shard in shards:
             table = self.table(shard).select(["text", "doc", "offset", "entities", *names])
             for batch in table.to_batches(_ROWS_AT_ONCE):
                 yield from batch.to_pylist()

@@ -5,31 +5,25 @@ own, so it can be made anywhere, in any order, and serves again after an interru
 """
 
 import hashlib
-import json
 import threading
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.corpus.documents import Block, Spans
-from lattice.corpus.notes import Example, Note, Reading
+from lattice.corpus.notes import Reading
 from lattice.corpus.slices import Slice
+from lattice.dataset.bundles import is_sound, read_bundle, write_bundle
 from lattice.dataset.gold import window_spans, window_tags
 from lattice.dataset.lattices import Lattices, Matcher, make_lattices
 from lattice.dataset.tally import Tally
 from lattice.dataset.words import first_seen
-from lattice.errors import LatticeError
 from lattice.lexicon.lexicon import Lexicon
-from lattice.storage import replacing
 from lattice.texts import Ints, Texts
 
 _LATTICE_ARRAYS = ("doc", "offset", "word_bounds", "head", "tail", "row")
-_UNREADABLE = (OSError, BadZipFile, ValueError, KeyError, EOFError, RuntimeError)
 
 _gazetteers: dict[str, Matcher] = {}  # at most one, by its lexicon's fingerprint
 _making_gazetteer = threading.Lock()
@@ -61,8 +55,8 @@ class Drafter:
 
     def __call__(self, piece: Slice) -> Draft:
         key = hashlib.sha256(f"{piece.key} {self.keep_entities_whole}".encode()).hexdigest()
-        path = self.folder / f"{key[:32]}.npz"
-        with suppress(*_UNREADABLE):
+        path = self.folder / f"{key[:32]}.draft"
+        if is_sound(path):
             return _reopen(path)
         block, reading = piece.read()
         lattices, spans = self._cut(block)
@@ -88,11 +82,7 @@ class Drafter:
 
 def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]:
     """A draft's documents that start at or after its character `low`, and before `high`."""
-    try:
-        arrays = _arrays(path)
-    except _UNREADABLE as error:
-        cause = f"the build's own work was damaged while it ran ({error})"
-        raise LatticeError(cause, "Run the same command again.", path) from None
+    record, arrays = read_bundle(path)
     document_starts = arrays["bounds"][:-1].astype(np.int64) - arrays["offset"]  # per sample
     first, last = np.searchsorted(document_starts, (low, high))
 
@@ -112,8 +102,7 @@ def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]
         return lattices, None
     entities, entity_bounds = owned("entity_bounds")
     start, end, label = (arrays[name][entities] for name in ("start", "end", "label"))
-    labels = tuple(json.loads(arrays["record"].tobytes())["labels"])
-    spans = Spans(entity_bounds, start, end, label, labels)
+    spans = Spans(entity_bounds, start, end, label, tuple(record["labels"]))
     return replace(lattices, label_ids=arrays["label_ids"][chars]), spans
 
 
@@ -131,12 +120,11 @@ def _gazetteer(lexicon: Lexicon) -> Matcher:
 def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
     record = {
         "tally": asdict(draft.tally),
-        "reading": asdict(draft.reading),
+        "reading": draft.reading.dump(),
         "last_start": draft.last_start,
         "labels": spans.labels if spans else (),
     }
     arrays: dict[str, Ints] = {
-        "record": np.frombuffer(json.dumps(record, default=sorted).encode(), np.uint8),
         "rows": draft.rows,
         "counts": draft.counts,
         "codes": lattices.texts.codes,
@@ -146,31 +134,11 @@ def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
     if spans is not None and lattices.label_ids is not None:
         arrays |= {"label_ids": lattices.label_ids, "entity_bounds": spans.bounds}
         arrays |= {"start": spans.start, "end": spans.end, "label": spans.label}
-    narrow: dict[str, Any] = {
-        name: array.astype(np.min_scalar_type(array.max(initial=0)))
-        for name, array in arrays.items()
-    }
-    with replacing(draft.path) as partial, partial.open("wb") as file:
-        np.savez(file, **narrow)
-
-
-def _arrays(path: Path) -> dict[str, Ints]:
-    """Every array of a draft. Reading checks the zip's CRCs."""
-    with path.open("rb") as file:
-        return dict(np.load(file))
+    write_bundle(draft.path, record, arrays)
 
 
 def _reopen(path: Path) -> Draft:
-    arrays = _arrays(path)
-    record = json.loads(arrays["record"].tobytes())
-    tally, reading = Tally(**record["tally"]), _reading(record["reading"])
-    return Draft(path, True, tally, reading, record["last_start"], arrays["rows"], arrays["counts"])
-
-
-def _reading(stored: dict[str, Any]) -> Reading:
-    sets = {name: frozenset(value) for name, value in stored.items() if isinstance(value, list)}
-    found = {
-        kind: Note(note["count"], tuple(Example(**example) for example in note["examples"]))
-        for kind, note in stored["found"].items()
-    }
-    return Reading(**stored | sets | {"found": found})
+    record, arrays = read_bundle(path)
+    tally, reading = Tally(**record["tally"]), Reading.load(record["reading"])
+    rows, counts = arrays["rows"].astype(np.int64), arrays["counts"].astype(np.int64)
+    return Draft(path, True, tally, reading, record["last_start"], rows, counts)

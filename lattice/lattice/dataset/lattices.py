@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.corpus.documents import Spans
-from lattice.corpus.windows import window_starts
+from lattice.corpus.windows import find_cuts
 from lattice.texts import Ints, Texts, bounds_of, ranges
 
 if TYPE_CHECKING:
@@ -96,17 +96,26 @@ def make_lattices(
     """
     matches = lexicon.match_batch(texts)
     head, tail, row = matches.head, matches.tail, matches.row
-    text_start = texts.bounds.take(matches.text_index)
+    lengths = texts.lengths
+    word_bounds = np.searchsorted(matches.text_index, np.arange(len(texts) + 1, dtype=np.int32))
+    n_words = np.diff(word_bounds)
+    long = np.flatnonzero((lengths > max_chars) | (lengths + n_words > max_tokens))
+    if not len(long) and lengths.all():
+        doc = np.arange(len(texts))
+        return Lattices(texts, doc, np.zeros_like(doc), word_bounds, head, tail, row)
+
+    text_start = np.repeat(texts.bounds[:-1], n_words)
     heads, tails = text_start + head, text_start + tail  # in texts.codes
-    starts = window_starts(texts, heads, tails, max_chars, max_tokens, keep_whole)
+    cuts = find_cuts(texts, long, heads, tails, max_chars, max_tokens, keep_whole)
+    starts = np.sort(np.concatenate([texts.bounds[:-1][lengths > 0], cuts]))
     bounds = np.append(starts, len(texts.codes))
     doc = np.searchsorted(texts.bounds, starts, side="right") - 1
     offset = starts - texts.bounds[doc]
+
     word_bounds = np.searchsorted(heads, bounds)
-    if offset.any():
-        counts = np.diff(word_bounds)
-        whole = tails < np.repeat(bounds[1:], counts)
-        shift = np.repeat(offset.astype(head.dtype), counts)
-        head, tail, row = (head - shift)[whole], (tail - shift)[whole], row[whole]
-        word_bounds -= np.searchsorted(np.flatnonzero(~whole), word_bounds)
-    return Lattices(Texts(texts.codes, bounds), doc, offset, word_bounds, head, tail, row)
+    n_words = np.diff(word_bounds)
+    whole = tails < np.repeat(bounds[1:], n_words)
+    word_bounds -= np.searchsorted(np.flatnonzero(~whole), word_bounds)
+    shift = np.repeat(offset.astype(np.int32), n_words)
+    words = (head - shift)[whole], (tail - shift)[whole], row[whole]
+    return Lattices(Texts(texts.codes, bounds), doc, offset, word_bounds, *words)

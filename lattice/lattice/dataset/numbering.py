@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
+from lattice.dataset.columns import parquet_bytes
 from lattice.dataset.drafts import load_draft
 from lattice.dataset.gold import join_spans, retagged
 from lattice.dataset.lattices import Lattices
-from lattice.dataset.shards import Shard, shard_bytes, shard_table
+from lattice.dataset.shards import Shard, shard_table
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.storage import replacing, sha256, write_text
 
@@ -85,7 +86,7 @@ class Numberer:
         codes = lattices.texts.codes
         word_ids = np.memmap(self.word_ids, np.int32, "r").take(lattices.row)
         joined = join_spans(entities) if entities else None
-        data = shard_bytes(shard_table(lattices, self.vocabulary.ids(codes), word_ids, joined))
+        data = parquet_bytes(shard_table(lattices, self.vocabulary.ids(codes), word_ids, joined))
 
         sizes = len(lattices), len(codes), len(codes) + len(word_ids)
         digest = hashlib.sha256(data).hexdigest()

@@ -40,19 +40,20 @@ class Split:
 
     def draft(self, drafter: Drafter, words: WordIds, workers: Workers) -> None:
         """Read and match the sources, and give ids to the words that are new."""
-        running: deque[int] = deque()  # the source of each slice that the workers have
+        running: deque[tuple[int, int]] = deque()  # of each slice at work: source and size
 
         def every_slice() -> Iterator[Slice]:
             for number, source in enumerate(self.sources):
                 for piece in slices(source, self.options, SLICE_BYTES):
-                    running.append(number)
+                    running.append((number, piece.size))
                     yield piece
 
         with progress.task(f"Matching {self.name}", _plain_size(self.sources)) as advance:
             for draft in workers.map(drafter, every_slice()):
-                self._add(draft, running.popleft())
+                source, size = running.popleft()
+                self._add(draft, source)
                 words.add(draft.rows, draft.counts)
-                advance(SLICE_BYTES)
+                advance(size)
         if not self.tally.documents:
             cure = f"Give a {self.name} file with text in it, or leave this one out."
             raise LatticeError("holds no document", cure, self.readings[0].file)

@@ -77,10 +77,6 @@ def shard_table(
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def shard_bytes(table: pa.Table) -> pa.Buffer:
-    return columns.parquet_bytes(table, use_dictionary=False, compression="lz4")
-
-
 def shard_lattices(table: pa.Table, offset: int, rows: Ints) -> Lattices:
     """A shard's samples. Word id `offset + i` is lexicon row `rows[i]`."""
 
@@ -88,7 +84,7 @@ def shard_lattices(table: pa.Table, offset: int, rows: Ints) -> Lattices:
         return columns.integers(columns.whole_column(table, name))
 
     def values(name: str) -> Ints:
-        return columns.integers(columns.whole_column(table, name).flatten())
+        return columns.integers(columns.whole_column(table, name).values)
 
     n_chars = scalars("n_chars")
     n_words = np.diff(columns.integers(columns.whole_column(table, "head").offsets)) - n_chars

@@ -1,8 +1,8 @@
 """The character vocabulary: one character, one id."""
 
 import unicodedata
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +61,8 @@ class Vocabulary:
     def __hash__(self) -> int:
         return hash(self.tokens)
 
-    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[tuple[str, ...]]]:
-        return Vocabulary, (self.tokens,)  # without the tables, which are quick to make again
+    def __reduce__(self) -> tuple[Callable[[tuple[str, ...]], "Vocabulary"], tuple[object]]:
+        return _unpickled, (self.tokens,)
 
     def id(self, token: str) -> int:
         """The id of a token that must be there, such as [CLS]."""
@@ -96,6 +96,12 @@ class Vocabulary:
     def _known(self) -> NDArray[np.int32]:
         """Per code point, its id, or -1 until it is first met."""
         return np.full(_CODE_POINTS, -1, np.int32)
+
+
+@lru_cache(maxsize=1)
+def _unpickled(tokens: tuple[str, ...]) -> Vocabulary:
+    """A worker is sent the vocabulary with every task, and keeps its tables between them."""
+    return Vocabulary(tokens)
 
 
 def _half_width(character: str) -> str:

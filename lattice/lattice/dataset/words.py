@@ -18,14 +18,14 @@ _VALUES_AT_ONCE = 1 << 22  # of the embeddings, so that a large matrix is never 
 
 def first_seen(rows: Ints) -> tuple[Ints, Ints]:
     """The distinct rows in the order of their first occurrence, and how often each occurs."""
-    # Sorting (row, place) as one number is several times quicker than np.unique's stable argsort.
-    pairs = rows.astype(np.int64) << 32
-    pairs |= np.arange(len(rows))
-    pairs.sort()
-    runs = np.flatnonzero(np.diff(pairs >> 32, prepend=-1))
-    places = pairs[runs] & 0xFFFFFFFF
-    order = np.argsort(places)
-    return rows[places[order]], np.diff(runs, append=len(rows))[order]
+    # No sorting; and of `first`, which is as long as the lexicon, only the rows' cells are touched.
+    rows, places = rows.astype(np.intp), np.arange(len(rows))
+    first = np.empty(rows.max(initial=0) + 1, np.intp)
+    first[rows] = len(rows)
+    np.minimum.at(first, rows, places)
+    counts = np.bincount(first.take(rows))  # at each word's first place
+    firsts = np.flatnonzero(counts > 0)
+    return rows[firsts], counts[firsts]
 
 
 class WordIds:
@@ -42,7 +42,7 @@ class WordIds:
         new = rows[self.ids[rows] == 0]
         self.ids[new] = np.arange(self._next, self._next + len(new))
         self._next += len(new)
-        self._counts[rows] += counts.astype(np.int64)
+        self._counts[rows] += counts
 
     def rows(self) -> Ints:
         """The matched words' lexicon rows, in the order of their ids."""
@@ -68,7 +68,7 @@ class WordIds:
         }
         arrays = pa.Table.from_arrays(list(table.values()), list(table))
         with replacing(path) as partial:
-            partial.write_bytes(columns.parquet_bytes(arrays, use_dictionary=False))
+            partial.write_bytes(columns.parquet_bytes(arrays))
 
     def write_embeddings(self, path: Path, lexicon: Lexicon) -> None:
         rows, step = self.rows(), max(1, _VALUES_AT_ONCE // lexicon.dim)

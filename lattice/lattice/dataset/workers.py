@@ -1,26 +1,26 @@
-"""Run pure tasks on threads or on a Dask cluster, and hand back their results in order."""
+"""Run pure tasks on this machine's cores or on a Dask cluster. Results come back in order."""
 
 import logging
 import os
+import pickle
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from typing import Any, TypeVar
 
-from lattice.errors import LatticeError
+from lattice.dataset.processes import Process, WorkerError, run_pickled
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
 
 CONNECT_SECONDS = 15
-
-
-class ClusterError(LatticeError):
-    """The cluster failed, not the input: the work done so far is worth keeping."""
+# Threads start at once, but share Python's lock. Processes take over once a job proves large.
+TASKS_ON_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Workers:
 
 
 def start_workers(jobs: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
-    return _cluster(scheduler) if scheduler else _threads(jobs or _cores())
+    return _cluster(scheduler) if scheduler else _local(jobs or _cores())
 
 
 def _cores() -> int:
@@ -51,12 +51,26 @@ def _cores() -> int:
 
 
 @contextmanager
-def _threads(jobs: int) -> Iterator[Workers]:
-    pool = ThreadPoolExecutor(jobs)
+def _local(jobs: int) -> Iterator[Workers]:
+    pool, submitted = ThreadPoolExecutor(jobs), count()
+    processes: dict[int, Process] = {}  # by the thread that feeds it
+
+    def in_process(function: Callable[[T], R], task: T) -> R:
+        if (thread := threading.get_ident()) not in processes:
+            processes[thread] = Process()
+        return processes[thread].run(function, task)
+
+    def submit(function: Callable[[T], R], task: T) -> Future[R]:
+        if jobs == 1 or next(submitted) < TASKS_ON_THREADS:
+            return pool.submit(function, task)
+        return pool.submit(in_process, function, task)
+
     try:
-        yield Workers(pool.submit, lambda: jobs)
+        yield Workers(submit, lambda: jobs)
     finally:
         pool.shutdown(cancel_futures=True)
+        for process in processes.values():
+            process.close()
 
 
 @contextmanager
@@ -69,7 +83,7 @@ def _cluster(address: str) -> Iterator[Workers]:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         cure = "Start one with `dask scheduler`, and give the address that it prints."
-        raise ClusterError(f"no Dask scheduler answers at {address} ({error})", cure) from None
+        raise WorkerError(f"no Dask scheduler answers at {address} ({error})", cure) from None
 
     def threads() -> int:
         try:
@@ -77,15 +91,18 @@ def _cluster(address: str) -> Iterator[Workers]:
         except (OSError, RuntimeError, AttributeError) as error:  # as far as the closing has got
             raise CommClosedError from error
 
+    def submit(function: Callable[[T], R], task: T) -> Any:
+        return client.submit(run_pickled, pickle.dumps((function, task)), pure=False)
+
     again = "run the same command again: it goes on from where it stopped."
     with client:
         try:
             if not client.nthreads():
                 log.info("Waiting for a worker to join %s", address)
-            yield Workers(partial(client.submit, pure=False), threads)
+            yield Workers(submit, threads)
         except KilledWorker:
             cause = "the same slice killed several Dask workers in turn"
-            raise ClusterError(cause, f"Give each thread more memory, then {again}") from None
+            raise WorkerError(cause, f"Give each thread more memory, then {again}") from None
         except (CancelledError, ClosedClientError, CommClosedError):
             cause = f"lost the Dask scheduler at {address}"
-            raise ClusterError(cause, f"Start it, then {again}") from None
+            raise WorkerError(cause, f"Start it, then {again}") from None

@@ -1,0 +1,104 @@
+import os
+import socket
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import pytest
+
+import lattice
+from lattice import LatticeError, progress
+from lattice.dataset.workers import TASKS_ON_THREADS, start_workers
+from tests.dataset.folders import contents, names
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def test_any_number_of_jobs_gives_the_same_bytes(build_fixtures, small_slices):
+    alone = build_fixtures("alone", jobs=1)
+    assert len(alone.shards("train")) > TASKS_ON_THREADS  # so processes take part
+    assert contents(build_fixtures("three", jobs=3).path) == contents(alone.path)
+
+
+def test_only_a_few_tasks_are_drawn_ahead():
+    tasks = iter(range(100))
+    with start_workers(1, None) as workers:
+        assert next(workers.map(str, tasks)) == "0"
+    assert next(tasks) == 3
+
+
+def test_an_error_in_a_process_keeps_its_file_and_line(fixtures, tmp_path, small_slices):
+    rows = (fixtures / "corpus" / "train.bmes").read_text("utf-8")
+    (tmp_path / "train.bmes").write_text(f"{rows}山 what\n", "utf-8")
+    with pytest.raises(LatticeError) as caught:
+        lattice.build(tmp_path, gaz=fixtures / "terms.txt", output=tmp_path / "d", jobs=2)
+    assert caught.value.line == rows.count("\n") + 1
+
+
+def test_a_process_that_dies_is_reported():
+    with start_workers(2, None) as workers:
+        list(workers.map(str, range(TASKS_ON_THREADS)))
+        with pytest.raises(LatticeError, match="ended with status 7"):
+            list(workers.map(os._exit, [7]))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A Dask scheduler's address, and its process followed by two workers'."""
+    distributed = pytest.importorskip("distributed", reason="the extra `cluster` is not installed")
+    home = tmp_path / "cluster"
+    home.mkdir()
+    common = [*LOOPBACK, "--scheduler-file", home / "scheduler.json"]
+    worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", home]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *role, *common], cwd=home)
+        for role in (["scheduler", "--port", "0"], worker, worker)
+    ]
+    try:
+        with distributed.Client(scheduler_file=home / "scheduler.json", timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address, processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def killing(process, after):
+    """Kill `process` once so many tasks have come back."""
+    done = []
+
+    def advance(units):
+        done.append(units)
+        if len(done) == after:
+            process.kill()
+
+    return progress.watching(lambda name, _: nullcontext(advance if "train" in name else int))
+
+
+def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(
+    build_fixtures, small_slices, cluster, tmp_path, caplog
+):
+    address, (scheduler, first, second) = cluster
+    expected = contents(build_fixtures("alone", jobs=1).path)
+    with killing(first, after=4):
+        assert contents(build_fixtures("spread", scheduler=address).path) == expected
+    assert first.wait() != 0
+    assert second.poll() is None
+
+    with killing(scheduler, after=4), pytest.raises(LatticeError, match="lost the Dask scheduler"):
+        build_fixtures("again", scheduler=address)
+    with caplog.at_level("INFO", "lattice"):
+        assert contents(build_fixtures("again", jobs=1).path) == expected
+    assert "Reused" in caplog.text
+
+
+def test_no_scheduler_answers(build_fixtures, tmp_path, monkeypatch):
+    pytest.importorskip("distributed", reason="the extra `cluster` is not installed")
+    monkeypatch.setattr("lattice.dataset.workers.CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:  # ours, and not listening
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(LatticeError, match="no Dask scheduler answers"):
+            build_fixtures(scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    assert names(tmp_path) == []
