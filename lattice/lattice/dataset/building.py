@@ -130,7 +130,7 @@ def _write_shards(
     others = {name for s in splits for name in s.tally.entity_types} - trained
     types = (*sorted(trained), *sorted(others))
 
-    numbering = hashlib.sha256(words.ids)
+    numbering = hashlib.sha256(words.ids.data)
     numbering.update(repr([vocabulary.tokens, types]).encode())
     word_ids = drafter.folder / f"{numbering.hexdigest()[:32]}.ids"
     with replacing(word_ids) as partial:

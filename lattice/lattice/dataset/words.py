@@ -77,7 +77,8 @@ class WordIds:
             np.lib.format.write_array_header_1_0(file, header)
             file.write(bytes(4 * lexicon.dim))  # the unknown word's
             for start in range(0, len(rows), step):
-                file.write(np.ascontiguousarray(lexicon.vectors(rows[start : start + step]), "<f4"))
+                vectors = lexicon.vectors(rows[start : start + step])
+                file.write(np.ascontiguousarray(vectors, "<f4").data)
 
 
 def _sources_column(lexicon: Lexicon, rows: Ints) -> pa.Array:

@@ -77,7 +77,7 @@ def _local(jobs: int) -> Iterator[Workers]:
 def _cluster(address: str) -> Iterator[Workers]:
     from distributed import Client, KilledWorker
     from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
