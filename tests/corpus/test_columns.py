@@ -10,6 +10,7 @@ from tests.corpus.forms import (
     LETTERS,
     agreed,
     as_columns,
+    as_uer,
     built,
     corpora,
     counts,
@@ -49,6 +50,26 @@ def test_any_tags_are_mended_as_the_slow_reader_mends_them(save, sentences):
     found = built(path, format="columns")[1].found
     for kind, column in [("orphan_tags", 1), ("unclosed_entities", 2)]:
         assert (found[kind].count if kind in found else 0) == sum(each[column] for each in slow)
+
+
+WORDS = st.sampled_from(["合", "合肥", "a", "New", "3", "20", "T恤", "。"])
+
+
+@given(st.lists(st.lists(st.tuples(WORDS, TAGS), min_size=1), min_size=1))
+def test_words_are_joined_as_the_slow_reader_joins_them(save, sentences):
+    expected = []
+    for rows in sentences:
+        text, edges, before = "", [], "。"
+        for word, _ in rows:
+            worded = "New" in (before, word) or word == "T恤" or before == word == "20"
+            text += " " * (worded and (before[-1] + word[0]).isascii()) + word
+            edges.append((len(text) - len(word), len(text)))
+            before = word
+        by_token = entities_of([tag for _, tag in rows])[0]
+        entities = (Entity(edges[e.start][0], edges[e.end - 1][1], e.label) for e in by_token)
+        expected.append(Document(text, tuple(entities)))
+    path = save("\n".join("".join(f"{word} {tag}\n" for word, tag in rows) for rows in sentences))
+    assert built(path, format="columns")[0] == expected
 
 
 SAVED_OTHERWISE = {
@@ -94,6 +115,7 @@ def test_a_file_saved_another_way(save, way):
         ("胃 BODY-B/部 BODY-I/痛 O", "胃部痛", [("胃部", "BODY")]),
         ("林 B-name/岚 I-name", "林岚", [("林岚", "name")]),
         ('",",O/"""",O/,,O/皖,B-LOC', ',",皖', [("皖", "LOC")]),
+        ('""""\tO/"\r"\tO/"\tO/皖\tB-LOC', '"\r"皖', [("皖", "LOC")]),
         ("# O/--- O/O O/皖 B-LOC", "#---O皖", [("皖", "LOC")]),
     ],
 )
@@ -128,7 +150,8 @@ def test_repairs_are_counted_and_located(save):
         ("B-LOC", "needs both a token and a tag"),
         ("雨\tX-LOC", "'X-LOC', which is not a tag"),
         ("雨\t0", "'0', which is not a tag"),
-        ("雨\tO\t天\tO", "has 4 fields where other rows have 2"),
+        ("雨 O 天 O", "holds more than one token"),
+        ("雨 天 O", "has 3 fields where other rows have 2"),
     ],
 )
 def test_a_damaged_row_is_named(refusal, row, cause):
@@ -144,6 +167,7 @@ def test_a_damaged_row_is_named(refusal, row, cause):
         ("B-LOC 合\nI-LOC 肥\nO 好\n", "not a tag"),
         ("1 合 B-LOC\n2 肥 I-LOC\n", "first column holds numbers"),
         (CLEAN.replace("\n", "\r"), r"bare \r"),
+        (as_uer(CORPUS).replace("\n", "\r"), r"bare \r"),
     ],
 )
 def test_other_columns_are_not_taken_for_text(refusal, content, cause):
@@ -153,6 +177,7 @@ def test_other_columns_are_not_taken_for_text(refusal, content, cause):
 def test_a_named_scheme_refuses_other_tags(save, refusal):
     assert agreed(save(CLEAN), scheme="bio") == CORPUS
     assert refusal(CLEAN, scheme="BMES").line == 2
+    assert counts(save(CLEAN), scheme="BIOES") == {"unclosed_entities": 4}
 
 
 def test_a_column_of_characters_is_unlabelled_sentences(save):

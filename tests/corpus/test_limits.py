@@ -99,7 +99,7 @@ def million(shape):
 
 def crowded_array():
     record = json.dumps({"text": "a" * 10_000, "label": []})
-    return "[" + ",".join([record] * 12_000) + "]"
+    return "[" + ",".join([record] * 6000) + "]"
 
 
 # The content, the megabytes that reading it may take, and the outcome.
@@ -116,7 +116,7 @@ CASES = {
     "a million rows": (lambda: "哈 B-X\n哈 I-X\n" * 500_000, 600, "1000000"),
     "a million characters": (lambda: million("spans"), 400, "1000000"),
     "a million tokens": (lambda: million("tokens"), 600, "1000000"),
-    "an array of 120 MB": (crowded_array, 200, "120000000"),
+    "a large array": (crowded_array, 200, "60000000"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -50,6 +51,11 @@ def test_uer_round_trip(save, corpus, scheme):
 )
 def test_uer_saved_another_way(save, content):
     assert agreed(save(content)) == CORPUS
+
+
+@pytest.mark.parametrize("cell", ['" 好 "', '""" 好 """'])
+def test_a_quotation_in_uer_keeps_its_quotes(save, cell):
+    assert agreed(save(f"{UER}{cell}\tO O O\n"))[-1].text == '"好"'
 
 
 def test_uer_without_labels(save):
@@ -188,6 +194,7 @@ def test_a_damaged_record_is_named(refusal, record, cause):
         (CONTAINERS["array by line"]([GOOD] * 2)[:-2], 3),
         (CONTAINERS["array by line"]([GOOD] * 2).replace(",\n", "\n"), 3),
         (str(GOOD), 1),
+        ("// exported\n" + json.dumps(SHAPES["ccks"](CORPUS[0]), indent=2), 1),
     ],
 )
 def test_broken_json_is_named(refusal, content, line):
@@ -199,3 +206,10 @@ def test_an_array_longer_than_a_chunk(save):
     long = Document("合肥😀" * 700, (Entity(0, 2, "LOC"),))
     path = save(json.dumps([SHAPES["doccano"](long)] * 400, ensure_ascii=False))
     assert built(path)[0] == [long] * 400
+
+
+def test_the_manuals_examples(save, fixtures):
+    manual = (fixtures.parent / "docs" / "formats.md").read_text(encoding="utf-8")
+    examples = re.findall(r"\| `(\{.*\})` \|", manual) + re.findall(r"```text\n([^`]*)", manual)
+    found = [agreed(save(example)) for example in examples]
+    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 11

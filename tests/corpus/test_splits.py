@@ -97,9 +97,10 @@ def test_slices_of_a_large_file_travel_light(save):
     first, second, *_ = cut = list(slices(path, ReadOptions(), 100_000))
     assert len(pickle.dumps(second)) < 2000
     assert pickle.loads(pickle.dumps(second)).read()[1] == second.read()[1]
+    key = first.key
     assert len({piece.key for piece in cut}) == len(cut)
-    assert next(slices(path, ReadOptions(), 100_000)).key == first.key
-    assert next(slices(path, ReadOptions(scheme="BIO"), 100_000)).key != first.key
+    assert next(slices(path, ReadOptions(), 100_000)).key == key
+    assert next(slices(path, ReadOptions(scheme="BIO"), 100_000)).key != key
 
     documents, reading = built(path, 100_000)
     assert documents[:-1] == CORPUS * 2000
@@ -107,6 +108,6 @@ def test_slices_of_a_large_file_travel_light(save):
     assert Reading.load(json.loads(json.dumps(reading.dump()))) == reading
 
     save("\ufeff" + CLEAN.replace("雨", "雪") * 2000)
-    assert next(slices(path, ReadOptions(), 100_000)).key != first.key
+    assert next(slices(path, ReadOptions(), 100_000)).key != key
     with pytest.raises(LatticeError, match="changed while"):
         first.read()

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from lattice.corpus.documents import Block
 from lattice.corpus.layouts import CorpusFile, Layout, Part
 from lattice.corpus.notes import Note, Notes, Reading
@@ -67,6 +69,9 @@ class Slice:
 
     def read(self) -> tuple[Block, Reading]:
         """The slice's documents, without the empty ones, and the account of reading them."""
+        # glibc hands freed memory back to the system until it has seen a block this large freed.
+        # Faulting it in again for each slice's arrays is a third of the cost of reading columns.
+        np.empty(31 << 20, np.uint8)
         notes = Notes(self.source, self.scheme, building=True, found=dict(self.left_out))
         blocks = []
         for piece in self.pieces:

@@ -67,6 +67,11 @@ def name_of(source: StrPath) -> str:
     return "standard input" if os.fspath(source) == STANDARD_INPUT else str(source)
 
 
+def is_pipe(file: StrPath) -> bool:
+    """Whether a file can be read only once."""
+    return os.fspath(file) == STANDARD_INPUT or not Path(file).is_file()
+
+
 def may_be_corpus(entry: str) -> bool:
     """Whether a file in a folder or archive could be a corpus, going by its relative path."""
     path = PurePosixPath(entry.lower())
@@ -93,6 +98,12 @@ def is_output(folder: Path) -> bool:
     return False
 
 
+def refuse_output(folder: Path) -> None:
+    if is_output(folder):
+        cause = "a folder that flat-lattice wrote, where a corpus is needed"
+        raise LatticeError(cause, "Name the corpus files themselves.", folder)
+
+
 def _members(source: StrPath) -> Iterator[Member]:
     chosen = source.entries if isinstance(source, Selection) else None
     if not _is_folder(source):
@@ -102,9 +113,7 @@ def _members(source: StrPath) -> Iterator[Member]:
                 yield member
         return
     folder = Path(source)
-    if is_output(folder):
-        cause = "a folder that flat-lattice wrote, where a corpus is needed"
-        raise LatticeError(cause, "Name the corpus files themselves.", folder)
+    refuse_output(folder)
     for entry in entries_in(folder) if chosen is None else sorted(chosen):
         yield from _members(folder / entry)
 
@@ -125,7 +134,7 @@ def _detected(
 
 
 def _has_labels(source: StrPath, options: ReadOptions) -> bool:
-    if not _is_folder(source) and (os.fspath(source) == "-" or not Path(source).is_file()):
+    if not _is_folder(source) and is_pipe(source):
         cause = "an archive of unlabelled files cannot be read from a pipe"
         raise LatticeError(cause, "Save it, and give the file's name.", name_of(source))
     layouts = (layout for _, layout in _detected(source, options))

@@ -8,7 +8,14 @@ from pathlib import Path, PurePosixPath
 
 from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, detect
 from lattice.corpus.options import ReadOptions
-from lattice.corpus.sources import Selection, entries_in, is_output, may_be_corpus
+from lattice.corpus.sources import (
+    Selection,
+    entries_in,
+    is_output,
+    is_pipe,
+    may_be_corpus,
+    refuse_output,
+)
 from lattice.errors import LatticeError
 from lattice.files.archives import STANDARD_INPUT, is_hidden, members
 from lattice.files.encodings import NotTextError
@@ -108,15 +115,13 @@ def _in_file(path: Path) -> Found:
 
 
 def _archive_entries(path: Path) -> list[str]:
-    if os.fspath(path) == STANDARD_INPUT or not path.is_file():  # a pipe can be read only once
+    if is_pipe(path):
         return []
     return [m.entry for m in members(path) if m.entry and may_be_corpus(m.entry)]
 
 
 def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
-    if is_output(folder):
-        cause = "a folder that flat-lattice wrote, where a corpus is needed"
-        raise LatticeError(cause, "Name the corpus files themselves.", folder)
+    refuse_output(folder)
     entries = []
     for path in sorted(folder.iterdir()):
         if is_hidden(path.name) or path.resolve() in passed:

@@ -15,4 +15,7 @@ def cells(line: str, separator: str) -> list[str]:
 @cache
 def _cell(separator: str) -> re.Pattern[str]:
     mark = re.escape(separator)
-    return re.compile(rf'{mark}(?:"((?:[^"\t]|"")*+)" *+(?={mark}|\Z)|([^{mark}]*))')
+    # A quote and a space begin the tokens of a quotation, as in `" 好 "`, not a quoted cell.
+    return re.compile(
+        rf'{mark}(?:"(?! (?!"(?:{mark}|\Z)))((?:[^"\t]|"")*+)" *+(?={mark}|\Z)|([^{mark}]*))'
+    )

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lattice.corpus.documents import Block
 from lattice.corpus.notes import Notes, quoted
 from lattice.corpus.options import SCHEMES
-from lattice.corpus.tags import OUTSIDE, Mask, Tag, decode_tags, parse_tag
+from lattice.corpus.tags import OUTSIDE, Tag, decode_tags, parse_tag
 from lattice.errors import LatticeError
-from lattice.texts import Ints, Texts, bounds_of, ranges
+from lattice.texts import Ints, Texts, ranges
 
 TAG_FORMS = "Tags are O, or B, I, M, E, L, S or U with a type, as in B-ORG."
 
@@ -38,13 +37,23 @@ def assemble(sentences: Sentences, notes: Notes) -> Block:
     """Join each sentence's tokens into its text, and turn its tags into spans of that text."""
     tags, tag_ids = _parse_tags(sentences, notes)
     found = decode_tags(tags, tag_ids, sentences.bounds)
-    words = Texts.of(sentences.words)
-    if len(words.codes) == len(words):  # a character a token, as in most corpora
-        texts = Texts(words.codes.take(sentences.word_ids), sentences.bounds.astype(np.int64))
-        starts, ends = found.first, found.last + 1
-    else:
-        texts, token_starts, token_ends = _join(words, sentences.word_ids, sentences.bounds)
-        starts, ends = token_starts[found.first], token_ends[found.last]
+    words, ids, bounds = Texts.of(sentences.words), sentences.word_ids, sentences.bounds
+    codes = words.codes[words.bounds[:-1]].take(ids)  # each token's first character
+    starts, ends = found.first, found.last + 1
+    if len(words.codes) > len(words):
+        # Put in the other characters and the spaces, each before the token of this number.
+        long = np.flatnonzero((words.lengths > 1).take(ids))
+        more = words.lengths[ids[long]] - 1
+        tails, spaces = np.repeat(long + 1, more), _spaced(words, ids, long, bounds)
+        added = words.codes[ranges(words.bounds[ids[long]] + 1, more)]
+        added = np.pad(added, (0, len(spaces)), constant_values=ord(" "))
+        codes = np.insert(codes, np.concatenate([tails, spaces]), added)
+        starts, bounds = (
+            at + tails.searchsorted(at, "right") + spaces.searchsorted(at, "right")
+            for at in (starts, bounds)
+        )
+        ends = ends + tails.searchsorted(ends, "right") + spaces.searchsorted(ends, "left")
+    texts = Texts(codes, bounds.astype(np.int64))
 
     def note(kind: str, tokens: Ints) -> None:
         def example(i: int) -> tuple[int, str]:
@@ -89,27 +98,13 @@ def _parse_tags(sentences: Sentences, notes: Notes) -> tuple[list[Tag], Ints]:
             cause = f"{quoted(written)} is not a tag of the {notes.scheme} scheme"
             raise LatticeError(cause, "Mend the tag, or leave --scheme out.", notes.file, line)
         raise LatticeError(f"{quoted(written)} is not a tag", TAG_FORMS, notes.file, line)
-    notes.letters.update(tag.letter for tag in tags)
+    notes.letters.update(SCHEMES[notes.scheme] if notes.scheme else (tag.letter for tag in tags))
     table = np.fromiter(map(numbers.__getitem__, sentences.tags), np.min_scalar_type(len(tags)))
     return list(tags), table.take(sentences.tag_ids)
 
 
-def _join(words: Texts, ids: Ints, bounds: Ints) -> tuple[Texts, Ints, Ints]:
-    """The texts, and where among all their characters each token starts and ends."""
-    lengths = words.lengths.take(ids)
-    spaced = _spaced(words, ids, bounds)
-    slots = bounds_of(lengths + spaced)  # a token's slot is its space, if any, then itself
-    starts = slots[:-1] + spaced
-    codes: NDArray[np.uint32] = np.full(slots[-1], ord(" "), np.uint32)
-    heads = words.bounds.take(ids)
-    codes[starts] = words.codes.take(heads)
-    long = np.flatnonzero(lengths > 1)
-    codes[ranges(starts[long], lengths[long])] = words.codes[ranges(heads[long], lengths[long])]
-    return Texts(codes, slots[bounds]), starts, slots[1:]
-
-
-def _spaced(words: Texts, ids: Ints, bounds: Ints) -> Mask:
-    """Which tokens follow a space that the file leaves out, as between `New` and `York`.
+def _spaced(words: Texts, ids: Ints, long: Ints, bounds: Ints) -> Ints:
+    """The tokens that follow a space which the file leaves out, as between `New` and `York`.
 
     `G`, `P`, `U` and `X`, `200` spell one word each, so it takes a word of several characters
     with a letter in it, or two numbers of several digits.
@@ -117,9 +112,8 @@ def _spaced(words: Texts, ids: Ints, bounds: Ints) -> Mask:
     latin = _LETTER_OR_DIGIT.take(words.codes, mode="clip")
     has_letter = np.logical_or.reduceat(_LETTER.take(words.codes, mode="clip"), words.bounds[:-1])
     weight = (words.lengths > 1) * (1 + has_letter)
-    at = 1 + np.flatnonzero(latin[words.bounds[1:] - 1].take(ids[:-1]))
-    at = at[latin[words.bounds[ids[at]]] & (weight[ids[at - 1]] + weight[ids[at]] >= 2)]
-    spaced = np.zeros(len(ids) + 1, bool)
-    spaced[at] = True
-    spaced[bounds] = False
-    return spaced[:-1]
+    at = np.setdiff1d(np.concatenate([long, long + 1]), bounds)
+    before, after = ids[at - 1], ids[at]
+    meet = latin[words.bounds[before + 1] - 1] & latin[words.bounds[after]]
+    spaced: Ints = at[meet & (weight[before] + weight[after] >= 2)]
+    return spaced

@@ -30,9 +30,11 @@ log = logging.getLogger(__name__)
 TOKEN, EMPTY_TOKEN, BARE_TAG, BLANK, BREAK, COMMENT, SKIPPED = range(7)
 
 _SEPARATORS = ("", ",", ";", "|")  # "" stands for spaces and tabs
-_BREAK = re.compile(r"-{3,}[ \t,;|]*|-DOCSTART-.*")
+_BREAK = re.compile(r'"?-{3,}"?[ \t,;|]*|-DOCSTART-.*')
 _COMMENT = re.compile(r"#++ *+(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*")
 _HEADER = re.compile(r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?|标签|标注", re.I)
+_QUOTED = re.compile(r'\A"(.+)"\Z')  # as a spreadsheet saves a cell
+_QUOTED_CHARACTER = re.compile(r'"(?:[^"]|"")"')
 _CACHED_LINE = 200  # bytes; longer lines seldom come twice
 
 
@@ -119,6 +121,8 @@ class Columns(Layout):
             raise _bad_row(line, "needs both a token and a tag")
         if not parse_tag(tag):
             raise _bad_row(line, f"ends in {quoted(tag)}, which is not a tag", TAG_FORMS)
+        if len(fields) > 3 and not fields[2].isascii() and _is_telling(fields[1]):
+            raise _bad_row(line, "holds more than one token with its tag")
         if len(fields) > self.width:
             raise _bad_row(line, f"has {len(fields)} fields where other rows have {self.width}")
         if not self.separator and line[0] in " \t" and len(fields) < self.width:
@@ -168,6 +172,12 @@ def _is_tagged(fields: list[str]) -> bool:
     return len(fields) > 1 and parse_tag(fields[-1]) is not None
 
 
+def _is_telling(field: str) -> bool:
+    """Whether a field is an entity's tag, and not one letter that marks a word's edge."""
+    tag = parse_tag(field)
+    return tag is not None and bool(tag.type or tag.letter == "O")
+
+
 def _is_labelled(table: list[list[str]]) -> bool:
     """Whether these rows are tokens and tags, be they damaged, rather than lines of prose."""
     tags = [fields[-1].upper() for fields in table if _is_tagged(fields)]
@@ -187,7 +197,7 @@ def _is_lone_character(fields: list[str]) -> bool:
 
 def _is_characters(table: list[list[str]], file: CorpusFile) -> bool:
     """Whether these are sentences in one column with no tags, as test sets are handed out."""
-    single = sum(len(fields) == 1 and len(fields[0]) == 1 for fields in table)
+    single = sum(len(fields) == 1 and len(without_position(fields[0])) == 1 for fields in table)
     breaks = len(file.sample) - 1 - len(table)
     return single >= max(20, 0.95 * len(table)) and 0 < 4 * breaks < single
 
@@ -219,8 +229,8 @@ def _fields(line: str, separator: str) -> list[str]:
     fields = [token.rstrip(" "), *rest.split()]
     if len(fields) == 1:
         fields = token.split() or fields  # perhaps a full-width space separates them
-    if fields[0] == '""""' or (len(fields[-1]) > 2 and fields[-1][0] == '"' == fields[-1][-1]):
-        return [re.sub(r'^"(.+)"$', r"\1", field).replace('""', '"') for field in fields]
+    if '"' in line and (_QUOTED_CHARACTER.fullmatch(fields[0]) or _QUOTED.fullmatch(fields[-1])):
+        return [_QUOTED.sub(r"\1", field).replace('""', '"') for field in fields]
     return fields
 
 

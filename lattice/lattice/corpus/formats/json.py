@@ -30,6 +30,7 @@ MAX_NESTING = 100
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _OPENING = re.compile(r"""[\s\[]*\{\s*["'}]|\s*\[\s*\[\s*"[^\n]*\{""")
 _TEXT_KEY = re.compile(rf"""["'](?:{"|".join(TEXT_KEYS + TOKEN_KEYS)})["']\s*:""")
+_JSON_LINE = re.compile(r'\s*+(?:\{?\s*+"\w+"\s*:|[][{}],?\s*$)')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w+)?$", re.I)
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _NOT_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.S)
@@ -123,12 +124,12 @@ def _looks_like_json(file: CorpusFile) -> bool:
     if file.eager:
         value = _whole_object(first) or {}
         return any(isinstance(value.get(key), str | list | dict) for key in TEXT_KEYS + TOKEN_KEYS)
-    if _JSON_NAME.search(file.name) and first[0] in "[{":
+    has_key = bool(_TEXT_KEY.search(head)) or '"entities"' in head
+    if _JSON_NAME.search(file.name) and (has_key or first[0] in "[{"):
         return True
-    if _OPENING.match(head) and (_TEXT_KEY.search(head) or '"entities"' in head):
-        return True
-    records = sum(row.lstrip()[0] == "{" and bool(_TEXT_KEY.search(row)) for row in file.rows)
-    return 2 * records > len(file.rows)  # JSON lines whose first is damaged
+    # The start may be damaged, so most of the lines can speak for the file as well.
+    like_json = sum(bool(_JSON_LINE.match(row)) for row in file.rows)
+    return has_key and (bool(_OPENING.match(head)) or 2 * like_json > len(file.rows))
 
 
 def _whole_object(line: str) -> dict[str, Any] | None:

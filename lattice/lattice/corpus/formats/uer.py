@@ -55,6 +55,8 @@ class Uer(RecordLayout):
 
 
 def detect(file: CorpusFile, forced: bool) -> Layout | None:
+    if file.rows and "\r" in file.rows[0] and not forced:
+        return None  # line ends that the column reader will refuse
     layout = _with_header(file, forced)
     if layout is None and (forced or (not file.eager and _are_tagged(file.rows, "\t", -1))):
         layout = Uer(labelled=True)
@@ -96,7 +98,7 @@ def _with_header(file: CorpusFile, forced: bool) -> Uer | None:
 
 def _names(line: str, separator: str) -> tuple[str, ...]:
     names = cells(line.lstrip("\ufeff").rstrip(f"{separator} "), separator)
-    return tuple(name.strip().lower() for name in names)
+    return tuple(name.strip().lower().replace(" ", "_") for name in names)
 
 
 def _tags(field: str) -> list[str]:
