@@ -9,7 +9,7 @@ from lattice.corpus.options import ReadOptions
 from lattice.corpus.sources import corpus_files, name_of
 from lattice.storage import StrPath
 
-__all__ = ["ReadOptions", "Reading", "read_corpus"]
+__all__ = ["ReadOptions", "Reading", "read_corpus", "read_in_parts"]
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,17 @@ def read_corpus(
     A pipe's lines are yielded as they arrive, so its format is judged by the first line alone:
     JSON lines or UER if that is unmistakable, and otherwise plain text.
     """
-    options = ReadOptions(format=format, encoding=encoding, scheme=scheme)
+    for part in read_in_parts(path, ReadOptions(format=format, encoding=encoding, scheme=scheme)):
+        yield from part
+
+
+def read_in_parts(path: StrPath, options: ReadOptions) -> Iterator[list[Document]]:
+    """`read_corpus`, some documents at a time. From a pipe, those that have arrived so far."""
     notes = Notes(name_of(path), options.scheme)
     for file, layout in corpus_files(path, options, notes, eager=True):
         notes.file = file.name
         for part in layout.parts(file, _PART_BYTES):
-            yield from layout.documents(part, notes)
+            yield list(layout.documents(part, notes))
     reading = Reading(name_of(path), letters=frozenset(notes.letters), found=notes.found)
     for warning in reading.warnings():
         log.warning("%s", warning)
