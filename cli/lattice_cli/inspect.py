@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from lattice.errors import LatticeError
 from lattice_cli.corpus_options import corpus_options
 from lattice_cli.lexicon_options import lexicon_options
 from lattice_cli.terminal import print_json
@@ -82,13 +83,18 @@ def command(
 
 
 def _dataset(inputs: Sequence[str], options: dict[str, Any]) -> str:
+    from lattice.dataset.manifest import DATASET
+
     context = click.get_current_context()
     for option in context.command.params:
         given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
         if given and option.name in options:
             raise click.UsageError(f"{option.opts[0]} needs --gaz: a dataset is already matched.")
-    if len(inputs) != 1 or os.path.isfile(inputs[0]):  # noqa: PTH113
+    if len(inputs) != 1:
         raise click.UsageError("Give one dataset folder, or --gaz FILE to match texts and corpora.")
+    if not _exists(Path(inputs[0], DATASET.record)):
+        cure = "Give a folder made by `lattice build`, or --gaz FILE to match texts and corpora."
+        raise LatticeError(f"not a dataset: there is no {DATASET.record} in it", cure, inputs[0])
     return inputs[0]
 
 
@@ -99,7 +105,7 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
     for given in inputs:
         if given == "-" and sys.stdin.isatty():
             log.info("Type one text a line; Ctrl-D ends.")
-        if given != "-" and not os.path.exists(given):  # noqa: PTH110  Path raises on a long text
+        if given != "-" and not _exists(given):
             if _FILE_NAME.fullmatch(given):
                 log.warning("There is no file %s, so that is matched as a text.", given)
             yield given
@@ -109,6 +115,10 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
                 yield from dataset.documents(split)
         else:
             yield from read_corpus(given, **reading)
+
+
+def _exists(path: str | Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110  Path.exists raises on a text too long for a name
 
 
 def _write_page(inspection: "Inspection", path: Path) -> None:

@@ -1,14 +1,14 @@
 """The report of `lattice check` in the terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from lattice.report.findings import STATUSES, Finding, Report
-from lattice.report.layout import visible
+from lattice.report.layout import shortened, visible
 from lattice_cli.terminal import console
 
 _STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}
@@ -17,56 +17,52 @@ _MISSED = 3  # entities listed beside each label
 
 def print_report(report: Report) -> None:
     terminal = console()
-    if report.splits:
-        terminal.print(_splits(report), "")
-    if report.labels:
-        terminal.print(_labels(report), "")
-    for finding in report.checks:
-        for line in _finding(finding, terminal):
-            terminal.print(line, soft_wrap=True)
+    lines = [*_splits(report), *_labels(report)]
+    lines += [line for finding in report.checks for line in _finding(finding, terminal)]
     counts = Counter(finding.status for finding in report.checks)
     summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES)
-    terminal.print(f"\n{summary}", style=_STYLES[report.status])
+    for line in (*lines, Text(), Text(summary, _STYLES[report.status])):
+        terminal.print(line, soft_wrap=True)
 
 
-def _splits(report: Report) -> Table:
-    headings = ["documents", "samples", "characters", "words", "entities"]
+def _splits(report: Report) -> Iterator[Text]:
+    counted = ["documents", "samples", "characters", "words", "entities"]
     rows = [
         [
             name,
-            *(f"{getattr(split, heading):,}" for heading in headings),
+            *(f"{getattr(split, figure):,}" for figure in counted),
             "/".join(map(str, split.tokens.values())),
         ]
         for name, split in report.splits.items()
     ]
-    return _table(["split", *headings, "tokens p50/90/99/max"], rows)
+    return _table(["split", *counted, "tokens p50/90/99/max"], rows)
 
 
-def _labels(report: Report) -> Table:
+def _labels(report: Report) -> Iterator[Text]:
     rows = [
         [
-            name,
-            *(f"{label.entities[split]:,}" for split in label.entities),
+            shortened(name),
+            *(f"{count:,}" for count in label.entities.values()),
             f"{label.coverage:.0%}",
-            ", ".join(f"{found.text} ×{found.count}" for found in label.missed[:_MISSED]),
+            ", ".join(f"{shortened(each.text)} ×{each.count:,}" for each in label.missed[:_MISSED]),
         ]
         for name, label in report.labels.items()
     ]
-    splits = next(iter(report.labels.values())).entities
-    table = _table(["label", *splits, "in lexicon", "commonest that it lacks"], rows)
-    table.columns[-1].justify = "left"
-    table.columns[-1].no_wrap = False
-    return table
+    splits = next((list(label.entities) for label in report.labels.values()), [])
+    return _table(["label", *splits, "in lexicon", "commonest that it lacks"], rows)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column(headings[0], max_width=24, overflow="fold")
-    for heading in headings[1:]:
-        table.add_column(heading, justify="right", no_wrap=True, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(visible(cell)) for cell in row))
-    return table
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Text]:
+    """A name, figures, then free text. rich's tables would squeeze these to fit the terminal."""
+    if not rows:
+        return
+    cells = [list(map(visible, row)) for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, (name, *figures, rest) in enumerate(cells):
+        aligned = map(str.rjust, figures, widths[1:])
+        line = "  ".join([name + " " * (widths[0] - cell_len(name)), *aligned, rest])
+        yield Text(line.rstrip(), "" if number else "dim")
+    yield Text()
 
 
 def _finding(finding: Finding, terminal: Console) -> Iterator[Text]:

@@ -22,6 +22,19 @@ def demo(fixtures, tmp_path_factory):
     return lattice.build(fixtures / "corpus", gaz=fixtures / "vectors.vec", output=output, jobs=1)
 
 
+@pytest.fixture(scope="session")
+def sharded(fixtures, tmp_path_factory):
+    """The same, in many shards."""
+    output = tmp_path_factory.mktemp("report") / "sharded"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lattice.dataset.numbering.SHARD_CHARACTERS", 500)
+        data = lattice.build(
+            fixtures / "corpus", gaz=fixtures / "vectors.vec", output=output, jobs=1
+        )
+    assert len(data.shards("test")) == 3
+    return data
+
+
 @pytest.fixture
 def word_list(tmp_path):
     def word_list(*words):

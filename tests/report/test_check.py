@@ -40,7 +40,7 @@ def rewrite_dev(folder, change):
     edit_manifest(folder, lambda m: m["splits"]["dev"]["shards"][0].update(sha256=sha256(path)))
 
 
-def assert_equals_counting_by_hand(dataset):
+def assert_equals_counting_one_by_one(dataset):
     report = lattice.check(dataset)
     totals, matched, crossing, missed = Counter(), Counter(), Counter(), defaultdict(Counter)
     for split in dataset.splits:
@@ -84,12 +84,16 @@ def assert_equals_counting_by_hand(dataset):
     assert finding(report, "crossing_words").count == crossing.total()
 
 
-def test_the_fixtures_figures_are_those_counted_by_hand(demo):
-    assert_equals_counting_by_hand(demo)
+def test_the_fixtures_figures_are_those_counted_one_by_one(demo):
+    assert_equals_counting_one_by_one(demo)
+
+
+def test_shards_do_not_change_the_report(demo, sharded):
+    assert lattice.check(sharded) == lattice.check(demo)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_so_are_those_of_nested_entities_in_windows(make_dataset, seed):
+def test_so_are_the_figures_of_nested_entities_in_windows(make_dataset, seed):
     random = np.random.default_rng(seed)
 
     def text(length):
@@ -103,7 +107,7 @@ def test_so_are_those_of_nested_entities_in_windows(make_dataset, seed):
 
     words = [text(length) for length in (2, 2, 2, 3, 3, 3, 4, 4, 5)]
     splits = {name: [record() for _ in range(30)] for name in ("train", "dev")}
-    assert_equals_counting_by_hand(make_dataset(words, **splits, max_chars=8))
+    assert_equals_counting_one_by_one(make_dataset(words, **splits, max_chars=8))
 
 
 def test_the_fixtures_pass(run, demo):

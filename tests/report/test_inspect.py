@@ -98,7 +98,7 @@ def test_colour_changes_nothing_else(run, demo, monkeypatch):
     assert coloured != plain == re.sub(r"\x1b\[\d+m", "", coloured)
 
 
-def test_choices_equal_filtering_every_sample(run, demo):
+def test_choices_equal_filtering_every_sample(run, demo, sharded):
     splits = {name: [sample.to_dict() for sample in demo.samples(name)] for name in demo.splits}
     every = [sample for samples in splits.values() for sample in samples]
     with_word = [sample for sample in every if "大学" in sample["text"]]
@@ -112,7 +112,7 @@ def test_choices_equal_filtering_every_sample(run, demo):
         (["--grep", "大学"], with_word),
         (["--grep", "大学", "--limit", 2], with_word[:2]),
     ]:
-        assert objects(run("inspect", demo.path, "--json", *options)) == expected
+        assert objects(run("inspect", sharded.path, "--json", *options)) == expected
 
 
 def test_only_the_shards_that_are_needed_are_read(make_dataset):
@@ -186,6 +186,11 @@ def test_what_cannot_be_shown_is_explained(run, demo, options, code, message):
     result = run("inspect", demo.path, *options, code=code)
     assert message in result.stderr
     assert not result.stdout
+
+
+@pytest.mark.parametrize("given", ["重庆人", "哈" * 500, __file__], ids=["text", "long", "file"])
+def test_a_text_or_corpus_needs_a_lexicon(run, given):
+    assert "--gaz FILE to match texts" in run("inspect", given, code=1).stderr
 
 
 def test_a_misspelt_file_name_is_pointed_out(run, word_list):

@@ -55,7 +55,7 @@ def evaluation_page(
     cut = f"{left_out:,} mistakes are left out: the list has the first {MAX_PER_KIND:,} of a kind."
     return page(
         title,
-        f"{documents:,} documents · strict entity scores, in per cent",
+        f"Strict entity scores, in per cent · documents: {documents:,}",
         tiles({name: f"{100 * scores[key]:.2f}" for name, key in overall.items()}),
         panels({"By label": _label_chart(scores["labels"], hues)} | _dev_chart(curve)),
         panels(
