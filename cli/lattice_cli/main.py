@@ -41,8 +41,7 @@ class Commands(click.Group):
         except (LatticeError, OSError, ModuleNotFoundError, MemoryError) as error:
             if (explained := _explain(error)) is None:
                 raise
-            lines = str(explained).split("\n")
-            raise click.ClickException("\n".join(map(printable, lines))) from None
+            raise click.ClickException(printable(str(explained), keep="\n")) from None
 
 
 def _explain(error: Exception) -> LatticeError | None:

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out as escapes."""
-    return _CONTROLS.sub(lambda found: json.dumps(found[0]).strip('"'), text)
+def printable(text: str, keep: str = "") -> str:
+    """`text` with its control characters, other than those in `keep`, spelled out as escapes."""
+    return _CONTROLS.sub(lambda c: c[0] if c[0] in keep else json.dumps(c[0]).strip('"'), text)
 
 
 def print_json(value: object) -> None:
@@ -38,7 +38,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        message = "\n".join(map(printable, record.getMessage().split("\n")))
+        message = printable(record.getMessage(), keep="\n")
         if record.levelno >= logging.WARNING:
             prefix = "Warning: "
             message = (

@@ -4,8 +4,7 @@ Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of entity type t. Emissi
 [B, n, K], tags [B, n] and lengths [B]; whatever stands in the padding is ignored.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,16 +14,14 @@ from lattice_train.layers import chain_kernels, chain_scan
 from lattice_train.layers.chain_kernels import Doubles, Longs
 
 
-@dataclass(frozen=True)
-class Paths:
-    """Each sample's best tags, and what gives the posterior of any stretch of them. All [B, n].
+class Found(NamedTuple):
+    """A batch's entities, one entry each."""
 
-    log P(tags[s..e]) = log_marginal[e] + sum(log_previous[s + 1..e])
-    """
-
-    tags: Longs
-    log_marginal: Doubles  # log P(tag t)
-    log_previous: Doubles  # log P(tag t - 1 | tag t); 0 at t = 0
+    sample: Longs
+    start: Longs
+    end: Longs  # half-open
+    label: Longs
+    score: Doubles  # the posterior probability that the sample holds this very entity
 
 
 class Decoder(nn.Module):
@@ -52,20 +49,28 @@ class Decoder(nn.Module):
         chain_kernels.viterbi(*_on_host(emissions, lengths, *self.chain()), tags)
         return tags
 
-    def decode(self, emissions: Tensor, lengths: Tensor) -> Paths:
+    def entities(self, emissions: Tensor, lengths: Tensor) -> Found:
+        """The entities of each sample's best tags. This runs on the host, where they are wanted."""
         emissions, lengths = emissions.cpu(), lengths.cpu()
         tags = self.best_tags(emissions, lengths)
-        arrays = _on_host(emissions, lengths, *self.chain())
+        role = (tags - 1) % 4
+        sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
+        _, last = np.nonzero((tags > 0) & (role >= 2))
+
+        # P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
+        arrays = emitted, _, moves, _, _ = _on_host(emissions, lengths, *self.chain())
         _, alpha, marginals, _ = _forward_backward(arrays)
-        alpha, marginal, emitted = (
-            np.take_along_axis(scores, tags[..., None], 2)[..., 0]
-            for scores in (alpha, marginals, arrays[0])
+        alpha, emitted = (
+            np.take_along_axis(x, tags[..., None], 2)[..., 0] for x in (alpha, emitted)
         )
-        previous = np.zeros(tags.shape)
-        moved = arrays[2][tags[:, :-1], tags[:, 1:]]
-        previous[:, 1:] = alpha[:, :-1] + moved + emitted[:, 1:] - alpha[:, 1:]
-        real = np.arange(tags.shape[1]) < arrays[1][:, None]
-        return Paths(tags, np.log(marginal.clip(1e-300)), np.where(real, previous, 0))
+        steps = np.zeros(tags.shape)
+        steps[:, 1:] = (
+            alpha[:, :-1] + moves[tags[:, :-1], tags[:, 1:]] + emitted[:, 1:] - alpha[:, 1:]
+        )
+        reached = steps.cumsum(1)
+        inner = np.exp(reached[sample, last] - reached[sample, start])
+        score = (marginals[sample, last, tags[sample, last]] * inner).clip(max=1)
+        return Found(sample, start, last + 1, (tags[sample, start] - 1) // 4, score)
 
 
 class Softmax(Decoder):

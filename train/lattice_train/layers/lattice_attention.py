@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.layers.dropout import Dropout
-from lattice_train.layers.positions import PositionTable, Relations, Spans, position_scores
+from lattice_train.layers.positions import Layout, PositionTable, Relations, position_scores
 
 
 class RelativeAttention(nn.Module):
@@ -92,11 +92,11 @@ class LatticeEncoder(nn.Module):
         self.positions = positions
         self.layers = nn.ModuleList(layers)
 
-    def forward(self, tokens: Tensor, spans: Spans) -> Tensor:
+    def forward(self, tokens: Tensor, layout: Layout) -> Tensor:
         """The characters' states [B, n, d], from the inputs of all `tokens` [B, L, d]."""
         *inner, last = self.layers
-        relations = self.positions(spans, words_ask=bool(inner))
+        relations = self.positions(layout, words_ask=bool(inner))
         for layer in inner:
-            tokens = layer(tokens, relations, spans.mask)
-        states: Tensor = last(tokens, relations[:1], spans.mask)  # only characters go on
+            tokens = layer(tokens, relations, layout.mask)
+        states: Tensor = last(tokens, relations[:1], layout.mask)  # only characters go on
         return states

@@ -18,7 +18,7 @@ _CPU_BUDGET, _DEVICE_BUDGET = 2**20, 2**26
 
 
 @dataclass(frozen=True)
-class Spans:
+class Layout:
     """Where a batch's tokens lie: n characters, then m words, L = n + m in all."""
 
     n: int
@@ -26,6 +26,11 @@ class Spans:
     kind: Tensor  # [B, L], the token's place in `reaches`
     reaches: Tensor  # [A], each tail - head that occurs, ascending; 0, for characters, is first
     mask: Tensor  # [B, L], true for real tokens
+
+    def words(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The words' head, tail and mask, each [B, m]."""
+        head = self.head[:, self.n :]
+        return head, head + self.reaches[self.kind[:, self.n :]], self.mask[:, self.n :]
 
 
 @dataclass(frozen=True)
@@ -53,18 +58,18 @@ class PositionTable(nn.Module):
         self.distances = distances
         self.fuse = nn.Linear(distances * width, width)
 
-    def forward(self, spans: Spans, *, words_ask: bool) -> list[Relations]:
+    def forward(self, layout: Layout, *, words_ask: bool) -> list[Relations]:
         """The characters' relations to every token and then, if `words_ask`, the words'."""
-        n, kinds = spans.n, len(spans.reaches)
+        n, kinds = layout.n, len(layout.reaches)
         count = 2 * n - 1  # distances from 1 - n to n - 1, each known by its place in that range
-        places = torch.arange(count, device=spans.head.device)
+        places = torch.arange(count, device=layout.head.device)
         # The linear map splits over the distances: terms[p, k] is its part for the kth, at place p.
         weight = self.fuse.weight.view(self.width, self.distances, self.width).transpose(0, 1)
         terms = sinusoids(places - (n - 1), self.width) @ weight.flatten(0, 1).T
         terms = terms.view(count, self.distances, self.width).unbind(1)
 
         def table(asking: Tensor) -> Tensor:
-            query, key = asking[:, None, None], spans.reaches[:, None]
+            query, key = asking[:, None, None], layout.reaches[:, None]
             shifts = (-key, query, query - key) if self.distances == 4 else (query - key,)
             total = terms[0] + self.fuse.bias
             for term, shift in zip(terms[1:], shifts, strict=True):
@@ -73,11 +78,11 @@ class PositionTable(nn.Module):
                 total = total + term.index_select(0, where.flatten()).view(*where.shape, self.width)
             return total.relu().flatten(0, 2)
 
-        keys = (spans.kind * count + (n - 1) - spans.head)[:, None, :]
-        relations = [Relations(table(spans.reaches[:1]), spans.head[:, :n, None] + keys)]
+        keys = (layout.kind * count + (n - 1) - layout.head)[:, None, :]
+        relations = [Relations(table(layout.reaches[:1]), layout.head[:, :n, None] + keys)]
         if words_ask and kinds > 1:
-            queries = (spans.kind[:, n:] - 1).clamp(min=0) * (kinds * count) + spans.head[:, n:]
-            relations.append(Relations(table(spans.reaches[1:]), queries[..., None] + keys))
+            queries = (layout.kind[:, n:] - 1).clamp(min=0) * (kinds * count) + layout.head[:, n:]
+            relations.append(Relations(table(layout.reaches[1:]), queries[..., None] + keys))
         return relations
 
 

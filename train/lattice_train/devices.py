@@ -1,0 +1,67 @@
+"""Where the model runs, and in what precision."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+from lattice.errors import LatticeError
+
+_HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA where there is a card, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    cure = "Use auto, cpu, cuda or cuda:N."
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise LatticeError(f"there is no device called {name!r}", cure) from None
+    if device.type not in ("cpu", "cuda"):
+        raise LatticeError(f"the device {name!r} is not supported", cure)
+    if device.type == "cuda" and (device.index or 0) >= (cards := torch.cuda.device_count()):
+        cure = "Use --device cpu, or install a CUDA build of torch on a machine with that card."
+        raise LatticeError(f"cannot use {name}: torch sees {cards} CUDA cards", cure)
+    return device
+
+
+def default_precision(device: torch.device) -> str:
+    if device.type != "cuda":
+        return "fp32"
+    return "bf16" if has_bf16(device) else "fp16"
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware itself multiplies in bfloat16. Emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, _HALVES.get(precision), enabled=precision in _HALVES)
+
+
+@contextmanager
+def explaining_memory(cure: str) -> Iterator[None]:
+    """Turn running out of memory, on a card or on the host, into advice."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise LatticeError("the device ran out of memory", cure) from None
+        raise
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed tensors' pages. Faulting them in afresh slows every step on a CPU."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)

@@ -1,0 +1,91 @@
+"""Score a model on labelled documents."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from lattice import progress
+from lattice.corpus.documents import Document
+from lattice.corpus.options import ReadOptions
+from lattice.dataset.dataset import DATASET, Dataset
+from lattice.errors import LatticeError
+from lattice.storage import StrPath, write_text
+from lattice_train.batching import chunks
+from lattice_train.folders import read_metrics
+from lattice_train.predictions import Prediction
+from lattice_train.scoring import Tally
+from lattice_train.tagger import CHUNK, Tagger
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: StrPath,
+    data: StrPath | Dataset,
+    *,
+    split: str | None = None,
+    html: StrPath | None = None,
+    device: str = "auto",
+    format: str | None = None,
+    encoding: str | None = None,
+    scheme: str | None = None,
+) -> dict[str, Any]:
+    """Strict entity scores of a model on a dataset's split or on a corpus file.
+
+    The text is matched afresh with the model's own lexicon. `html` names a page to write, which
+    shows the scores, the learning curve and every mistake.
+    """
+    options = ReadOptions(format=format, encoding=encoding, scheme=scheme)
+    documents = chain.from_iterable(parts_of(data, split, options, labelled=True))
+    tagger = Tagger.load(model, device=device)
+    tally, cases = Tally(), []
+    with progress.task("Tagging") as advance:
+        for document, prediction in tagged(tagger, documents):
+            tally.add(document.entities or (), prediction.entities)
+            advance(1)
+            if html:
+                cases.append((document, prediction.entities))
+    if not tally.documents:
+        place = data.path if isinstance(data, Dataset) else data
+        cure = "Give labelled data, or use `lattice predict` on this."
+        raise LatticeError("it holds no labelled document to score", cure, place)
+    if unknown := sorted(set(tally.gold) - set(tagger.labels)):
+        log.warning("The model never learned %s, so those count as missed.", ", ".join(unknown))
+    scores = tally.scores()
+    if html:
+        from lattice.report.evaluation import evaluation_page
+
+        page = evaluation_page(scores, read_metrics(Path(model)), cases, tagger.lexicon)
+        write_text(Path(html), page)
+    return scores
+
+
+def tagged(tagger: Tagger, documents: Iterable[Document]) -> Iterator[tuple[Document, Prediction]]:
+    """Each labelled document that has any text, with its prediction."""
+    labelled = (d for d in documents if d.text and d.entities is not None)
+    for chunk in chunks(labelled, CHUNK):
+        yield from zip(chunk, tagger([document.text for document in chunk]), strict=True)
+
+
+def parts_of(
+    source: StrPath | Dataset, split: str | None, options: ReadOptions, *, labelled: bool = False
+) -> Iterator[list[Document]]:
+    """The documents of a corpus file or of a dataset's split, some at a time.
+
+    The default split is test, else dev, else train; with `labelled`, the first that has labels.
+    """
+    if not isinstance(source, Dataset) and not (Path(source) / DATASET.record).is_file():
+        from lattice.corpus.reading import read_in_parts
+
+        if split:
+            cause = "--split chooses among a dataset's splits, and this is not a dataset"
+            raise LatticeError(cause, "Name the split's own file, without --split.", source)
+        return read_in_parts(source, options)
+    dataset = source if isinstance(source, Dataset) else Dataset(source)
+    if split is None:
+        held = [name for name in ("test", "dev", "train") if name in dataset.splits]
+        split = next((name for name in held if dataset.labelled(name) or not labelled), held[0])
+        log.info("Taking the %s split.", split)
+    return chunks(dataset.documents(split), CHUNK)

@@ -1,0 +1,88 @@
+"""Characters and words as vectors of the model's width."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lattice.texts import Floats
+from lattice_train.layers.dropout import Dropout
+from lattice_train.layers.positions import Layout
+
+# Added to a word's likelihood when pooling, so that an unlikely word still has some say.
+_LEAST_WEIGHT = 0.15
+
+
+def thinned(values: Tensor, p: float, training: bool) -> Tensor:
+    """In training, `values` with a share p of them made 0 or false."""
+    return (
+        values * (torch.rand(values.shape, device=values.device) >= p) if training and p else values
+    )
+
+
+class TokenVectors(nn.Module):
+    """A token's pretrained vector, which never changes, and a learned one from the model's table.
+
+    The two stand side by side. With `tuned` the learned one starts at 0 and is added instead, which
+    is fine-tuning. Either way, a token that training never met still brings its pretrained vector.
+    """
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, count: int, width: int, dim: int, *, std: float, tuned: bool) -> None:
+        super().__init__()
+        self.tuned = tuned and dim > 0
+        self.width = dim if self.tuned else dim + width
+        self.table = None
+        if self.tuned or width:
+            self.table = nn.Embedding(count + 1, dim if self.tuned else width)
+            nn.init.normal_(self.table.weight, std=0 if self.tuned else std)
+        self.register_buffer("mean", torch.zeros(dim))
+        self.register_buffer("scale", torch.ones(()))
+
+    def standardize(self, sample: Floats, length: float) -> None:
+        """From now on, centre vectors and scale them so that those like `sample` have `length`."""
+        sample = sample[sample.any(1)]
+        if len(sample) > 1 and (spread := np.sqrt(sample.var(0, np.float64).sum())) > 1e-6:
+            self.mean.copy_(torch.from_numpy(sample.mean(0, np.float64)))
+            self.scale.fill_(length / spread)
+
+    def forward(self, ids: Tensor, vectors: Tensor, present: Tensor) -> Tensor:
+        """ids [B, k], vectors [B, k, dim] -> [B, k, width]. Only `present` [B, k] vectors count."""
+        vectors = (vectors - self.mean).mul_((present * self.scale)[..., None])
+        if self.table is None:
+            return vectors
+        learned: Tensor = self.table(ids)
+        return vectors + learned if self.tuned else torch.cat([vectors, learned], -1)
+
+
+class Projection(nn.Module):
+    """Inputs side by side, through dropout, to the model's width."""
+
+    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.linear = nn.Linear(inputs, width)
+
+    def forward(self, parts: list[Tensor]) -> Tensor:
+        joined = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        projected: Tensor = self.linear(self.dropout(joined))
+        return projected
+
+
+class WordPool(nn.Module):
+    """For each character, the means of the words that it begins, lies within, and ends."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(3 * width, width)
+
+    def forward(self, words: Tensor, layout: Layout, likelihood: Tensor) -> Tensor:
+        """words [B, m, d], likelihood [B, m] -> [B, n, d]"""
+        n, (head, tail, mask) = layout.n, layout.words()
+        at, head, tail = torch.arange(n, device=words.device)[:, None], head[:, None], tail[:, None]
+        roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
+        weights = roles * ((likelihood + _LEAST_WEIGHT) * mask)[:, None]  # [B, 3n, m]
+        weights /= weights.sum(-1, keepdim=True).clamp(min=1)
+        pooled: Tensor = self.linear((weights @ words).view(len(words), n, -1))
+        return pooled

@@ -1,0 +1,43 @@
+"""A Transformer, BERT or NEZHA straight into the decoder, and NEZHA with the words inside it."""
+
+from torch import Tensor
+
+from lattice.errors import LatticeError
+from lattice_train.backbones.encoder import InlineWords
+from lattice_train.batches import Batch
+from lattice_train.blueprint import Blueprint
+from lattice_train.layers.inputs import TokenVectors, thinned
+from lattice_train.models.base import Model
+from lattice_train.models.inputs import standardize_words
+
+
+class BackboneAlone(Model):
+    def assemble(self, blueprint: Blueprint) -> int:
+        if not self.backbone:
+            cure = "Set architecture to transformer, bert or nezha."
+            raise LatticeError(f"the model {self.settings.model!r} needs a backbone", cure)
+        return self.backbone.config.width
+
+    def encode(self, batch: Batch) -> Tensor:
+        states = self.backbone_states(batch)
+        assert states is not None
+        return states
+
+
+class InlineWordsModel(BackboneAlone):
+    states_keep = False
+
+    def assemble(self, blueprint: Blueprint) -> int:
+        width = super().assemble(blueprint)
+        assert self.backbone
+        self.words = TokenVectors(0, 0, blueprint.lexicon.dim, std=0, tuned=False)
+        standardize_words(self.words, blueprint)
+        self.backbone.admit_words(blueprint.lexicon.dim)
+        return width
+
+    def encode(self, batch: Batch) -> Tensor:
+        head, tail, mask = batch.layout.words()
+        vectors = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
+        mask = thinned(mask, self.settings.word_dropout, self.training)
+        words = InlineWords(vectors, head + 1, tail + 1, mask)  # [CLS] is at 0
+        return self.read(batch.input_ids, batch.lengths, words)

@@ -1,0 +1,46 @@
+"""FLAT: characters and words attend to each other by their spans."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from lattice_train.batches import Batch
+from lattice_train.blueprint import Blueprint
+from lattice_train.layers.inputs import WordPool, thinned
+from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
+from lattice_train.layers.positions import PositionTable
+from lattice_train.layers.recurrent import BiLSTM
+from lattice_train.models.base import Model
+from lattice_train.models.inputs import CharacterInput, WordInput
+
+
+class Flat(Model):
+    def assemble(self, blueprint: Blueprint) -> int:
+        s = blueprint.settings
+        self.characters = CharacterInput(blueprint)
+        self.words = WordInput(blueprint) if s.lexicon else None
+        self.pool = WordPool(s.width) if s.lexicon and s.pool else None
+        self.recurrent = BiLSTM(s.width, s.dropout) if s.recurrent else None
+        shape = s.width, s.heads, s.feed_forward, s.dropout
+        layers = [
+            LatticeLayer(*shape, scaled=s.scaled, residual=s.residual) for _ in range(s.layers)
+        ]
+        self.lattice = LatticeEncoder(PositionTable(s.width, s.distances), layers)
+        return s.width
+
+    def encode(self, batch: Batch) -> Tensor:
+        layout, n = batch.layout, batch.layout.n
+        characters = self.characters(batch, self.backbone_states(batch))
+        words = characters[:, :0]
+        if self.words:
+            words = self.words(batch)
+            kept = thinned(layout.mask[:, n:], self.settings.word_dropout, self.training)
+            layout = replace(layout, mask=torch.cat([layout.mask[:, :n], kept], 1))
+        if self.pool:
+            characters = characters + self.pool(words, layout, batch.likelihood)
+        if self.recurrent:
+            # An LSTM's states are small; doubled, they weigh about as much as the words.
+            characters = 2 * self.recurrent(characters, batch.lengths)
+        states: Tensor = self.lattice(torch.cat([characters, words], 1), layout)
+        return states

@@ -1,0 +1,87 @@
+"""A batch's characters and words as input vectors, put together as the settings say."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from lattice_train.batches import Batch
+from lattice_train.blueprint import Blueprint
+from lattice_train.features import CHARACTER_KINDS
+from lattice_train.layers.inputs import Projection, TokenVectors, thinned
+
+_WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of it
+
+
+class CharacterInput(nn.Module):
+    """A character, the bigram that it begins, its kind, and a backbone's state for it."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.settings = settings = blueprint.settings
+
+        def vectors(name: str, width: int, std: float) -> TokenVectors:
+            count = len(getattr(blueprint.seen, name))
+            table = blueprint.char_vectors if name == "characters" else blueprint.bigram_vectors
+            dim = table.dim if table else 0
+            part = TokenVectors(count, width, dim, std=std, tuned=settings.tune_vectors)
+            if table and settings.vector_length:
+                rows = np.arange(0, len(table), 1 + len(table) // _WORDS_SAMPLED)
+                part.standardize(table.vectors(rows), settings.vector_length)
+            return part
+
+        self.characters = vectors("characters", settings.char_width, 0.3)
+        self.bigrams = vectors("bigrams", settings.bigram_width, 0.1)
+        self.kinds = None
+        if settings.features:
+            self.kinds = nn.Embedding(CHARACTER_KINDS, 16)
+            nn.init.normal_(self.kinds.weight, std=0.3)
+        inputs = self.characters.width + self.bigrams.width
+        inputs += self.kinds.embedding_dim if self.kinds else 0
+        inputs += blueprint.backbone.width if blueprint.backbone else 0
+        self.projection = Projection(inputs, settings.width, settings.input_dropout)
+
+    def forward(self, batch: Batch, states: Tensor | None) -> Tensor:
+        """[B, n, d], given the backbone's `states` [B, n, D] if there is one."""
+        settings = self.settings
+        kept = thinned(batch.layout.mask[:, : batch.layout.n], settings.char_dropout, self.training)
+        parts = []
+        for part, tokens, p in (
+            (self.characters, batch.characters, settings.char_dropout),
+            (self.bigrams, batch.bigrams, settings.table_dropout),
+        ):
+            if part.width:
+                ids = thinned(tokens.ids * kept, p, self.training)
+                parts.append(part(ids, tokens.vectors, kept & tokens.found))
+        if self.kinds:
+            parts.append(self.kinds(batch.kinds))
+        if states is not None:
+            normed = nn.functional.layer_norm(states.float(), states.shape[-1:])
+            parts.append(normed * settings.backbone_scale)
+        projected: Tensor = self.projection(parts)
+        return projected
+
+
+class WordInput(nn.Module):
+    """A word, and its features."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.settings = settings = blueprint.settings
+        count, dim = len(blueprint.seen.words), blueprint.lexicon.dim
+        self.words = TokenVectors(count, settings.word_width, dim, std=0.1, tuned=False)
+        standardize_words(self.words, blueprint)
+        self.projection = Projection(self.words.width, settings.width, settings.input_dropout)
+        self.features = None
+        if settings.features:
+            self.features = nn.Linear(blueprint.word_features.width, settings.width, bias=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B, m, d]"""
+        ids = thinned(batch.words.ids, self.settings.table_dropout, self.training)
+        words: Tensor = self.projection([self.words(ids, batch.words.vectors, batch.words.found)])
+        return words + self.features(batch.features) if self.features else words
+
+
+def standardize_words(words: TokenVectors, blueprint: Blueprint) -> None:
+    if length := blueprint.settings.vector_length:
+        rows = np.arange(min(len(blueprint.lexicon), _WORDS_SAMPLED))
+        words.standardize(blueprint.lexicon.vectors(rows), length)

@@ -1,0 +1,198 @@
+"""Train a model on a dataset, from the first check to the finished folder."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lattice.dataset.dataset import Dataset
+from lattice.errors import LatticeError
+from lattice.storage import StrPath, staged, staging_folder
+from lattice_train.assembly import assemble
+from lattice_train.backbones.checkpoints import Checkpoint, find_checkpoint
+from lattice_train.blueprint import Blueprint
+from lattice_train.checkpoints import Run, restore, saved_run
+from lattice_train.devices import default_precision, explaining_memory, reuse_freed_memory
+from lattice_train.feeding import Feed
+from lattice_train.folders import CHECKPOINT, MODEL, read_metrics, save_model, write_metrics
+from lattice_train.interruptions import Interrupted, deferring_signals
+from lattice_train.learner import Learner
+from lattice_train.loop import Diverged, Loop
+from lattice_train.ranks import Ranks, joined
+from lattice_train.seen import Seen
+from lattice_train.settings import Settings, resolve
+from lattice_train.states import FrozenStates
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    data: StrPath | Dataset,
+    output: StrPath,
+    *,
+    recipe: StrPath | None = None,
+    backbone: StrPath | None = None,
+    size: str | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+) -> dict[str, float]:
+    """Train a recipe, `flat` by default, and write the best epoch's model to `output`.
+
+    `settings` change the recipe's. With `resume`, an interrupted run goes on, and lends its recipe
+    and settings wherever none are given. Returns the best epoch's metrics.
+    """
+    dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
+    MODEL.check_replaceable(output)
+    named = {
+        "backbone": backbone and os.fspath(backbone),
+        "size": size,
+        "epochs": epochs,
+        "seed": seed,
+    }
+    changes = {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
+    earlier = saved_run(staging_folder(output))
+    if resume and (lender := earlier or _finished_run(output)):
+        recipe, changes = recipe or lender.recipe, lender.changes | changes
+    recipe = os.fspath(recipe or "flat")
+
+    with joined(device) as ranks:
+        on_cpu, precision = ranks.device.type == "cpu", default_precision(ranks.device)
+        chosen = resolve(recipe, changes, on_cpu=on_cpu, precision=precision)
+        checkpoint = find_checkpoint(chosen.backbone) if chosen.backbone else None
+        fingerprints = {
+            "dataset": dataset.fingerprint,
+            "checkpoint": checkpoint and checkpoint.fingerprint,
+        }
+        run = Run(recipe, changes, asdict(chosen) | fingerprints)
+        if earlier:
+            run = _going_on(earlier, run, output, resume)
+        elif resume and (finished := _finished_run(output)):
+            _going_on(finished, run, output, resume)
+            log.info("%s is already finished.", output)
+            return finished.epochs[finished.best_epoch - 1]
+
+        cure = f"Lower the cost of a batch, as with --set batch_cost={chosen.batch_cost // 4}"
+        cure += " --set accumulate=4, or build the dataset with a lower --max-chars."
+        cards = [] if on_cpu else [ranks.device]
+        with (
+            explaining_memory(cure),
+            torch.random.fork_rng(cards),
+            torch.cuda.device(-1 if on_cpu else ranks.device),
+        ):
+            _train(dataset, output, chosen, checkpoint, ranks, run, run is earlier)
+    return run.epochs[run.best_epoch - 1]
+
+
+def _train(
+    dataset: Dataset,
+    output: Path,
+    settings: Settings,
+    checkpoint: Checkpoint | None,
+    ranks: Ranks,
+    run: Run,
+    resumed: bool,
+) -> None:
+    reuse_freed_memory()
+    torch.default_generator.manual_seed(settings.seed)
+    feed = Feed(dataset, settings)
+    blueprint = Blueprint.draw(dataset, settings, Seen.count(feed.shards()), checkpoint)
+    learner = Learner(blueprint, assemble(blueprint, checkpoint), ranks)
+    folder = staging_folder(output)
+    if resumed:
+        restore(folder, learner)
+    ranks.gather(None)  # every rank has read the checkpoint before the leader replaces it
+
+    diverged = None
+    with ExitStack() as stack:
+        stop = stack.enter_context(deferring_signals())
+        if ranks.leads:
+            stack.enter_context(staged(output, MODEL, resumable=True))
+            _clear(folder)
+            _introduce(run, learner, feed, ranks)
+        states = None
+        if checkpoint and settings.freeze and learner.model.states_keep:
+            states = FrozenStates(blueprint, learner.model, checkpoint.fingerprint, ranks, stop)
+        try:
+            Loop(blueprint, learner, feed, states, ranks, stop, run, folder).finish()
+        except Interrupted:
+            cause = f"training was stopped in epoch {len(run.epochs) + 1}, and is saved"
+            cure = "To go on, run the same command with --resume."
+            raise LatticeError(cause, cure, output) from None
+        except Diverged:
+            diverged = _divergence(run, settings, output)
+            if not run.best_epoch:
+                raise diverged from None
+        if ranks.leads:
+            learner.return_to_best()
+            write_metrics(folder, run.epochs)
+            save_model(folder, blueprint, learner.model, _history(run, diverged is None))
+    if ranks.leads:
+        (output / CHECKPOINT).unlink(missing_ok=True)  # last, so that no kill loses the run
+    if diverged:
+        raise diverged
+    ranks.gather(None)  # no rank returns before the model is there
+
+
+def _going_on(earlier: Run, run: Run, output: Path, resume: bool) -> Run:
+    """The earlier run if it is the same as `run`: starting again would only repeat it."""
+    changed = [name for name, value in run.identity.items() if earlier.identity.get(name) != value]
+    if not changed:
+        return earlier
+    if resume:
+        cause = f"cannot resume: the earlier run differs in {', '.join(changed)}"
+        raise LatticeError(
+            cause, "Give what it had, or leave out --resume to start afresh.", output
+        )
+    log.warning("This replaces an unfinished run that differs in %s.", ", ".join(changed))
+    return run
+
+
+def _history(run: Run, finished: bool) -> dict[str, Any]:
+    fingerprints = {name: run.identity[name] for name in ("dataset", "checkpoint")}
+    made = {"recipe": run.recipe, "changes": run.changes, **fingerprints}
+    return made | {"best_epoch": run.best_epoch, "finished": finished}
+
+
+def _finished_run(output: Path) -> Run | None:
+    if not MODEL.holds(output) or not (record := MODEL.read(output))["training"]["finished"]:
+        return None
+    made = record["training"]
+    identity = record["settings"] | {name: made[name] for name in ("dataset", "checkpoint")}
+    return Run(made["recipe"], made["changes"], identity, read_metrics(output), made["best_epoch"])
+
+
+def _clear(folder: Path) -> None:
+    """Remove what a killed run left half-written."""
+    for entry in folder.iterdir():
+        if entry.is_file() and entry.name != CHECKPOINT:
+            entry.unlink()
+
+
+def _introduce(run: Run, learner: Learner, feed: Feed, ranks: Ranks) -> None:
+    parameters = sum(parameter.numel() for parameter in learner.model.parameters())
+    place = f"{ranks.device}" + (f" x {ranks.count} ranks" if ranks.count > 1 else "")
+    sizes = f"{parameters:,} parameters, {feed.samples:,} samples"
+    log.info("Training %s on %s: %s.", run.recipe, place, sizes)
+    if size := run.identity["size"]:
+        log.info("The backbone starts from scratch, at size %s.", size)
+    if held := len(feed.held_out):
+        log.info("There is no labelled dev split, so %d train documents are held out.", held)
+    elif not feed.has_dev:
+        log.warning("Nothing is held out to choose an epoch by, so the last one is kept.")
+    if run.epochs or run.samples:
+        log.info("Going on with the interrupted run, in epoch %d.", len(run.epochs) + 1)
+
+
+def _divergence(run: Run, settings: Settings, output: Path) -> LatticeError:
+    kept = f"epoch {run.best_epoch}, the best, is saved" if run.best_epoch else "nothing is saved"
+    cause = f"the loss stopped being finite in epoch {len(run.epochs) + 1}; {kept}"
+    cure = f"Train with a lower rate, as with --set rate={settings.rate / 4:g}, or --set clip=1."
+    return LatticeError(cause, cure, output)
