@@ -40,7 +40,7 @@ def test_saving_and_pickling_keep_it(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "text", ["[UNK]\n\n 山\n水\n", "[UNK]\r\n\r\n 山\r\n水", "[UNK]\n\n 山\n水\n\n"]
+    "text", ["[UNK]\n\n 山\n水\n", "[UNK]\r\n\r\n 山\r\n水", "[UNK] \n\n 山\t\n水\n  \n\n"]
 )
 def test_however_it_was_saved(tmp_path, encoding, text):
     (tmp_path / "v.txt").write_bytes(text.encode(encoding))

@@ -43,8 +43,11 @@ class Vocabulary:
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise LatticeError("the vocabulary is not UTF-8", cure, path, line) from None
-        # Not splitlines: U+2028 is a token.
-        tokens = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n").split("\n")
+        # Not splitlines or strip: U+2028 is a token, and a lone space may be.
+        lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+        tokens = [line if len(line) == 1 else line.rstrip(" \t") for line in lines]
+        while tokens and not tokens[-1]:
+            tokens.pop()
         if UNKNOWN not in tokens:
             raise LatticeError(f"the vocabulary has no line {UNKNOWN}", cure, path)
         return cls(tokens)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
 
-CONNECT_SECONDS = 15
+CONNECT_SECONDS = 30
 # Threads start at once, but share Python's lock. Processes take over once a job proves large.
 TASKS_ON_THREADS = 8
 
