@@ -62,7 +62,7 @@ class Arrays(Mapping[str, Array]):
         """Hash the arrays whose files are `doubted`."""
         for name, array in self._arrays.items():
             expected = self.descriptions[name]["sha256"]
-            if doubted(self._stats[name]) and hashlib.sha256(array).hexdigest() != expected:
+            if doubted(self._stats[name]) and hashlib.sha256(array.data).hexdigest() != expected:
                 raise self.kind.damaged(self.path(name), "its SHA-256 is not the recorded one")
 
     def hard_link(self, name: str, target: Path) -> bool:

@@ -17,7 +17,7 @@ from lattice.storage import Kind, cache_folder, remove
 
 log = logging.getLogger(__name__)
 
-_REVISION = 2  # raise it when the same files come to compile differently
+_REVISION = 1  # raise it when the same files come to compile differently
 _SMALL = 1 << 20  # bytes that can be hashed without anyone noticing
 
 
@@ -45,7 +45,7 @@ def cached(
     `request` is paths and options, and `stamps` their files' present state; both are JSON-able.
     `compile_into` writes the arrays and returns the record's fields.
     """
-    name = digest([kind.format, kind.version, _REVISION, request])[:24]
+    name = digest([_REVISION, kind.format, kind.version, request])[:24]
     state = digest(stamps)[:16]
     root = cache_folder() / "lexicons"
     if (found := _sound(root / name / state, kind)) is not None:

@@ -22,7 +22,6 @@ LEXICON = Kind("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
 MAX_SOURCES = 64  # a word's sources are the bits of one number
 DIM_WITHOUT_VECTORS = 50
 TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -142,8 +141,7 @@ def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, 
     made = Recipes(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
     _write_words(writer, words, trie, whole["membership"][rows], made)
     vectors = WordVectors(whole, stored_words(whole), fields["dim"])
-    steps = range(0, len(rows) + 1, _ROWS_AT_ONCE)
-    writer.add("vectors-0", np.float32, (vectors.take(rows[n : n + _ROWS_AT_ONCE]) for n in steps))
+    writer.add("vectors-0", np.float32, vectors.in_steps(rows))
     writer.add("ranks", np.int32, [whole["ranks"][rows] if "ranks" in whole else rows])
     _share_tables(writer, whole)
     return {**fields, "words": len(rows), "origins": _counted(made.origins)}

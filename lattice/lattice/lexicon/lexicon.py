@@ -1,10 +1,8 @@
 """A compiled lexicon: its words, where they occur in text, and their vectors."""
 
 import copy
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +11,19 @@ from numpy.typing import NDArray
 
 from lattice.errors import LatticeError
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.cache import cached
-from lattice.lexicon.compiling import LEXICON, Plan, compile_lexicon, compile_subset, stored_words
+from lattice.lexicon.compiling import LEXICON, Plan, compile_subset, stored_words
 from lattice.lexicon.folding import Folding
 from lattice.lexicon.matches import Match, Matches, as_texts
+from lattice.lexicon.opening import open_compiled, open_saved, refuse_changes, table_files
 from lattice.lexicon.options import NORMALIZATIONS
-from lattice.lexicon.sources import Paths, PerFile, SourceFile, paths_of, source_files
+from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files
 from lattice.lexicon.tables import VectorTable
 from lattice.lexicon.trie import Trie
-from lattice.lexicon.vectors import FROM_FILE, WordVectors, normalized, taken
+from lattice.lexicon.vectors import FROM_FILE, ORIGINS, WordVectors, normalized, taken
 from lattice.storage import StrPath
 from lattice.texts import Floats, Ints, Texts
 
-log = logging.getLogger(__name__)
-
 Rows = Ints | Sequence[int]
-
-_HASHED_ON_OPENING = 32 << 20  # bytes; larger arrays wait for `verify`
-_ROWS_AT_ONCE = 4096
-_WARNINGS = {"bad_rows": "bad rows", "undecodable": "words that could not be decoded"}
 
 
 @dataclass(frozen=True)
@@ -100,8 +92,8 @@ class Lexicon:
         reading: dict[str, Any] = {"gaz_format": gaz_format, "gaz_encoding": gaz_encoding}
         reading |= {"max_words": max_words, "skip_bad_rows": skip_bad_rows}
         if paths[0].is_dir():
-            lexicon = cls(_saved(paths[0]))
-            fixed = {
+            lexicon = cls(open_saved(paths[0]))
+            changes = {
                 "--lowercase": lowercase and not lexicon.folding.lowercase,
                 "--fold-digits": fold_digits and not lexicon.folding.fold_digits,
                 "--normalize": normalize not in ("l2", lexicon.normalize),
@@ -110,20 +102,13 @@ class Lexicon:
                 "--max-words": max_words and not paths[1:],
                 "--exclude": exclude and not paths[1:],
             }
-            if option := next((option for option, given in fixed.items() if given), None):
-                cause = f"{option} cannot change a lexicon that is already compiled"
-                raise LatticeError(cause, "Give the files that it was made from.", paths[0])
+            refuse_changes(paths[0], changes)
             return lexicon.extended(paths[1:], exclude=exclude, **reading)
 
-        tables = {}
-        if char_vectors is not None:
-            from lattice.lexicon.formats.bert import character_source
-
-            tables["characters"] = character_source(char_vectors, skip_bad_rows)
-        if bigram_vectors is not None:
-            tables["bigrams"] = SourceFile(Path(bigram_vectors), skip_bad_rows=skip_bad_rows)
+        tables = table_files(char_vectors, bigram_vectors, skip_bad_rows)
         files, excluded = source_files(paths, **reading), source_files(paths_of(exclude))
-        return _compiled(Plan(files, excluded, tables, Folding(lowercase, fold_digits), normalize))
+        folding = Folding(lowercase, fold_digits)
+        return cls(open_compiled(Plan(files, excluded, tables, folding, normalize)))
 
     def extended(
         self,
@@ -143,7 +128,8 @@ class Lexicon:
         if not added:
             return self
         excluded = source_files(paths_of(exclude))
-        return _compiled(Plan(added, excluded, {}, self.folding, self.normalize, self._arrays))
+        plan = Plan(added, excluded, {}, self.folding, self.normalize, base=self._arrays)
+        return Lexicon(open_compiled(plan))
 
     def __len__(self) -> int:
         return len(self._words)
@@ -191,6 +177,18 @@ class Lexicon:
         rows = _checked(rows)
         return self._arrays["ranks"].take(rows) if "ranks" in self._arrays else rows
 
+    def look_up(self, words: Sequence[str]) -> list[dict[str, Any]]:
+        """Each word's row, its vector's origin and the files that hold it, ready for JSON."""
+        entries = []
+        for word, row in zip(words, self.rows(words).tolist(), strict=True):
+            entry: dict[str, Any] = {"word": word, "row": None, "origin": None, "sources": []}
+            if row >= 0:
+                bits = int(self.membership([row])[0])
+                names = [source.name for n, source in enumerate(self.sources) if bits >> n & 1]
+                entry |= {"row": row, "origin": ORIGINS[self.origins([row])[0]], "sources": names}
+            entries.append(entry)
+        return entries
+
     def starting_with(self, prefix: str) -> Ints:
         """The rows of the words that begin with `prefix`, ascending."""
         rows = np.flatnonzero(self._words.lengths >= len(prefix))
@@ -199,19 +197,16 @@ class Lexicon:
             rows = rows[self.folding.codes(codes) == code]
         return rows
 
-    def neighbours(self, word: str, count: int = 10) -> list[tuple[str, float]]:
+    def neighbours(self, word: str, *, count: int = 10) -> list[tuple[str, float]]:
         """The words nearest to `word`, with their cosines. Only vectors from a file compete."""
         [row] = self.rows([word])
         if row < 0:
             raise LatticeError(f"{word!r} is not in the lexicon", "Ask about a word that is.")
-        [target] = normalized(self._vectors.take(np.array([row])), "l2")
         rows = np.flatnonzero(self._arrays["origins"] == FROM_FILE)
+        if not len(rows):
+            raise LatticeError("this lexicon has only word lists", "Add a vector file with --gaz.")
         rows = rows[rows != row]
-        cosines = np.empty(len(rows), np.float32)
-        for at in range(0, len(rows), _ROWS_AT_ONCE):
-            here = slice(at, at + _ROWS_AT_ONCE)
-            vectors = normalized(self._vectors.take(rows[here]), "l2")
-            cosines[here] = np.einsum("ij,j->i", vectors, target)
+        cosines = self._vectors.cosines(row, rows)
         best = np.argsort(-cosines, kind="stable")[:count]
         return list(zip(self.words(rows[best]), cosines[best].tolist(), strict=True))
 
@@ -245,30 +240,6 @@ def _checked(rows: Rows) -> Ints:
     if rows.size and rows.min() < 0:
         raise IndexError(f"{rows.min()} is not a row of the lexicon")
     return rows
-
-
-def _compiled(plan: Plan) -> Lexicon:
-    arrays = cached(LEXICON, plan.request(), plan.stamps(), partial(compile_lexicon, plan))
-    fields = arrays.fields
-    tables = [fields["tables"][name] for name in plan.tables]
-    for source in (*fields["sources"][-len(plan.files) :], *tables):
-        for reason, what in _WARNINGS.items():
-            if count := source["skipped"].get(reason):
-                first = next(found for found in source["examples"] if found["reason"] == reason)
-                message = "%s: skipped %s: %d. The first is on line %d: %s."
-                log.warning(message, source["name"], what, count, first["line"], first["found"])
-    return Lexicon(arrays)
-
-
-def _saved(folder: Path) -> Arrays:
-    if (folder / "lexicon").is_dir() and not (folder / LEXICON.record).exists():
-        folder /= "lexicon"
-    elif not (folder / LEXICON.record).exists():
-        cure = "Give a vector file or word list, or the folder of a dataset or a model."
-        raise LatticeError("this folder holds no compiled lexicon", cure, folder)
-    arrays = Arrays(folder, LEXICON)
-    arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
-    return arrays
 
 
 def _reopened(folder: Path, fingerprint: str) -> Lexicon:

@@ -2,3 +2,4 @@
 
 FORMATS = ("auto", "word2vec", "word2vec-binary", "fasttext-binary", "gensim", "words", "jieba")
 NORMALIZATIONS = ("l2", "none", "minmax")
+UNITS = ("word", "character", "bigram")  # what `train_vectors` gives vectors to

@@ -18,13 +18,14 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def scrambled(numbers: Keys) -> Keys:
     """The output function of SplitMix64: neighbouring numbers give unrelated ones."""
-    mixed = numbers * _GOLDEN
+    mixed: Keys = numbers * _GOLDEN
     mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> 31)
+    mixed ^= mixed >> 31
+    return mixed
 
 
-_MULTIPLIERS = scrambled(np.arange(1, 2**16 + 1, dtype=np.uint64)) | 1  # by pilot
+_MULTIPLIERS = scrambled(np.arange(1, 2**16 + 1, dtype=np.uint64)) | np.uint64(1)  # by pilot
 
 
 class PerfectHash:
@@ -54,7 +55,7 @@ class PerfectHash:
 
     def slots(self, keys: Keys) -> Slots:
         """The one slot where each key can be."""
-        hashes = _MULTIPLIERS.take(self.pilots.take(self._buckets(keys)))
+        hashes: Keys = _MULTIPLIERS.take(self.pilots.take(self._buckets(keys)))
         hashes *= keys
         return self._slots_of(hashes)
 

@@ -103,6 +103,7 @@ class SourceFile:
             "skipped": dict(tally.skipped),
             "repaired": dict(tally.repaired),
             "examples": tally.examples,
+            "doubts": tally.doubts,
         }
 
 
@@ -180,7 +181,7 @@ class _Words:
 
         blank = count(np.strings.isspace(words.codes.view("U1"))) == lengths
         broken = count(words.codes >> 11 == 0xD800 >> 11) > 0
-        usable = ~blank & ~broken & (lengths <= MAX_WORD)
+        usable: NDArray[np.bool_] = ~blank & ~broken & (lengths <= MAX_WORD)
         for row in np.flatnonzero(~usable).tolist():
             [word], line = entries.part(row, row + 1).words.strings(), int(entries.lines[row])
             if blank[row]:

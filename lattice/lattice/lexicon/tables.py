@@ -67,4 +67,4 @@ def write_table(
 
 def _keys(codes: Codes) -> Keys:
     wide = codes.astype(np.uint64)
-    return wide[:, 0] << 32 | wide[:, 1] if wide.shape[1:] == (2,) else wide.ravel()
+    return wide[:, 0] << np.uint64(32) | wide[:, 1] if wide.shape[1:] == (2,) else wide.ravel()

@@ -165,4 +165,4 @@ class Trie:
 
 def _distinct(keys: Keys) -> Keys:
     keys = np.sort(keys)
-    return keys[np.append(True, keys[1:] != keys[:-1])]
+    return keys.compress(np.append(True, keys[1:] != keys[:-1]))

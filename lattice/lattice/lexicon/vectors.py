@@ -3,7 +3,7 @@
 Nothing derived is stored, so a lexicon of any options shares its matrices with the cache.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
 
 import numpy as np
@@ -15,6 +15,8 @@ from lattice.texts import Floats, Ints, Texts, bounds_of, ranges
 # The rules that give a word its vector, in the order they are tried.
 ORIGINS = ("file", "lowercase", "parts", "random")
 FROM_FILE, FROM_LOWERCASE, FROM_PARTS, RANDOM = range(len(ORIGINS))
+
+_ROWS_AT_ONCE = 1024
 
 
 class WordVectors:
@@ -45,6 +47,17 @@ class WordVectors:
             vectors[counts == 0] = drawn(taken(self._words, rows[counts == 0]), self._dim)
         return vectors
 
+    def in_steps(self, rows: Ints) -> Iterator[Floats]:
+        """`take`, a bounded number of rows at a time. There is always a first step."""
+        for at in range(0, max(len(rows), 1), _ROWS_AT_ONCE):
+            yield self.take(rows[at : at + _ROWS_AT_ONCE])
+
+    def cosines(self, row: int, others: Ints) -> Floats:
+        [target] = normalized(self.take(np.array([row])), "l2")
+        steps = (normalized(vectors, "l2") for vectors in self.in_steps(others))
+        products = np.concatenate([np.einsum("ij,j->i", vectors, target) for vectors in steps])
+        return products.clip(-1, 1)  # rounding can pass them
+
     def _gather(self, parts: Ints) -> Floats:
         rows = self._parts.take(parts)
         if len(self._matrices) == 1:
@@ -70,7 +83,7 @@ def taken(words: Texts, rows: Ints) -> Texts:
 def drawn(words: Texts, dim: int) -> Floats:
     """A draw from U(±√(3/dim)) for each word, which depends on its spelling and nothing else."""
     places = ranges(np.zeros(len(words), np.int64), words.lengths).view(np.uint64)
-    seeds = np.add.reduceat(scrambled(places << 32 | words.codes), words.bounds[:-1])
+    seeds = np.add.reduceat(scrambled(places << np.uint64(32) | words.codes), words.bounds[:-1])
     bits = scrambled(seeds[:, None] + np.arange(dim, dtype=np.uint64)) >> 40
     vectors: Floats = (bits.astype(np.float32) - (2**23 - 0.5)) * ((3 / dim) ** 0.5 / 2**23)
     return vectors

@@ -9,12 +9,15 @@ from lattice.errors import LatticeError
 from lattice.files.encodings import canonical, detect
 from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally, quoted
 from lattice.lexicon.formats.text_vectors import HEADER
+from lattice.progress import Advance
 from lattice.texts import Texts
 
 _BLOCK = 4 << 20
 
 
-def read_binary_vectors(stream: IO[bytes], encoding: str | None, tally: Tally) -> Iterator[Entries]:
+def read_binary_vectors(
+    stream: IO[bytes], encoding: str | None, tally: Tally, advance: Advance
+) -> Iterator[Entries]:
     if not (header := HEADER.fullmatch(stream.readline(100))):
         cause = "not word2vec binary: it does not begin with its number of rows and its width"
         raise LatticeError(cause, "Leave out --gaz-format.", tally.file)
@@ -23,6 +26,7 @@ def read_binary_vectors(stream: IO[bytes], encoding: str | None, tally: Tally) -
     encoding = encoding and canonical(encoding)
     rows, data = 0, b""
     while more := stream.read(_BLOCK):
+        advance(len(more))
         words, values, data = _split(data + more, 4 * dim, promised - rows)
         if encoding is None and not all(map(bytes.isascii, words)):
             encoding = detect(b"\n".join(words), tally.file, rows + 1)

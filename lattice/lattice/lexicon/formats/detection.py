@@ -66,7 +66,7 @@ def read_member(
     if format in ("gensim", "fasttext-binary"):
         yield from read_gensim_model(member, tally, fasttext=format != "gensim")
     elif format == "word2vec-binary":
-        yield from read_binary_vectors(member.stream, encoding, tally)
+        yield from read_binary_vectors(member.stream, encoding, tally, advance)
     else:
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
@@ -129,9 +129,8 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) ->
     if format in ("auto", "word2vec"):
         _refuse_sparse(rows, tally.file)
     if format == "auto":
-        width = int(header[2]) if header else None
-        is_vectors = _is_vectors(rows[1:] if header else rows, width)
-        format = "word2vec" if is_vectors else _list_format(start, lines, tally.file)
+        is_vectors = _is_vectors(lines, int(header[2]) if header else None)
+        format = "word2vec" if is_vectors else _list_format(start, lines, tally)
     tally.format = format
 
     if format != "word2vec":
@@ -145,13 +144,20 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) ->
         yield from read_text_vectors(chain([start], blocks), dim, None, size, tally)
 
 
-def _is_vectors(rows: list[list[bytes]], header_width: int | None) -> bool:
+def _is_vectors(lines: list[bytes], header_width: int | None) -> bool:
+    # The first values of each row. In "小米 11<tab>7", the 11 belongs to the word.
+    rows = [
+        fields_of(line.strip().partition(b"\t")[2])[:8] or fields[1:9]
+        for line in lines
+        if (fields := fields_of(line))
+    ]
+    if header_width is not None and not (rows := rows[1:]):
+        return True
     # With no header, one number after a word is a frequency or a weight.
-    least = 1 if header_width == 1 else 2
-    numeric = [sum(bool(_NUMERIC.fullmatch(f[:64])) for f in fields[1:9]) for fields in rows]
-    if not rows:
-        return header_width is not None
-    return 2 * sum(n >= least for n in numeric) >= len(rows) or max(numeric) >= 6
+    fractions = any(b"." in value for values in rows for value in values)
+    least = 1 if header_width == 1 or (header_width and fractions) else 2
+    numeric = [sum(bool(_NUMERIC.fullmatch(value[:64])) for value in values) for values in rows]
+    return bool(rows) and (2 * sum(n >= least for n in numeric) >= len(rows) or max(numeric) >= 6)
 
 
 def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
@@ -166,12 +172,11 @@ def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
         )
 
 
-def _list_format(start: bytes, lines: list[bytes], file: str) -> str:
+def _list_format(start: bytes, lines: list[bytes], tally: Tally) -> str:
     rows = [row for line in lines if (row := line.strip(b" \t\r"))]
+    untabbed = [row for row in rows if b"\t" not in row]  # a tab shows where a word ends
     mistaken = [what for what, pattern in _STARTS.items() if re.match(pattern, start)]
-    entries = [row for row in rows if b"\t" not in row]  # a tab leaves no doubt where a word ends
-    annotated = sum(bool(ANNOTATION.search(entry)) for entry in entries)
-    if not mistaken and any(FULL_ANNOTATION.search(entry) for entry in entries):
+    if not mistaken and any(FULL_ANNOTATION.search(row) for row in untabbed):
         return "jieba"
     texts = [row.decode(errors="replace") for row in rows]
     for what, pattern in _LINES.items():
@@ -182,6 +187,20 @@ def _list_format(start: bytes, lines: list[bytes], file: str) -> str:
             f"not a lexicon: it looks like {mistaken[0]}, beginning {quoted(start.lstrip())}",
             "Give word vectors, or a list with one word a line. "
             "If each line is a word after all, add --gaz-format words.",
-            file,
+            tally.file,
         )
-    return "jieba" if 2 * annotated > len(rows) else "words"
+
+    # "云计算 5" is a word and its frequency, but "小米 11" is a word. Go by the other rows.
+    annotated = [row for row in untabbed if ANNOTATION.search(row)]
+    chinese = [row for row in annotated if not row.isascii()]
+    if len(annotated) == len(rows) and (chinese or len(rows) >= 5):
+        return "jieba"
+    if not chinese:
+        return "words"
+    jieba = 2 * len(chinese) > sum(not row.isascii() for row in rows)
+    taken_as = "a word and its frequency or tag" if jieba else "one word"
+    tally.doubts.append(
+        f"{quoted(chinese[0])} is read as {taken_as}, and so are rows like it. "
+        f"If that is wrong, add --gaz-format {'words' if jieba else 'jieba'}."
+    )
+    return "jieba" if jieba else "words"

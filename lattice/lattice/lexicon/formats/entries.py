@@ -40,6 +40,7 @@ class Tally:
     skipped: Counter[str] = field(default_factory=Counter)
     repaired: Counter[str] = field(default_factory=Counter)
     examples: list[dict[str, object]] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # guesses that the user should know of
 
     def skip(self, reason: str, line: int, found: str) -> None:
         self.skipped[reason] += 1

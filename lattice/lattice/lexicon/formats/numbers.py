@@ -44,7 +44,7 @@ def parse_plain_rows(
             while data[at] - zero < ten:
                 digits = digits * ten + (data[at] - zero)
                 at += one
-            plain = at > first
+            plain = bool(at > first)
             if data[at] == 46:
                 at += one
                 while data[at] - zero < ten:
@@ -53,7 +53,7 @@ def parse_plain_rows(
                     at += one
             value = float(np.int64(digits))
             if at - first > np.uint64(18):  # too many digits for an integer
-                value, plain = 0.0, plain and at - first <= np.uint64(40)
+                value, plain = 0.0, plain and bool(at - first <= np.uint64(40))
                 for byte in data[first:at]:
                     value = value if byte == 46 else value * 10 + (byte - zero)
                 power = max(power, -40)

@@ -16,7 +16,7 @@ from lattice.texts import Floats
 HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*\r?(?:\n|\Z)")
 KERNEL_FROM = 32 << 20  # bytes of text that Python parses in the time that loading numba takes
 
-_NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _NOT_IN_NUMBERS = re.compile(rb"[^-+.\deE]")
 _THREADS = min(4, os.cpu_count() or 1)  # more would only wait for the one that reads and writes
 

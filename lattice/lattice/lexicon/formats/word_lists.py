@@ -14,7 +14,7 @@ _TAGS = (
     rb"a[dgn]?|b|c|d[fg]?|e|eng|f|g|h|i|j|k|l|m[gq]?|n[gstzw]?|nr(?:t|fg)?|o|p|q|r[grz]?|s|tg?"
     rb"|u[dgjlvz]?|v[dginq]?|w|x|y|zg?"
 )
-_FREQUENCY = rb"\d+(?:\.\d+)?"
+_FREQUENCY = rb"-?\d+(?:\.\d+)?"  # or a weight
 ANNOTATION = re.compile(rb"(?<! ) +(?:%s(?: +[A-Za-z_]+)?|%s)$" % (_FREQUENCY, _TAGS))
 FULL_ANNOTATION = re.compile(rb" \d+ (?:%s)$" % _TAGS)
 
