@@ -91,6 +91,7 @@ def build(
             shared = _shared(lexicon, work) if scheduler else lexicon
             drafter = Drafter(work, shared, matcher, max_chars, max_tokens)
             types = _write_shards(stage, splits, drafter, vocabulary, words, workers)
+            del shared, drafter  # unmaps the files in `work`
         vocabulary.save(stage / VOCAB)
         words.write_table(stage / WORDS, lexicon, matched_only=matched_only)
         words.write_embeddings(stage / EMBEDDINGS, lexicon)
@@ -105,7 +106,7 @@ def build(
             "splits": {split.name: split.record() for split in splits},
             "sha256": {name: sha256(stage / name) for name in (EMBEDDINGS, WORDS, VOCAB)},
         }
-        remove(work)
+        _discard(work)
         DATASET.write(stage, manifest)
     for warning in warnings_about(splits):
         log.warning("%s", warning)
@@ -164,6 +165,13 @@ def _work_folder(stage: Path, settings: Sequence[object]) -> Iterator[Path]:
         if bad_input or not any(work.glob("*.draft")):
             remove(work)
         raise
+
+
+def _discard(work: Path) -> None:
+    """Move it out first: NFS keeps files that are open, and they must not reach the dataset."""
+    aside = work.parent.with_suffix(".old-work")
+    remove(aside)
+    remove(work.rename(aside))
 
 
 def _shared(lexicon: Lexicon, work: Path) -> Lexicon:
