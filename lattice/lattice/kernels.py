@@ -10,15 +10,25 @@ R = TypeVar("R")
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Run `function` as machine code that releases the GIL. One kernel cannot call another."""
+    return _lazily(function, fastmath=False)
+
+
+def summing_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A `kernel` whose sums may be regrouped, so that they can use vector instructions."""
+    return _lazily(function, fastmath={"reassoc", "contract"})
+
+
+def _lazily(function: Callable[P, R], fastmath: bool | set[str]) -> Callable[P, R]:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
 
     @cache
     def compiled() -> Callable[P, R]:
         import numba
 
         try:
-            jit = numba.njit(function, nogil=True, error_model="numpy", cache=True)
+            jit = numba.njit(function, cache=True, **options)
         except RuntimeError:  # nowhere to write numba's cache: compile in every process
-            jit = numba.njit(function, nogil=True, error_model="numpy")
+            jit = numba.njit(function, **options)
         return cast(Callable[P, R], jit)
 
     @wraps(function)

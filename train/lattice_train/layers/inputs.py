@@ -47,13 +47,15 @@ class TokenVectors(nn.Module):
             self.mean.copy_(torch.from_numpy(sample.mean(0, np.float64)))
             self.scale.fill_(length / spread)
 
-    def forward(self, ids: Tensor, vectors: Tensor, present: Tensor) -> Tensor:
-        """ids [B, k], vectors [B, k, dim] -> [B, k, width]. Only `present` [B, k] vectors count."""
+    def forward(self, ids: Tensor, vectors: Tensor, present: Tensor) -> list[Tensor]:
+        """From ids [B, k] and vectors [B, k, dim], parts [B, k, ...] whose widths add up to `width`.
+
+        Only `present` [B, k] vectors count.
+        """
         vectors = (vectors - self.mean).mul_((present * self.scale)[..., None])
         if self.table is None:
-            return vectors
-        learned: Tensor = self.table(ids)
-        return vectors + learned if self.tuned else torch.cat([vectors, learned], -1)
+            return [vectors]
+        return [vectors + self.table(ids)] if self.tuned else [vectors, self.table(ids)]
 
 
 class Projection(nn.Module):
@@ -65,9 +67,13 @@ class Projection(nn.Module):
         self.linear = nn.Linear(inputs, width)
 
     def forward(self, parts: list[Tensor]) -> Tensor:
-        joined = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
-        projected: Tensor = self.linear(self.dropout(joined))
-        return projected
+        """[B, k, ...] each -> [B, k, d]. Kept apart, the frozen parts cost no gradient."""
+        weights = self.linear.weight.split([part.shape[-1] for part in parts], 1)
+        total: Tensor = self.linear.bias
+        for part, weight in zip(parts, weights, strict=True):
+            if part.shape[-1]:
+                total = torch.addmm(total, self.dropout(part).flatten(0, 1), weight.T)
+        return total.unflatten(0, parts[0].shape[:2])
 
 
 class WordPool(nn.Module):

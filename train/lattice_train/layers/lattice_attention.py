@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.layers.dropout import Dropout
-from lattice_train.layers.positions import Layout, PositionTable, Relations, position_scores
+from lattice_train.layers.position_scores import position_scores
+from lattice_train.layers.positions import Layout, PositionTable, Relations
 
 
 class RelativeAttention(nn.Module):

@@ -1,20 +1,14 @@
 """FLAT's relative positions, computed once for each way that two spans can lie.
 
 The paper's R[i, j] depends only on (head i - head j, length i, length j). So R is built as a table
-over those triples, the queries are multiplied by the table, and each pair gathers one scalar.
+over those triples, and each pair of tokens holds only an index into it.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-# The most elements of the queries-by-table product that are held at once: on a CPU, what stays in
-# its cache; elsewhere, enough to keep the device busy.
-_CPU_BUDGET, _DEVICE_BUDGET = 2**20, 2**26
 
 
 @dataclass(frozen=True)
@@ -84,48 +78,3 @@ class PositionTable(nn.Module):
             queries = (layout.kind[:, n:] - 1).clamp(min=0) * (kinds * count) + layout.head[:, n:]
             relations.append(Relations(table(layout.reaches[1:]), queries[..., None] + keys))
         return relations
-
-
-def position_scores(queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
-    """scores[h, b, i, j] = queries[h, b, i] . table[h, index[b, i, j]]
-
-    queries [H, B, Q, z], table [H, T, z], index [B, Q, L]; the result is [H, B, Q, L].
-    """
-    table = table.to(queries.dtype).contiguous()
-    scores: Tensor = _Gathered.apply(queries.flatten(1, 2), table, index.flatten(0, 1))
-    return scores.view(len(queries), *index.shape)
-
-
-class _Gathered(torch.autograd.Function):
-    """Multiply and gather, a slice of the queries at a time. Autograd would keep every product."""
-
-    @staticmethod
-    def forward(ctx: Any, queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
-        ctx.save_for_backward(queries, table, index)
-        heads = len(queries)
-        scores = queries.new_empty(heads, *index.shape)
-        with torch.autocast(queries.device.type, enabled=False):
-            for rows in _slices(queries, table):
-                products = queries[:, rows] @ table.mT
-                torch.gather(products, 2, index[rows].expand(heads, -1, -1), out=scores[:, rows])
-        return scores
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        queries, table, index = ctx.saved_tensors
-        heads, triples, _ = table.shape
-        of_queries = torch.empty_like(queries)
-        of_table = torch.zeros_like(table, dtype=torch.promote_types(table.dtype, torch.float32))
-        for rows in _slices(queries, table):
-            part = grad[:, rows]
-            spread = part.new_zeros(heads, part.shape[1], triples)
-            spread.scatter_add_(2, index[rows].expand(heads, -1, -1), part)
-            of_queries[:, rows] = spread @ table
-            of_table += (queries[:, rows].mT @ spread).mT
-        return of_queries, of_table.to(table.dtype), None
-
-
-def _slices(queries: Tensor, table: Tensor) -> Iterator[slice]:
-    budget = _CPU_BUDGET if queries.device.type == "cpu" else _DEVICE_BUDGET
-    step = max(budget // (table.shape[0] * table.shape[1]), 16)
-    return (slice(first, first + step) for first in range(0, queries.shape[1], step))

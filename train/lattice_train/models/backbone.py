@@ -37,7 +37,7 @@ class InlineWordsModel(BackboneAlone):
 
     def encode(self, batch: Batch) -> Tensor:
         head, tail, mask = batch.layout.words()
-        vectors = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
+        [vectors] = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
         mask = thinned(mask, self.settings.word_dropout, self.training)
         words = InlineWords(vectors, head + 1, tail + 1, mask)  # [CLS] is at 0
         return self.read(batch.input_ids, batch.lengths, words)

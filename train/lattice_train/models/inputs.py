@@ -50,7 +50,7 @@ class CharacterInput(nn.Module):
         ):
             if part.width:
                 ids = thinned(tokens.ids * kept, p, self.training)
-                parts.append(part(ids, tokens.vectors, kept & tokens.found))
+                parts += part(ids, tokens.vectors, kept & tokens.found)
         if self.kinds:
             parts.append(self.kinds(batch.kinds))
         if states is not None:
@@ -77,7 +77,7 @@ class WordInput(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[B, m, d]"""
         ids = thinned(batch.words.ids, self.settings.table_dropout, self.training)
-        words: Tensor = self.projection([self.words(ids, batch.words.vectors, batch.words.found)])
+        words: Tensor = self.projection(self.words(ids, batch.words.vectors, batch.words.found))
         return words + self.features(batch.features) if self.features else words
 
 
