@@ -46,6 +46,8 @@ def test_both_tries_equal_brute_force(words, texts, lowercase, fold_digits, stri
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trie, "_STRIDE", stride)
         assert cells(compiled.match(folding.texts(Texts.of(texts)))) == expected
+    one_by_one = [compiled.match_short(folding.string(text)) for text in texts]
+    assert [(n, *match) for n, found in enumerate(one_by_one) for match in found] == expected
     gazetteer = Gazetteer(words, lowercase=lowercase, fold_digits=fold_digits)
     assert cells(gazetteer.match_batch(texts)) == expected
 
@@ -67,6 +69,13 @@ def test_the_hash_holds_regular_keys_and_no_others(count, step):
     found, slots = table.find(keys)
     assert len(found) == len(set(slots.tolist())) == count
     assert len(table.find(keys + np.uint64(1))[0]) == 0
+
+
+def test_the_hash_holds_key_zero_whatever_is_beside_it():
+    chance = np.random.default_rng(0)
+    for count in range(1, 100):
+        keys = np.unique(np.append(0, chance.integers(1 << 40, size=count))).astype(np.uint64)
+        assert len(PerfectHash.of(keys).find(keys)[0]) == len(keys)
 
 
 def test_the_lattice_of_a_sentence(write):

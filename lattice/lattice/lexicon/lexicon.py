@@ -25,6 +25,8 @@ from lattice.texts import Floats, Ints, Texts
 
 Rows = Ints | Sequence[int]
 
+_SHORT_TEXT = 128  # characters up to which a Python loop beats setting up arrays
+
 
 @dataclass(frozen=True)
 class Source:
@@ -146,7 +148,14 @@ class Lexicon:
 
     def match(self, text: str) -> list[Match]:
         """Every word of two or more characters in `text`: by head, and longest first."""
-        return self.match_batch([text]).listed(text)
+        if len(text) <= _SHORT_TEXT:
+            found = self._trie.match_short(self.folding.string(text))
+        else:
+            batch = self.match_batch([text])
+            found = list(
+                zip(batch.head.tolist(), batch.tail.tolist(), batch.row.tolist(), strict=True)
+            )
+        return [Match(text[head : tail + 1], head, tail, row) for head, tail, row in found]
 
     def match_batch(self, texts: Sequence[str] | Texts) -> Matches:
         """The matches of many texts, as arrays."""

@@ -29,11 +29,6 @@ class Matches:
     def __len__(self) -> int:
         return len(self.row)
 
-    def listed(self, text: str) -> list[Match]:
-        """The matches of a batch that held only `text`."""
-        cells = zip(self.head.tolist(), self.tail.tolist(), self.row.tolist(), strict=True)
-        return [Match(text[head : tail + 1], head, tail, row) for head, tail, row in cells]
-
 
 def as_texts(texts: Sequence[str] | Texts) -> Texts:
     if isinstance(texts, str):  # it would pass for a sequence of one-character texts

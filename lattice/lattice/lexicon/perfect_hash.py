@@ -5,6 +5,9 @@ second hash, which it steers, sends the bucket's keys to slots that nothing else
 costs what its cache misses cost: hence small pilots, and each value right beside its key.
 """
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,6 +50,9 @@ class PerfectHash:
         sizes = np.bincount(buckets)
         starts = np.cumsum(sizes) - sizes
         keys = keys[np.argsort(buckets)]
+        if 0 in keys:  # no pilot moves this key from slot 0, so its bucket, the first, goes first
+            table._place(np.zeros(1, np.intp), keys[: sizes[0], None])
+            sizes[0] = 0
         # Full buckets are the hardest to place, so they go in while the table is empty.
         for size in range(int(sizes.max(initial=0)), 0, -1):
             chosen = np.flatnonzero(sizes == size)
@@ -64,6 +70,20 @@ class PerfectHash:
         slots = self.slots(keys)
         found = (self.keys.take(slots) == keys).nonzero()[0]
         return found, slots.take(found)
+
+    @cached_property
+    def find_one(self) -> Callable[[int], tuple[int, int] | None]:
+        """`find` for one key, without numpy's cost per call: its slot and its value, or None."""
+        keys, values, pilots = self.keys.data, self.values.data, self.pilots.data
+        multipliers, golden, mask = _MULTIPLIERS.data, int(_GOLDEN), 2**64 - 1
+        bucket_shift, slot_shift = int(self._bucket_shift), int(self._slot_shift)
+
+        def find_one(key: int) -> tuple[int, int] | None:
+            pilot = pilots[(key * golden & mask) >> bucket_shift]
+            slot = (key * multipliers[pilot] & mask) >> slot_shift & ~1
+            return (slot, values[slot]) if keys[slot] == key else None
+
+        return find_one
 
     def _buckets(self, keys: Keys) -> NDArray[np.int64]:
         hashes = keys * _GOLDEN

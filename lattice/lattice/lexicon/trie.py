@@ -103,6 +103,20 @@ class Trie:
             rows = level.values[slots]
             yield depth + 1, index[rows >= 0], rows[rows >= 0]
 
+    def match_short(self, text: str) -> list[tuple[int, int, int]]:
+        """`match` for one short text, a character at a time: (head, tail, row)."""
+        codes, bits = list(map(ord, text)), int(_CODE_BITS)
+        found: list[tuple[int, int, int]] = []
+        for head, node in enumerate(codes):
+            place = len(found)
+            for tail in range(head + 1, min(len(codes), head + len(self._levels))):
+                if not (edge := self._levels[tail - head].find_one(node << bits | codes[tail])):
+                    break
+                node, row = edge
+                if row >= 0:
+                    found.insert(place, (head, tail, row))
+        return found
+
     def match(self, texts: Texts) -> Matches:
         """Every occurrence of every word of two or more characters."""
         codes, bounds = texts.codes, texts.bounds
