@@ -1,8 +1,11 @@
 """Compile a plain function with numba on its first call, and not before."""
 
+import logging
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar, cast
+
+log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,8 +26,11 @@ def _lazily(function: Callable[P, R], fastmath: bool | set[str]) -> Callable[P, 
 
     @cache
     def compiled() -> Callable[P, R]:
-        import numba
-
+        try:
+            import numba
+        except ImportError as error:  # as when numpy is newer than numba allows
+            log.warning("numba cannot load (%s), so %s runs slowly.", error, function.__name__)
+            return function
         try:
             jit = numba.njit(function, cache=True, **options)
         except RuntimeError:  # nowhere to write numba's cache: compile in every process

@@ -1,8 +1,8 @@
 """Lattices as padded tensors. All lookups happen here, on the host, so the lexicon stays there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, is_dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lattice.dataset.lattices import Lattices
+from lattice.lexicon.folding import Codes
 from lattice.lexicon.tables import VectorTable
 from lattice.texts import Ints
 from lattice_train.blueprint import Blueprint
 from lattice_train.features import character_kinds
 from lattice_train.layers.positions import Layout
-from lattice_train.seen import bigram_keys, bigrams, ids_of
+from lattice_train.seen import Keys, bigram_keys, bigrams, ids_of
 
-T = TypeVar("T")
 Mask = NDArray[np.bool_]
 States = Sequence[NDArray[np.float16]]  # for each sample, a frozen backbone's output [n, D]
 
@@ -46,7 +46,8 @@ class Batch:
     tags: Tensor | None  # [B, n]
 
     def to(self, device: torch.device) -> "Batch":
-        return self if device.type == "cpu" else _moved(self, device)
+        moved: Batch = self if device.type == "cpu" else _moved(self, device)
+        return moved
 
 
 def make_batch(blueprint: Blueprint, lattices: Lattices, states: States | None = None) -> Batch:
@@ -55,7 +56,7 @@ def make_batch(blueprint: Blueprint, lattices: Lattices, states: States | None =
         lattices = _without_words(lattices)
     at_characters, at_words = _mask(texts.lengths), _mask(np.diff(lattices.word_bounds))
 
-    def tokens(keys: Ints, known: Ints, table: VectorTable | None, codes: Ints) -> Tokens:
+    def tokens(keys: Ints, known: Keys, table: VectorTable | None, codes: Codes) -> Tokens:
         ids = _padded(ids_of(keys, known), at_characters)
         if table is None:
             return Tokens(ids, torch.zeros(*ids.shape, 0), torch.zeros_like(ids, dtype=torch.bool))
@@ -110,8 +111,7 @@ def _layout(lattices: Lattices, at_characters: Mask, at_words: Mask) -> Layout:
 
 def _without_words(lattices: Lattices) -> Lattices:
     none = lattices.row[:0]
-    words = {"word_bounds": lattices.word_bounds * 0, "head": none, "tail": none, "row": none}
-    return Lattices(**vars(lattices) | words)
+    return replace(lattices, word_bounds=lattices.word_bounds * 0, head=none, tail=none, row=none)
 
 
 def _mask(counts: Ints) -> Mask:
@@ -126,12 +126,10 @@ def _padded(values: NDArray[Any], mask: Mask, padding: int = 0) -> Tensor:
     return torch.from_numpy(padded)
 
 
-def _moved(value: T, device: torch.device) -> T:
-    moved: Any = value
+def _moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, Tensor):  # a copy from pinned memory does not hold up the host
-        moved = (value.pin_memory() if device.type == "cuda" else value).to(
-            device, non_blocking=True
-        )
-    elif is_dataclass(value):
-        moved = type(value)(**{name: _moved(part, device) for name, part in vars(value).items()})
-    return moved
+        pinned = value.pin_memory() if device.type == "cuda" else value
+        return pinned.to(device, non_blocking=True)
+    if isinstance(value, Batch | Tokens | Layout):
+        return replace(value, **{name: _moved(part, device) for name, part in vars(value).items()})
+    return value

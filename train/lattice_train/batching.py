@@ -1,7 +1,6 @@
 """Which samples share a batch: those of like length, as many as the batch's cost allows."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from lattice.texts import Ints
 
 # Lengths are blurred by this share before sorting, so that batches differ between epochs.
 _BLUR = 0.1
-
-D = TypeVar("D", bound=Document)
 
 
 def cut_batches(
@@ -29,7 +26,7 @@ def cut_batches(
     """
     blur = shuffle.uniform(1 - _BLUR, 1 + _BLUR, len(tokens)) if shuffle else 1
     order = np.argsort((characters + tokens) * blur, kind="stable")
-    batches = []
+    batches: list[Ints] = []
     while len(order):
         next_up = order[:size]
         costs = np.arange(1, len(next_up) + 1) * np.maximum.accumulate(characters[next_up])
@@ -46,9 +43,9 @@ def sizes(lattices: Lattices) -> tuple[Ints, Ints]:
     return characters, characters + np.diff(lattices.word_bounds)
 
 
-def chunks(documents: Iterable[D], characters: int) -> Iterator[list[D]]:
+def chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:
     """Consecutive documents, about this many characters at a time."""
-    chunk: list[D] = []
+    chunk: list[Document] = []
     held = 0
     for document in documents:
         chunk.append(document)

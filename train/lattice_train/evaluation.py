@@ -11,7 +11,7 @@ from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import DATASET, Dataset
 from lattice.errors import LatticeError
-from lattice.storage import StrPath, write_text
+from lattice.storage import StrPath
 from lattice_train.batching import chunks
 from lattice_train.folders import read_metrics
 from lattice_train.predictions import Prediction
@@ -56,17 +56,22 @@ def evaluate(
     scores = tally.scores()
     if html:
         from lattice.report.evaluation import evaluation_page
+        from lattice.report.page import write_page
 
         page = evaluation_page(scores, read_metrics(Path(model)), cases, tagger.lexicon)
-        write_text(Path(html), page)
+        write_page(Path(html), page)
     return scores
 
 
 def tagged(tagger: Tagger, documents: Iterable[Document]) -> Iterator[tuple[Document, Prediction]]:
     """Each labelled document that has any text, with its prediction."""
-    labelled = (d for d in documents if d.text and d.entities is not None)
-    for chunk in chunks(labelled, CHUNK):
-        yield from zip(chunk, tagger([document.text for document in chunk]), strict=True)
+    unlabelled = 0
+    for chunk in chunks((document for document in documents if document.text), CHUNK):
+        labelled = [document for document in chunk if document.entities is not None]
+        unlabelled += len(chunk) - len(labelled)
+        yield from zip(labelled, tagger([document.text for document in labelled]), strict=True)
+    if unlabelled:
+        log.warning("Documents with no labels, which are not scored: %d", unlabelled)
 
 
 def parts_of(

@@ -10,7 +10,6 @@ from lattice.corpus.documents import Document
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.lattices import Lattices
 from lattice.dataset.shards import Shard
-from lattice.errors import LatticeError
 from lattice.texts import Ints
 from lattice_train.batches import States
 from lattice_train.batching import cut_batches, sizes
@@ -37,9 +36,6 @@ class Step:
 
 class Feed:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        if "train" not in dataset.splits or not dataset.entity_types("train"):
-            cause = "this dataset has no train split with labelled entities"
-            raise LatticeError(cause, "Build it again with --train LABELLED_FILE.", dataset.path)
         self._dataset, self._settings = dataset, settings
         self._shards = dataset.shards("train")
         self._read = lru_cache(1)(self._joined)  # a corpus that fits the buffer is read once

@@ -29,7 +29,7 @@ class Learner:
         self._settings = settings = blueprint.settings
         self._backbone = set(model.backbone_parameters())
         never = self._backbone if settings.freeze >= settings.epochs else set()
-        self._learned = [p for p in model.parameters() if p not in never]
+        self._learned: list[Tensor] = [p for p in model.parameters() if p not in never]
         groups = [
             {"params": [p for p in self._learned if (p in self._backbone) == old], "lr": rate}
             for old, rate in ((False, settings.rate), (True, settings.backbone_rate))
@@ -89,8 +89,9 @@ class Learner:
         return total
 
     def _syncing(self, now: bool) -> Any:
-        shared = isinstance(self._wrapped, DistributedDataParallel)
-        return self._wrapped.no_sync() if shared and not now else nullcontext()
+        if isinstance(self._wrapped, DistributedDataParallel) and not now:
+            return self._wrapped.no_sync()
+        return nullcontext()
 
     def is_finite(self) -> bool:
         return bool(torch.stack([p.sum() for p in self._learned]).isfinite().all())

@@ -98,7 +98,9 @@ class Loop:
             self.ranks,
             self.feed.samples,
         )
-        steps = self.feed.steps(epoch, ranks.rank, ranks.count, states and states.for_training)
+        steps = self.feed.steps(
+            epoch, ranks.rank, ranks.count, states.for_training if states else None
+        )
         losses: list[Tensor] = []
         saved, done = time.monotonic(), 0
         with progress.task(f"Epoch {epoch + 1}/{settings.epochs}", total) as advance:
@@ -134,7 +136,7 @@ class Loop:
     def _score(self, states: FrozenStates | None) -> dict[str, float]:
         ranks, tally = self.ranks, Tally()
         tagger = Tagger(
-            self.blueprint, self.learner.model, ranks.device, states and states.for_scoring
+            self.blueprint, self.learner.model, ranks.device, states.for_scoring if states else None
         )
         documents = islice(self.feed.dev_documents(), ranks.rank, None, ranks.count)
         with self.learner.scored_weights():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lattice.corpus.documents import Entity
+from lattice_train.predictions import PredictedEntity
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Tally:
     documents: int = 0
     perfect: int = 0
 
-    def add(self, gold: Iterable[Entity], predicted: Iterable[Entity]) -> None:
+    def add(self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]) -> None:
         """Count one document."""
         wanted, found = ({(e.label, e.start, e.end) for e in side} for side in (gold, predicted))
         self.gold.update(span[0] for span in wanted)

@@ -30,7 +30,7 @@ class Seen:
         empty = np.zeros(0, np.int64)
         tallies = [(empty, empty)] * 3
         for part in parts:
-            found = (part.texts.codes, bigram_keys(part.texts), part.row)
+            found: list[Ints] = [part.texts.codes, bigram_keys(part.texts), part.row]
             tallies = [_added(*tally, keys) for tally, keys in zip(tallies, found, strict=True)]
         common = (
             _commonest(keys[counts >= least], counts[counts >= least], _MOST_KEPT)[0]

@@ -66,6 +66,7 @@ class Settings:
     table_dropout: float = _within(0.0, 0, 1)
 
     epochs: int = _within(20, 1)
+    enough_samples: int = _within(0, 0)
     batch_size: int = _within(16, 1)
     batch_cost: int = _within(1_000_000, 1)
     accumulate: int = _within(1, 1)
@@ -91,9 +92,12 @@ class Settings:
         if self.size and self.backbone:
             cause = "--size trains from scratch, and --backbone starts from a checkpoint"
             raise LatticeError(cause, "Give one of them.")
-        if self.architecture == "none" and (self.size or self.backbone):
-            cure = "Choose a recipe that has one, such as --recipe bert-flat."
-            raise LatticeError("this recipe has no backbone for --size or --backbone", cure)
+        if self.architecture == "none" and self.size:
+            cure = "Choose a recipe that has one, such as --recipe transformer."
+            raise LatticeError("this recipe has no backbone for --size to shape", cure)
+        if self.architecture in ("none", "transformer") and self.backbone:
+            cure = "Choose a recipe that does, such as --recipe bert-flat."
+            raise LatticeError("this recipe takes no pretrained --backbone", cure)
         if self.freeze and not self.backbone:
             raise LatticeError("only a pretrained backbone can be frozen", "Give --backbone.")
 
@@ -102,8 +106,16 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.toml"))
 
 
-def resolve(recipe: str, changes: Mapping[str, Any], *, on_cpu: bool, precision: str) -> Settings:
-    """The settings of a recipe (a name or a TOML file) with `changes`, for the device at hand."""
+def resolve(
+    recipe: str,
+    changes: Mapping[str, Any],
+    *,
+    samples: int = 1,
+    on_cpu: bool = True,
+    precision: str = "fp32",
+) -> Settings:
+    """The settings of a recipe (a name or a TOML file) with `changes`, for this many training
+    samples and the device at hand."""
     tables = _read_recipe(recipe, ())
     changes = _checked(changes)
     if changes.get("size") or changes.get("backbone"):
@@ -119,6 +131,9 @@ def resolve(recipe: str, changes: Mapping[str, Any], *, on_cpu: bool, precision:
         chosen |= tables["scratch"] | changes
         chosen["size"] = chosen.get("size") or _DEFAULT_SIZE
     epochs = chosen.get("epochs", Settings.epochs)
+    if (enough := chosen.get("enough_samples")) and "epochs" not in changes:
+        fewest = math.ceil(epochs / 3)
+        chosen["epochs"] = epochs = min(max(math.ceil(enough / samples), fewest), epochs)
     chosen["freeze"] = epochs if freeze is True else min(int(freeze), epochs)
     return Settings(**chosen)
 
@@ -142,6 +157,8 @@ def _read_recipe(recipe: str, trail: tuple[Path, ...]) -> dict[str, dict[str, An
         tables = _read_recipe(str(parent), (*trail, path.resolve()))
     modes = {name: written.pop(name) for name in _MODES if isinstance(written.get(name), dict)}
     own = _checked(written, path)
+    if "epochs" in own:  # then it is meant as written
+        own.setdefault("enough_samples", 0)
     tables[""] |= own
     for name in _MODES:  # what a recipe states beats all that it inherits
         inherited = {key: value for key, value in tables[name].items() if key not in own}

@@ -97,4 +97,4 @@ def _opened(path: Path, shape: tuple[int, int]) -> NDArray[np.float16] | None:
         matrix: NDArray[np.float16] = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return None
-    return matrix if (matrix.shape, matrix.dtype) == (shape, np.float16) else None
+    return matrix if matrix.shape == shape and matrix.dtype == np.float16 else None

@@ -50,6 +50,9 @@ def train(
     and settings wherever none are given. Returns the best epoch's metrics.
     """
     dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
+    if "train" not in dataset.splits or not dataset.entity_types("train"):
+        cause = "this dataset has no train split with labelled entities"
+        raise LatticeError(cause, "Build it again with --train LABELLED_FILE.", dataset.path)
     MODEL.check_replaceable(output)
     named = {
         "backbone": backbone and os.fspath(backbone),
@@ -65,7 +68,8 @@ def train(
 
     with joined(device) as ranks:
         on_cpu, precision = ranks.device.type == "cpu", default_precision(ranks.device)
-        chosen = resolve(recipe, changes, on_cpu=on_cpu, precision=precision)
+        samples = sum(shard.samples for shard in dataset.shards("train"))
+        chosen = resolve(recipe, changes, samples=samples, on_cpu=on_cpu, precision=precision)
         checkpoint = find_checkpoint(chosen.backbone) if chosen.backbone else None
         fingerprints = {
             "dataset": dataset.fingerprint,

@@ -4,12 +4,14 @@ Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of entity type t. Emissi
 [B, n, K], tags [B, n] and lengths [B]; whatever stands in the padding is ignored.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lattice_train.devices import autocast
 from lattice_train.layers import chain_kernels, chain_scan
 from lattice_train.layers.chain_kernels import Doubles, Longs
 
@@ -60,12 +62,10 @@ class Decoder(nn.Module):
         # P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
         arrays = emitted, _, moves, _, _ = _on_host(emissions, lengths, *self.chain())
         _, alpha, marginals, _ = _forward_backward(arrays)
-        alpha, emitted = (
-            np.take_along_axis(x, tags[..., None], 2)[..., 0] for x in (alpha, emitted)
-        )
+        path = (*np.indices(tags.shape, sparse=True), tags)
         steps = np.zeros(tags.shape)
         steps[:, 1:] = (
-            alpha[:, :-1] + moves[tags[:, :-1], tags[:, 1:]] + emitted[:, 1:] - alpha[:, 1:]
+            moves[tags[:, :-1], tags[:, 1:]] + emitted[path][:, 1:] - np.diff(alpha[path])
         )
         reached = steps.cumsum(1)
         inner = np.exp(reached[sample, last] - reached[sample, start])
@@ -93,9 +93,9 @@ class CRF(Decoder):
 
     def forward(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         """Negative log-likelihood, summed over the batch. `tags` must be well formed."""
-        with torch.autocast(emissions.device.type, enabled=False):
-            loss: Tensor = _Loss.apply(emissions.float(), tags, lengths, *self.chain())
-        return loss
+        with autocast(emissions.device, "fp32"):
+            apply: Callable[..., Tensor] = _Loss.apply
+            return apply(emissions.float(), tags, lengths, *self.chain())
 
 
 class _Loss(torch.autograd.Function):

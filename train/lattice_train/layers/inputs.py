@@ -48,7 +48,7 @@ class TokenVectors(nn.Module):
             self.scale.fill_(length / spread)
 
     def forward(self, ids: Tensor, vectors: Tensor, present: Tensor) -> list[Tensor]:
-        """From ids [B, k] and vectors [B, k, dim], parts [B, k, ...] whose widths add up to `width`.
+        """From ids [B, k] and vectors [B, k, dim], parts [B, k, ...], `width` wide in all.
 
         Only `present` [B, k] vectors count.
         """
@@ -73,7 +73,7 @@ class Projection(nn.Module):
         for part, weight in zip(parts, weights, strict=True):
             if part.shape[-1]:
                 total = torch.addmm(total, self.dropout(part).flatten(0, 1), weight.T)
-        return total.unflatten(0, parts[0].shape[:2])
+        return total.view(*parts[0].shape[:2], self.linear.out_features)
 
 
 class WordPool(nn.Module):

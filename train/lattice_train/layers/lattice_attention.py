@@ -45,12 +45,12 @@ class RelativeAttention(nn.Module):
         scores += parts[0] if len(parts) == 1 else torch.cat(parts, 2)
         with torch.no_grad():  # a masked key's weight is 0, and so is its gradient
             scores += mask.to(scores.dtype).log()[:, None, :]
-        attended = scores.softmax(-1) @ self._by_head(self.value(tokens))
+        attended: Tensor = scores.softmax(-1) @ self._by_head(self.value(tokens))
         return attended.movedim(0, -2).flatten(-2)
 
     def _by_head(self, x: Tensor) -> Tensor:
         """[..., d] as [H, ..., z]."""
-        return x.unflatten(-1, (self.heads, -1)).movedim(-2, 0)
+        return torch.unflatten(x, -1, (self.heads, -1)).movedim(-2, 0)
 
 
 class LatticeLayer(nn.Module):

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lattice.kernels import summing_kernel
 from lattice.texts import Floats, Ints
+from lattice_train.devices import autocast
 
 _BUDGET = 2**25  # elements of the queries-by-table product that are held at once
 
@@ -21,7 +22,8 @@ _BUDGET = 2**25  # elements of the queries-by-table product that are held at onc
 def position_scores(queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
     """queries [H, B, Q, z], table [H, T, z], index [B, Q, L] -> [H, B, Q, L]"""
     looped = queries.device.type == "cpu" and queries.dtype == torch.float32
-    scores: Tensor = (Looped if looped else Multiplied).apply(
+    way: Any = Looped if looped else Multiplied
+    scores: Tensor = way.apply(
         queries.flatten(1, 2).contiguous(),
         table.to(queries.dtype).contiguous(),
         index.flatten(0, 1),
@@ -39,7 +41,7 @@ class Multiplied(torch.autograd.Function):
     def forward(ctx: Any, queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
         ctx.save_for_backward(queries, table, index)
         index = index.expand(len(queries), -1, -1)
-        with torch.autocast(queries.device.type, enabled=False):
+        with autocast(queries.device, "fp32"):
             parts = [
                 (queries[:, rows] @ table.mT).gather(2, index[:, rows])
                 for rows in _slices(queries, table)

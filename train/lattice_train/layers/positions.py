@@ -57,10 +57,10 @@ class PositionTable(nn.Module):
         n, kinds = layout.n, len(layout.reaches)
         count = 2 * n - 1  # distances from 1 - n to n - 1, each known by its place in that range
         places = torch.arange(count, device=layout.head.device)
-        # The linear map splits over the distances: terms[p, k] is its part for the kth, at place p.
+        # The linear map splits over the distances: terms[k][p] is the kth one's part at place p.
         weight = self.fuse.weight.view(self.width, self.distances, self.width).transpose(0, 1)
-        terms = sinusoids(places - (n - 1), self.width) @ weight.flatten(0, 1).T
-        terms = terms.view(count, self.distances, self.width).unbind(1)
+        projected = sinusoids(places - (n - 1), self.width) @ weight.flatten(0, 1).T
+        terms = projected.view(count, self.distances, self.width).unbind(1)
 
         def table(asking: Tensor) -> Tensor:
             query, key = asking[:, None, None], layout.reaches[:, None]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from lattice_train.devices import autocast
 from lattice_train.layers.dropout import Dropout
 
 
@@ -25,6 +26,6 @@ class BiLSTM(nn.Module):
         def reverse(states: Tensor) -> Tensor:
             return states.flatten(0, 1).index_select(0, mirror).view(batch, n, -1)
 
-        with torch.autocast(x.device.type, enabled=False):  # rounding errors add up over time
+        with autocast(x.device, "fp32"):  # rounding errors add up over time
             x = self.dropout(x).to(self.rightward.weight_ih_l0.dtype)
             return torch.cat([self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])], -1)

@@ -1,0 +1,100 @@
+"""One training step of flat-paper on ten long sentences, beside the dense formula.
+
+By default it takes its text from the stored dataset, and so runs in a bare checkout.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import lattice
+from benchmarks.measure import HEADER, row
+from lattice.dataset.lattices import make_lattices
+from lattice.texts import Texts
+from lattice_train.devices import choose_device, default_precision, reuse_freed_memory
+from lattice_train.feeding import Part
+from lattice_train.learner import Learner
+from lattice_train.ranks import Ranks
+from tests.training.dense import DenseEncoder
+from tests.training.small import untrained
+
+STORED = Path(__file__).parents[1] / "tests" / "stored" / "v1" / "dataset"
+PEER = "the dense formula"
+
+
+def learner_of(dataset: lattice.Dataset, device: torch.device, dense: bool):
+    reuse_freed_memory()
+    blueprint, model, feed = untrained(dataset, "flat-paper", precision=default_precision(device))
+    if dense:
+        model.lattice = DenseEncoder(model.lattice)
+    learner = Learner(blueprint, model, Ranks(device))
+    learner.freeze(False)
+    return learner, feed
+
+
+def peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def measure(data: Path, device: torch.device, n: int, dense: bool) -> tuple[float, float]:
+    """A step's seconds, and the bytes by which it raises the peak."""
+    dataset = lattice.Dataset(data)
+    learner, _ = learner_of(dataset, device, dense)
+    text = "".join(document.text for document in dataset.documents("train")) * 2
+
+    def step(length: int) -> torch.Tensor:
+        texts = Texts.of([text[i * length : (i + 1) * length] for i in range(10)])
+        lattices = make_lattices(texts, dataset.lexicon, max_chars=length, max_tokens=10**6)
+        lattices = replace(lattices, label_ids=np.zeros(10 * length, np.int64))
+        return learner.step([Part(lattices, None, 0.1, 0)], 0.0)
+
+    step(5)  # libraries, kernels and gradients are all in memory after this
+    before = peak_bytes(device)
+    step(n).item()
+    repeats, start = 20 if device.type == "cuda" else 1 if dense else 5, time.perf_counter()
+    [step(n) for _ in range(repeats)][-1].item()
+    return (time.perf_counter() - start) / repeats, peak_bytes(device) - before
+
+
+def compare(data: Path, device: torch.device, lengths: list[int]) -> None:
+    for n in lengths:
+        figures = []
+        for dense in (False, True):  # a process each, so that each has a peak of its own
+            with multiprocessing.get_context("forkserver").Pool(1) as pool:
+                figures.append(pool.apply(measure, (data, device, n, dense)))
+        (seconds, peak), (dense_seconds, dense_peak) = figures
+        job = f"A step on ten sentences of {n}"
+        row(
+            f"{job} ({10 * n / seconds:,.0f} characters/s)",
+            seconds * 1e3,
+            PEER,
+            dense_seconds * 1e3,
+            "ms",
+        )
+        row(f"{job}: peak memory", max(peak, 1) / 1e6, PEER, dense_peak / 1e6, "MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=STORED)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--quick", action="store_true")
+    args = parser.parse_args()
+    device = choose_device(args.device)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    print(f"{name}, {default_precision(device)}, torch {torch.__version__}\n\n{HEADER}")
+    compare(args.data, device, [50] if args.quick else [50, 100, 200, 300])
+
+
+if __name__ == "__main__":
+    main()

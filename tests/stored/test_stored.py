@@ -1,0 +1,48 @@
+"""What a release has stored, every later release opens with the same results."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import lattice
+from lattice.dataset.dataset import DATASET
+from lattice.lexicon.compiling import LEXICON
+from lattice_train import Tagger
+from lattice_train.folders import MODEL
+from tests.stored.write import results
+
+STORED = Path(__file__).parent
+KINDS = [
+    (LEXICON, "lexicon", lattice.Lexicon.open),
+    (DATASET, "dataset", lattice.Dataset),
+    (MODEL, "flat", Tagger.load),
+]
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("v*")), ids=lambda folder: folder.name)
+def test_the_same_results(folder):
+    def close(text):
+        return pytest.approx(float(text), abs=2e-4)
+
+    expected = json.loads((folder / "expected.json").read_bytes(), parse_float=close)
+    assert results(folder) == expected
+    assert lattice.check(folder / "dataset").status != "fail"
+
+
+@pytest.mark.parametrize(("kind", "name", "opener"), KINDS, ids=[name for _, name, _ in KINDS])
+def test_todays_version_is_stored_and_a_newer_one_is_refused(kind, name, opener, tmp_path):
+    [*_, folder] = (
+        folder
+        for folder in sorted(STORED.glob(f"v*/{name}"))
+        if kind.read(folder)["format_version"] == kind.version
+    )
+    record = shutil.copytree(folder, tmp_path / name) / kind.record
+    newer = kind.read(folder) | {"format_version": 99}
+    record.unlink()
+    record.write_text(json.dumps(newer))
+    with pytest.raises(
+        lattice.LatticeError, match=rf"(?s){kind.name} has format version 99.*Upgrade"
+    ):
+        opener(tmp_path / name)

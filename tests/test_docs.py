@@ -1,0 +1,74 @@
+"""The manual's commands run, its links lead somewhere, and it lists every option."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from lattice_cli.main import COMMANDS, cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.M | re.S)
+# What stands in for the files that the READMEs ask their reader to bring.
+USERS_FILES = {"sogou.vec": "fixtures/vectors.vec", "corpus": "fixtures/corpus"}
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+def commands(page):
+    lines = (line for kind, code in blocks(page) if kind == "sh" for line in code.splitlines())
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p) and "zh-CN" not in p.name], ids=lambda p: p.name
+)
+def test_the_examples_run(page, run, tmp_path, monkeypatch):
+    """Each exits 0. `make`, `pip` and the benchmarks are left to CI and to `make bench`."""
+    monkeypatch.chdir(tmp_path)
+    for name, target in {"fixtures": "fixtures", **USERS_FILES}.items():
+        Path(name).symlink_to(ROOT / target)
+    names = {}
+    for kind, code in blocks(page):
+        if kind == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            words, stdin = shlex.split(line, comments=True), None
+            if words[:1] == ["echo"]:
+                pipe = words.index("|")
+                stdin, words = " ".join(words[1:pipe]) + "\n", words[pipe + 1 :]
+            if words[:1] == ["lattice"]:
+                run(*words[1:], stdin=stdin)
+            else:
+                assert words[0] in ("make", "pip", "python", "export"), line
+
+
+def test_both_readmes_give_the_same_commands():
+    assert commands(ROOT / "README.md") == commands(ROOT / "README.zh-CN.md") != []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_lists_every_option(name):
+    text = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    own, groups = re.search(rf"^\| `{name}` \|(.*)\|(.*)\|$", text, re.M).groups()
+    rows = [re.search(rf"^\| \[{group}\].*", text, re.M)[0] for group in re.findall(r"\w+", groups)]
+    listed = set(re.findall(r"`(--[\w-]+)`", own + "".join(rows)))
+    options = [
+        [o for o in each.opts if o.startswith("--")] for each in cli.get_command(None, name).params
+    ]
+    assert listed == {spellings[0] for spellings in options if spellings}

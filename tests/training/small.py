@@ -1,0 +1,37 @@
+"""Every recipe at a size that trains in a second or two."""
+
+import torch
+
+from lattice_train.assembly import assemble
+from lattice_train.backbones.checkpoints import find_checkpoint
+from lattice_train.blueprint import Blueprint
+from lattice_train.feeding import Feed
+from lattice_train.seen import Seen
+from lattice_train.settings import resolve
+from tests.backbones.tiny import write_checkpoint
+
+NARROW = {"width": 32, "heads": 2, "feed_forward": 32}
+NO_DROPOUT = dict.fromkeys(
+    [f"{name}dropout" for name in ("", "input_", "output_", "char_", "word_", "table_")], 0
+)
+
+
+def changes(recipe, dataset, folder):
+    """A narrow model and, where the recipe takes a checkpoint, a tiny random one."""
+    architecture = recipe.split("-")[0]
+    if architecture not in ("bert", "nezha"):
+        return dict(NARROW)
+    checkpoint = folder / architecture
+    if not checkpoint.exists():
+        write_checkpoint(checkpoint, architecture, dataset.vocabulary.tokens)
+    return NARROW | {"backbone": str(checkpoint)}
+
+
+def untrained(dataset, recipe="flat", **changes):
+    """A recipe's blueprint, its model with starting weights, and its feed."""
+    settings = resolve(recipe, changes)
+    feed = Feed(dataset, settings)
+    checkpoint = find_checkpoint(settings.backbone) if settings.backbone else None
+    blueprint = Blueprint.draw(dataset, settings, Seen.count(feed.shards()), checkpoint)
+    torch.manual_seed(0)
+    return blueprint, assemble(blueprint, checkpoint), feed

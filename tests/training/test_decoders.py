@@ -1,0 +1,130 @@
+"""The decoders, against a list of every well-formed path."""
+
+import itertools
+import re
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lattice_train.layers import chain_scan
+from lattice_train.layers.decoders import CRF, Softmax
+
+LETTERS = "OBMESbmes"  # two entity types
+ENTITY = re.compile("BM*E|S|bm*e|s")
+
+
+def spelled(path):
+    return "".join(LETTERS[tag] for tag in path)
+
+
+@cache
+def paths(n):
+    every = itertools.product(range(len(LETTERS)), repeat=n)
+    return torch.tensor([p for p in every if not ENTITY.sub("", spelled(p)).strip("O")])
+
+
+def path_scores(crf, emissions):
+    """The score of each of `paths(n)`, for emissions [n, K]."""
+    tags = paths(len(emissions))
+    scores = emissions.double()[torch.arange(len(emissions)), tags].sum(1)
+    moved = crf.moves.double()[tags[:, :-1], tags[:, 1:]].sum(1)
+    return scores + moved + crf.start[tags[:, 0]] + crf.end[tags[:, -1]]
+
+
+def problem(seed, lengths, scale):
+    torch.manual_seed(seed)
+    crf = CRF(len(LETTERS))
+    for parameter in crf.parameters():
+        torch.nn.init.normal_(parameter, std=min(scale, 300))
+    emissions = (scale * torch.randn(len(lengths), max(lengths), len(LETTERS))).requires_grad_()
+    return crf, emissions, torch.tensor(lengths)
+
+
+problems = st.builds(
+    problem,
+    st.integers(0, 1000),
+    st.lists(st.integers(1, 5), min_size=1, max_size=3),
+    st.sampled_from([1, 30, 1e4]),
+)
+
+
+@given(problems)
+def test_loss_and_gradients(problem):
+    crf, emissions, lengths = problem
+    tags, expected = torch.randint(len(LETTERS), emissions.shape[:2]), 0
+    for sample, n in enumerate(lengths.tolist()):
+        gold = int(torch.randint(len(paths(n)), ()))
+        tags[sample, :n] = paths(n)[gold]
+        expected -= path_scores(crf, emissions[sample, :n]).log_softmax(0)[gold]
+    loss, inputs = crf(emissions, tags, lengths), [emissions, *crf.parameters()]
+    slack = 1e-5 * float(emissions.detach().abs().max())
+    torch.testing.assert_close(loss, expected.float(), atol=slack, rtol=1e-5)
+    gradients = torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+
+
+@given(problems)
+@torch.no_grad()
+def test_entities_are_the_best_paths_and_scores_their_posteriors(problem):
+    crf, emissions, lengths = problem
+    expected, posteriors = [], []
+    for sample, n in enumerate(lengths.tolist()):
+        chances = path_scores(crf, emissions[sample, :n]).softmax(0)
+        for found in ENTITY.finditer(spelled(paths(n)[chances.argmax()])):
+            expected.append((sample, *found.span(), int(found[0].islower())))
+            stretch = paths(n)[:, found.start() : found.end()]
+            posteriors.append(float(chances[(stretch == stretch[chances.argmax()]).all(1)].sum()))
+    *places, scores = crf.entities(emissions, lengths)
+    assert list(zip(*places, strict=True)) == expected
+    assert scores.tolist() == pytest.approx(posteriors, abs=1e-6)
+
+
+@pytest.mark.parametrize("budget", [2**25, 4 * 8 * 9**3, 1], ids=["whole", "sliced", "looped"])
+@pytest.mark.parametrize("n", [1, 2, 7, 64, 301])
+def test_the_cards_scan_equals_the_cpus_loop(monkeypatch, n, budget):
+    monkeypatch.setattr(chain_scan, "_BUDGET", budget)
+    crf, emissions, lengths = problem(n, [n, 1, (n + 1) // 2, n], 3)
+    tags = torch.zeros(4, n, dtype=torch.int64)
+    loss = crf(emissions, tags, lengths)
+    of_emissions, of_moves = torch.autograd.grad(loss, [emissions, crf.moves])
+    with torch.no_grad():
+        log_z, marginals, pairs = chain_scan.forward_backward(emissions, lengths, *crf.chain())
+        real, moves = torch.arange(n) < lengths[:, None], (lengths - 1).sum()
+        gold = (
+            emissions[..., 0][real].sum() + crf.moves[0, 0] * moves + 4 * (crf.start + crf.end)[0]
+        )
+    marginals[..., 0] -= real.float()
+    pairs[0, 0] -= moves
+    found = log_z.sum() - gold, marginals, pairs
+    torch.testing.assert_close(found, (loss, of_emissions, of_moves), atol=1e-3, rtol=1e-3)
+
+
+def test_the_scan_stays_in_range_for_huge_emissions():
+    crf, emissions, lengths = problem(0, [5, 3], 1e4)
+    with torch.no_grad():
+        log_z, marginals, _ = chain_scan.forward_backward(emissions, lengths, *crf.chain())
+        scores = path_scores(crf, emissions[0])
+    assert float(log_z[0]) == pytest.approx(float(scores.logsumexp(0)), rel=1e-5)
+    assert marginals[0].argmax(1).tolist() == paths(5)[scores.argmax()].tolist()
+    assert marginals.isfinite().all()
+
+
+def test_the_loss_is_float32_under_mixed_precision():
+    crf, emissions, lengths = problem(0, [4, 2], 3)
+    halved, tags = emissions.bfloat16(), torch.zeros(2, 4, dtype=torch.int64)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = crf(halved, tags, lengths)
+    torch.testing.assert_close(loss, crf(halved.float(), tags, lengths))
+
+
+def test_softmax_is_cross_entropy_and_still_decodes_well_formed():
+    _, emissions, lengths = problem(3, [30, 11], 5)
+    tags, softmax = torch.randint(9, (2, 30)), Softmax(9)
+    real = torch.arange(30) < lengths[:, None]
+    expected = torch.nn.functional.cross_entropy(emissions[real], tags[real], reduction="sum")
+    torch.testing.assert_close(softmax(emissions, tags, lengths), expected)
+    assert ENTITY.sub("", spelled(emissions[0].argmax(1))).strip("O")
+    assert not ENTITY.sub("", spelled(softmax.best_tags(emissions, lengths)[0])).strip("O")

@@ -1,0 +1,127 @@
+"""Every recipe on a device other than the CPU: a card if there is one, and always `meta`."""
+
+import copy
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from lattice import LatticeError
+from lattice_train import Tagger, train
+from lattice_train.batches import make_batch
+from lattice_train.devices import autocast, choose_device
+from lattice_train.folders import read_metrics
+from lattice_train.learner import Learner
+from lattice_train.models.base import Model
+from lattice_train.ranks import Ranks
+from lattice_train.settings import recipe_names
+from tests.training.small import NO_DROPOUT, changes, untrained
+
+CASES = [(recipe, {}) for recipe in recipe_names()]
+CASES += [("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"})]
+every_recipe = pytest.mark.parametrize(("recipe", "extra"), CASES, ids=str)
+
+
+class NoStrays(TorchDispatchMode):
+    """Fails on an operation that mixes devices, even one that torch allows by a hidden copy."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x) and x.dim()]
+        assert len({tensor.device for tensor in tensors}) <= 1, operation
+        return operation(*args, **(kwargs or {}))
+
+
+def first_step(dataset, recipe, extra, folder, device):
+    settings = changes(recipe, dataset, folder) | extra | {"freeze": False}
+    blueprint, model, feed = untrained(dataset, recipe, **settings)
+    learner = Learner(blueprint, model, Ranks(torch.device(device)))
+    learner.freeze(False)
+    return learner, next(feed.steps(0)).parts
+
+
+@every_recipe
+def test_a_step_stays_on_its_device_and_reads_nothing_back(recipe, extra, prebuilt, tmp_path):
+    """A meta tensor holds no values, so any attempt to read one on the host raises."""
+    learner, parts = first_step(prebuilt, recipe, extra, tmp_path, "meta")
+    with NoStrays():
+        assert learner.step(parts, 1.0).is_meta
+    assert all(parameter.grad.is_meta for parameter in learner.model.parameters())
+
+
+def test_the_check_catches_a_tensor_on_the_wrong_device():
+    with NoStrays(), pytest.raises(AssertionError):
+        torch.ones(3, device="meta")[torch.arange(2)]
+
+
+@pytest.mark.parametrize("name", ["gpu", "mps", "cuda:99"])
+def test_a_device_that_is_not_there_is_explained(name):
+    with pytest.raises(LatticeError, match="cpu"):
+        choose_device(name)
+
+
+@pytest.mark.parametrize("exhaust", [lambda: torch.empty(2**55), None], ids=["host", "card"])
+def test_running_out_of_memory_names_the_setting(exhaust, prebuilt, tmp_path, monkeypatch):
+    def forward(*_):
+        if exhaust:
+            exhaust()
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Model, "forward", forward)
+    with pytest.raises(LatticeError, match="--set batch_cost=250000"):
+        train(prebuilt, tmp_path / "m")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.gpu
+@every_recipe
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 5e-3), ("bf16", 0.1)])
+def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path):
+    settings = changes(recipe, prebuilt, tmp_path) | extra | NO_DROPOUT
+    blueprint, model, feed = untrained(prebuilt, recipe, **settings)
+    if model.backbone:  # its dropout is its own; cuDNN's LSTM learns only in training mode
+        model.backbone.eval()
+    batch = make_batch(blueprint, next(feed.shards()).take(range(12)))
+
+    def outcome(device, precision):
+        moved = copy.deepcopy(model).to(device)
+        with autocast(device, precision):
+            emissions, loss = moved.emissions(batch.to(device)), moved(batch.to(device))
+        gradients = torch.autograd.grad(loss, list(moved.parameters()))
+        real = batch.layout.mask[:, : batch.layout.n]
+        return emissions.cpu()[real], loss.cpu(), torch.cat([g.flatten().cpu() for g in gradients])
+
+    on_cpu, on_card = outcome(torch.device("cpu"), "fp32"), outcome(torch.device("cuda"), precision)
+    for expected, found in zip(on_cpu, on_card, strict=True):
+        assert (found - expected).norm() < error * expected.norm()
+
+
+@pytest.mark.gpu
+@every_recipe
+def test_a_cuda_step_never_waits(recipe, extra, prebuilt, tmp_path):
+    learner, parts = first_step(prebuilt, recipe, extra | {"precision": "bf16"}, tmp_path, "cuda")
+    learner.step(parts, 1.0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = learner.step(parts, 1.0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+@pytest.mark.gpu
+@every_recipe
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_model_from_a_card_tags_alike_on_a_cpu(recipe, extra, precision, prebuilt, tmp_path):
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"precision": precision}
+    if "backbone" in settings:
+        settings["freeze"] = 1
+    train(prebuilt, tmp_path / "m", recipe=recipe, epochs=6, settings=settings | {"rate": 0.01})
+    losses = [epoch["loss"] for epoch in read_metrics(tmp_path / "m")]
+    assert losses[-1] < losses[0]
+    texts = [document.text for document in prebuilt.documents("dev")]
+    on_cpu, on_card = (
+        [[e.text for e in found.entities] for found in Tagger.load(tmp_path / "m", device=d)(texts)]
+        for d in ("cpu", "cuda")
+    )
+    assert sum(a != b for a, b in zip(on_cpu, on_card, strict=True)) <= 1  # a near tie may flip

@@ -1,0 +1,102 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lattice_train.layers import position_scores
+from lattice_train.layers.dropout import Dropout
+from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
+from lattice_train.layers.positions import Layout, PositionTable
+from lattice_train.layers.recurrent import BiLSTM
+from tests.training.dense import DenseEncoder
+
+WIDTH = 12
+
+
+@st.composite
+def samples(draw):
+    n = draw(st.integers(1, 9))
+    spans = [(head, tail) for head in range(n) for tail in range(head + 1, n)]
+    return n, draw(st.lists(st.sampled_from(spans), max_size=6, unique=True)) if spans else []
+
+
+def layout_of(batch):
+    n, m = max(n for n, _ in batch), max(len(words) for _, words in batch)
+    spans = torch.tensor(
+        [[(i, i) for i in range(n)] + words + [(0, 0)] * (m - len(words)) for _, words in batch]
+    )
+    mask = [[i < k for i in range(n)] + [j < len(words) for j in range(m)] for k, words in batch]
+    reaches, kind = (spans[..., 1] - spans[..., 0]).unique(return_inverse=True)
+    return Layout(n, spans[..., 0], kind, reaches, torch.tensor(mask))
+
+
+def encoder_of(layers, distances=4, scaled=True, residual=True):
+    torch.manual_seed(0)
+    stack = [LatticeLayer(WIDTH, 3, 8, 0, scaled=scaled, residual=residual) for _ in range(layers)]
+    encoder = LatticeEncoder(PositionTable(WIDTH, distances), stack)
+    for parameter in encoder.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    return encoder
+
+
+@given(
+    st.lists(samples(), min_size=1, max_size=3),
+    st.integers(1, 3),
+    st.sampled_from([2, 4]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_outputs_and_gradients_equal_the_dense_formula(batch, layers, distances, scaled, residual):
+    layout, encoder = layout_of(batch), encoder_of(layers, distances, scaled, residual)
+    tokens = torch.randn(*layout.head.shape, WIDTH, requires_grad=True)
+    real = layout.mask[:, : layout.n]
+    probe = torch.randn(int(real.sum()), WIDTH)
+
+    def outcome(module):
+        states = module(tokens, layout)[real]
+        return states, torch.autograd.grad(states, [tokens, *encoder.parameters()], probe)
+
+    torch.testing.assert_close(
+        outcome(encoder), outcome(DenseEncoder(encoder)), atol=2e-4, rtol=1e-3
+    )
+
+
+def test_the_cards_way_of_scoring_equals_the_cpus_even_in_slices(monkeypatch):
+    monkeypatch.setattr(position_scores, "_BUDGET", 100)
+    torch.manual_seed(0)
+    queries = torch.randn(2, 11, 5, requires_grad=True)
+    table = torch.randn(2, 17, 5, requires_grad=True)
+    index, probe = torch.randint(17, (11, 6)), torch.randn(2, 11, 6)
+
+    def outcome(scores):
+        return scores, torch.autograd.grad(scores, [queries, table], probe)
+
+    expected = outcome(torch.einsum("hiz,hijz->hij", queries, table[:, index]))
+    for way in (position_scores.Multiplied, position_scores.Looped):
+        torch.testing.assert_close(outcome(way.apply(queries, table, index)), expected)
+
+
+def test_one_very_long_word_adds_one_length_to_the_table():
+    layout = layout_of([(200, [(0, 199), (3, 4)])])
+    characters, words = PositionTable(WIDTH, 4)(layout, words_ask=True)
+    assert (len(characters.table), len(words.table)) == (3 * 399, 2 * 3 * 399)
+
+
+def test_the_bilstm_equals_torchs_on_each_sample_alone():
+    torch.manual_seed(0)
+    ours, theirs = BiLSTM(8, 0), torch.nn.LSTM(8, 4, batch_first=True, bidirectional=True)
+    mirrored = {f"{name}_reverse": value for name, value in ours.leftward.state_dict().items()}
+    theirs.load_state_dict(ours.rightward.state_dict() | mirrored)
+    x, lengths = torch.randn(3, 6, 8), torch.tensor([6, 1, 4])
+    for states, sample, n in zip(ours(x, lengths), x, lengths, strict=True):
+        torch.testing.assert_close(states[:n], theirs(sample[:n])[0])
+
+
+@pytest.mark.parametrize("p", [0.15, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(p):
+    torch.manual_seed(0)
+    ones = torch.ones(100_001, 3)
+    dropped = Dropout(p)(ones)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([p] * 3, abs=0.01)
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.01)
+    assert Dropout(p).eval()(ones) is ones

@@ -1,0 +1,157 @@
+"""Every recipe, through the one loop, decoder and model folder."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import lattice
+from lattice import LatticeError
+from lattice_train import Tagger, evaluate, load_backbone, train
+from lattice_train.batches import make_batch
+from lattice_train.folders import load_model, read_metrics
+from lattice_train.models.base import Model
+from lattice_train.settings import recipe_names
+from tests.backbones.tiny import write_checkpoint
+from tests.training.small import NARROW, changes, untrained
+
+QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_each_recipe_learns_and_its_folder_alone_gives_the_same(recipe, dataset, tmp_path):
+    settings = changes(recipe, dataset, tmp_path / "checkpoints") | QUICK
+    if recipe == "flat-paper":  # plain SGD wants smaller steps, and more of them
+        settings |= {"rate": 0.004, "batch_size": 4, "width": 64}
+    best = train(dataset, tmp_path / "m", recipe=recipe, epochs=6, device="cpu", settings=settings)
+    assert best["dev_f1"] > 0.3
+    assert best["dev_f1"] == max(epoch["dev_f1"] for epoch in read_metrics(tmp_path / "m"))
+
+    shutil.copytree(tmp_path / "m", tmp_path / "copy")
+    for gone in ("m", "checkpoints"):
+        shutil.rmtree(tmp_path / gone, ignore_errors=True)
+    assert evaluate(tmp_path / "copy", dataset, split="dev", device="cpu")["f1"] == best["dev_f1"]
+    suffixes = {path.suffix for path in (tmp_path / "copy").iterdir() if path.is_file()}
+    assert suffixes <= {".json", ".jsonl", ".safetensors", ".txt"}
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+@torch.no_grad()
+def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
+    blueprint, model, _ = untrained(dataset, recipe, **changes(recipe, dataset, tmp_path))
+    for parameter in model.eval().parameters():  # opens the gates that start shut
+        parameter += 0.05 * torch.randn_like(parameter)
+    texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
+    together = model.emissions(make_batch(blueprint, blueprint.lattices(texts)))
+    for text, emissions in zip(texts, together, strict=True):
+        [alone] = model.emissions(make_batch(blueprint, blueprint.lattices([text])))
+        torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [
+        ("flat", {"lexicon": False}),
+        ("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"}),
+        ("flat", {"precision": "bf16", "optimizer": "bert-adamw", "accumulate": 2}),
+        ("flat", {"precision": "fp16", "char_vectors": False, "batch_size": 8}),
+        ("bert", {"size": "tiny"}),
+        ("nezha-flat", {"size": "tiny"}),
+        ("nezha-inline", {"size": "tiny"}),
+    ],
+    ids=str,
+)
+def test_other_settings_lower_the_loss(recipe, settings, prebuilt, tmp_path):
+    settings = NARROW | QUICK | settings
+    train(prebuilt, tmp_path / "m", recipe=recipe, epochs=3, device="cpu", settings=settings)
+    first, _, last = (epoch["loss"] for epoch in read_metrics(tmp_path / "m"))
+    assert last < 0.8 * first
+    stored = json.loads((tmp_path / "m" / "model.json").read_text("utf-8"))["settings"]
+    assert stored.items() >= settings.items()
+
+
+@pytest.mark.parametrize("recipe", ["flat", "nezha-inline"])
+@torch.no_grad()
+def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
+    blueprint, _, _ = untrained(dataset, recipe, lexicon=False)
+    batch = make_batch(blueprint, blueprint.lattices(["北京的博物馆"]))
+    assert batch.layout.mask.shape == (1, 6)
+
+
+def test_a_lexicon_of_word_lists_alone_trains(fixtures, tmp_path):
+    data = lattice.build(fixtures / "corpus", gaz=fixtures / "terms.txt", output=tmp_path / "d")
+    assert train(data, tmp_path / "m", epochs=4, settings=NARROW | QUICK)["dev_f1"] > 0.3
+
+
+def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
+    vectors = fixtures / "vectors.vec"
+    tables = {"char_vectors": vectors, "bigram_vectors": vectors, "matched_only": True}
+    data = lattice.build(fixtures / "corpus", gaz=vectors, output=tmp_path / "d", **tables)
+    for recipe in ("flat", "flat-paper"):
+        blueprint, model, _ = untrained(data, recipe)
+        batch = make_batch(blueprint, blueprint.lattices(["北京😀"]))
+        assert batch.characters.found.tolist() == [[True, True, False]]
+        assert batch.bigrams.found.tolist() == [[True, False, False]]
+        before = model.eval().emissions(batch)
+        batch.bigrams.vectors.neg_()
+        assert not torch.allclose(before, model.emissions(batch))
+
+
+@pytest.mark.parametrize("freeze", [True, 1])
+def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monkeypatch):
+    monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
+    settings = changes("bert-flat", prebuilt, tmp_path) | {"freeze": freeze}
+    samples, read = [], Model.read
+    monkeypatch.setattr(Model, "read", lambda m, ids, *a: samples.extend(ids) or read(m, ids, *a))
+    once = sum(prebuilt.manifest["splits"][split]["samples"] for split in ("train", "dev"))
+    tuned = 0 if freeze is True else 2 * once
+
+    def run(name):
+        samples.clear()
+        train(prebuilt, tmp_path / name, recipe="bert-flat", epochs=3, settings=settings)
+        return len(samples) - tuned, (tmp_path / name / "model.safetensors").read_bytes()
+
+    computed, weights = run("first")
+    assert computed == once
+    assert run("second") == (0, weights)
+    for path in (tmp_path / "cache" / "states").rglob("*.npy"):
+        path.write_bytes(path.read_bytes()[:-9])
+    assert run("after-damage") == (once, weights)
+
+    original = load_backbone(settings["backbone"]).embedding.weight
+    trained = load_model(tmp_path / "first")[1].backbone.embedding.weight
+    assert torch.equal(original, trained) == (freeze is True)
+
+
+def test_kept_states_give_the_scores_of_the_backbone_itself(prebuilt, tmp_path):
+    settings = changes("bert-flat", prebuilt, tmp_path) | {"rate": 0.01}
+    best = train(prebuilt, tmp_path / "m", recipe="bert-flat", epochs=8, settings=settings)
+    assert 0 < best["dev_f1"] == evaluate(tmp_path / "m", prebuilt, split="dev")["f1"]
+
+
+def test_a_backbone_that_does_not_fit_is_refused_before_training(prebuilt, tmp_path):
+    tokens = list(prebuilt.vocabulary.tokens)
+    swapped = [*tokens[:-2], tokens[-1], tokens[-2]]
+    cut = write_checkpoint(tmp_path / "cut", "bert", tokens)
+    tensors = load_file(cut / "model.safetensors")
+    del tensors["bert.embeddings.LayerNorm.bias"]
+    torch.save(tensors, cut / "pytorch_model.bin")
+    (cut / "model.safetensors").unlink()
+    for folder, message in [
+        (write_checkpoint(tmp_path / "a", "nezha", tokens), "--recipe nezha"),
+        (write_checkpoint(tmp_path / "b", "bert", tokens[:-1]), "again with --vocab"),
+        (write_checkpoint(tmp_path / "c", "bert", swapped), f"line {len(tokens) - 1} is"),
+        (write_checkpoint(tmp_path / "d", "bert", tokens, max_positions=10), "--max-chars 8"),
+        (cut, "LayerNorm.bias"),
+    ]:
+        with pytest.raises(LatticeError, match=message):
+            train(prebuilt, tmp_path / "m", recipe="bert-flat", backbone=folder)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c", "cut", "d"]
+
+
+def test_prediction_cuts_text_to_what_a_short_backbone_reads(prebuilt, tmp_path):
+    short = write_checkpoint(tmp_path / "b", "bert", prebuilt.vocabulary.tokens, max_positions=40)
+    train(prebuilt, tmp_path / "m", recipe="bert", backbone=short, epochs=1)
+    assert Tagger.load(tmp_path / "m")("北京" * 100).text == "北京" * 100

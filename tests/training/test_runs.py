@@ -1,0 +1,203 @@
+"""A run: repeatable, interrupted, resumed, diverging, and spread over ranks."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from itertools import count
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import lattice
+from lattice import LatticeError
+from lattice_train import Tagger, evaluate, folders, loop, train
+from lattice_train.folders import read_metrics
+from lattice_train.learner import Learner
+from tests.training.small import NARROW, changes
+
+OPTIONS = {"epochs": 3, "device": "cpu", "settings": NARROW | {"rate": 0.01}}
+FLAGS = ["--epochs=3", "--device=cpu", *(f"--set={k}={v}" for k, v in OPTIONS["settings"].items())]
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def on_call(monkeypatch, owner, name, number, action):
+    """Run `action` on the arguments before this call of a function."""
+    original, calls = getattr(owner, name), count(1)
+
+    def wrapped(*args):
+        if next(calls) == number:
+            action(*args)
+        return original(*args)
+
+    monkeypatch.setattr(owner, name, wrapped)
+
+
+@pytest.fixture(scope="module")
+def whole(prebuilt, tmp_path_factory):
+    output = tmp_path_factory.mktemp("whole") / "m"
+    train(prebuilt, output, **OPTIONS)
+    return output
+
+
+def test_a_seed_repeats_and_leaves_the_callers_random_numbers(whole, prebuilt, tmp_path):
+    state = torch.get_rng_state()
+    train(prebuilt, tmp_path / "m", **OPTIONS)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert weights(tmp_path / "m") == weights(whole)
+    train(prebuilt, tmp_path / "m", seed=1, **OPTIONS)
+    assert weights(tmp_path / "m") != weights(whole)
+    assert [path.name for path in tmp_path.iterdir()] == ["m"]
+
+
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 16)])
+def test_a_signal_saves_and_says_how_to_go_on(number, step, whole, prebuilt, run, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        on_call(patch, Learner, "step", step, lambda *_: signal.raise_signal(number))
+        stopped = run("train", prebuilt.path, "-o", tmp_path / "m", *FLAGS, code=1)
+    assert "--resume" in stopped.stderr and not (tmp_path / "m").exists()
+    refused = run("train", prebuilt.path, "-o", tmp_path / "m", "--resume", "--seed=5", code=1)
+    assert "differs in seed" in refused.stderr
+    assert "Going on" in run("train", prebuilt.path, "-o", tmp_path / "m", "--resume").stderr
+    assert weights(tmp_path / "m") == weights(whole)
+    losses = [[epoch["loss"] for epoch in read_metrics(each)] for each in (tmp_path / "m", whole)]
+    assert losses[0] == losses[1]
+    assert "finished" in run("train", prebuilt.path, "-o", tmp_path / "m", "--resume").stderr
+
+
+KILLED = """
+import os, signal, sys
+from lattice_train import folders, loop
+from lattice_cli.main import cli
+loop.CHECKPOINT_SECONDS, left, save = 0, int(sys.argv[1]), folders.save_file
+def half_save(tensors, path, metadata):
+    global left
+    save(tensors, path, metadata)
+    if not (left := left - 1):
+        os.truncate(path, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+folders.save_file = half_save
+cli(sys.argv[2:])
+"""
+
+
+def test_kills_in_the_middle_of_saves_lose_nothing(whole, prebuilt, run, tmp_path):
+    arguments = ["train", prebuilt.path, "-o", tmp_path / "m", *FLAGS, "--resume"]
+    for saves in ("1", "12"):
+        killed = subprocess.run([sys.executable, "-c", KILLED, saves, *arguments], check=False)
+        assert killed.returncode == -signal.SIGKILL
+    assert "in epoch 2" in run(*arguments).stderr
+    assert weights(tmp_path / "m") == weights(whole)
+    assert {p.name for p in (tmp_path / "m").iterdir()} == {p.name for p in whole.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "extra"),
+    [("flat-paper", {}), ("bert-flat", {"freeze": 1, "optimizer": "lamb", "accumulate": 2})],
+)
+def test_a_full_disk_at_any_save_can_be_resumed(recipe, extra, prebuilt, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 32}
+    options = {"recipe": recipe, "epochs": 2, "device": "cpu", "settings": settings}
+    train(prebuilt, tmp_path / "whole", **options)
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    for failures in count():  # each try gets one save further than the one before
+        with pytest.MonkeyPatch.context() as patch:
+            on_call(patch, folders, "save_file", 2, full)
+            try:
+                train(prebuilt, tmp_path / "m", resume=True, **options)
+                break
+            except OSError:
+                assert failures < 20 and not (tmp_path / "m").exists()
+    assert failures > 4
+    assert weights(tmp_path / "m") == weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("step", [2, 19])
+def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path, monkeypatch):
+    def spoil(learner, *_):
+        learner.model.output.weight.data.fill_(torch.nan)
+
+    on_call(monkeypatch, Learner, "step", step, spoil)
+    with pytest.raises(LatticeError, match=r"(?s)stopped being finite.*--set rate="):
+        train(prebuilt, tmp_path / "m", **OPTIONS)
+    assert [path.name for path in tmp_path.iterdir()] == (["m"] if step == 19 else [])
+    if step == 19:
+        best = max(epoch["dev_f1"] for epoch in read_metrics(tmp_path / "m"))
+        assert evaluate(tmp_path / "m", prebuilt, split="dev")["f1"] == best
+
+
+def test_early_stopping_keeps_the_best_epoch(prebuilt, tmp_path, monkeypatch):
+    scores, kept = iter([0.2, 0.5, 0.4, 0.3, 0.9]), []
+
+    def score(self, _):
+        kept.append(self.learner.model.output.weight.detach().clone())
+        return {"dev_f1": next(scores)}
+
+    monkeypatch.setattr(loop.Loop, "_score", score)
+    best = train(prebuilt, tmp_path / "m", settings=NARROW | {"patience": 2, "average": False})
+    assert (best["epoch"], len(kept)) == (2, 4)
+    assert torch.equal(
+        load_file(tmp_path / "m" / "model.safetensors")["output.weight"], kept[1].cpu()
+    )
+
+
+def test_with_no_dev_split_a_share_of_train_is_held_out(fixtures, run, tmp_path):
+    corpus, gaz = fixtures / "corpus" / "dev.bmes", fixtures / "vectors.vec"
+    data = lattice.build(train=corpus, gaz=gaz, output=tmp_path / "d").path
+    said = run("train", data, "-o", tmp_path / "m", *FLAGS).stderr
+    assert "8 train documents are held out" in said and "72 samples" in said
+    said = run("train", data, "-o", tmp_path / "m", *FLAGS, "--set=holdout=0").stderr
+    assert "the last one is kept" in said and Tagger.load(tmp_path / "m").labels
+
+
+def test_nothing_of_the_users_is_replaced_and_labels_are_needed(prebuilt, fixtures, run, tmp_path):
+    (tmp_path / "notes.txt").write_text("北京\n", "utf-8")
+    assert "not a model" in run("train", prebuilt.path, "-o", tmp_path, code=1).stderr
+    assert "not a model" in run("train", prebuilt.path, "-o", prebuilt.path, code=1).stderr
+    run("build", "--gaz", fixtures / "terms.txt", tmp_path / "notes.txt", "-o", tmp_path / "d")
+    assert "labelled" in run("train", tmp_path / "d", "-o", tmp_path / "m", code=1).stderr
+
+
+@pytest.mark.parametrize(("recipe", "extra"), [("flat", {}), ("bert-flat", {"freeze": 1})])
+def test_two_ranks_equal_one_process_that_accumulates_two(recipe, extra, prebuilt, tmp_path):
+    # 120 samples make nine batches, the last a short one, so one rank sits a step out.
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 14, "epochs": 4}
+    settings |= {"optimizer": "sgd", "rate": 0.03, "clip": 10}
+    train(
+        prebuilt,
+        tmp_path / "one",
+        recipe=recipe,
+        device="cpu",
+        settings=settings | {"accumulate": 2},
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
+    command += ["-m", "lattice_cli", "train", prebuilt.path, "-o", tmp_path / "two"]
+    command += [
+        f"--recipe={recipe}",
+        "--device=cpu",
+        *(f"--set={k}={v}" for k, v in settings.items()),
+    ]
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Saved") == 1 and done.stderr.count("Epoch 1/") == 1
+
+    one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    torch.testing.assert_close(one, two, atol=1e-4, rtol=1e-3)
+    curves = (read_metrics(tmp_path / name) for name in ("one", "two"))
+    for alone, shared in zip(*curves, strict=True):
+        assert shared | {"seconds": 0} == pytest.approx(alone | {"seconds": 0}, rel=1e-4)
+    assert json.loads((tmp_path / "two" / "model.json").read_bytes())["training"]["finished"]

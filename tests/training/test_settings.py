@@ -1,0 +1,82 @@
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from lattice import LatticeError
+from lattice_train.settings import Settings, recipe_names, resolve
+
+
+def test_typed_values_become_the_settings_own_types():
+    changes = {"lexicon": "False", "rate": "1", "batch-size": "3", "distances": "2"}
+    settings = resolve("flat", changes | {"decoder": "softmax"})
+    assert (settings.lexicon, settings.batch_size, settings.distances) == (False, 3, 2)
+    assert (repr(settings.rate), settings.decoder) == ("1.0", "softmax")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes", "message"),
+    [
+        ("flat", {"epoch": 3}, "Did you mean epochs"),
+        ("flat", {"epochs": "0"}, "whole number from 1"),
+        ("flat", {"epochs": "true"}, "whole number"),
+        ("flat", {"dropout": "1"}, "to below 1"),
+        ("flat", {"rate": "nan"}, "a number"),
+        ("flat", {"lexicon": "maybe"}, "true or false"),
+        ("flat", {"optimizer": "adam"}, "sgd or adamw"),
+        ("flat", {"heads": 3}, "divide into 3 heads"),
+        ("flat", {"size": "tiny"}, "has no backbone"),
+        ("bert", {"size": "tiny", "backbone": "x"}, "Give one of them"),
+        ("bert", {"size": "tiny", "freeze": True}, "only a pretrained"),
+        ("bert", {"freeze": "soon"}, "number of epochs"),
+        ("transformer", {"backbone": "x"}, "--recipe bert"),
+        ("flatt", {}, "Choose one of bert, "),
+    ],
+)
+def test_a_wrong_setting_is_explained(recipe, changes, message):
+    with pytest.raises(LatticeError, match=message):
+        resolve(recipe, changes)
+
+
+def test_a_backbone_is_frozen_on_a_cpu_and_tuned_on_a_card():
+    on_cpu, on_card = (resolve("bert-flat", {}, on_cpu=flag) for flag in (True, False))
+    assert on_cpu.backbone == on_card.backbone == "google-bert/bert-base-chinese"
+    assert (on_cpu.freeze, on_card.freeze) == (on_cpu.epochs, 0)
+    assert resolve("bert-flat", {"freeze": "2"}).freeze == 2
+    scratch = resolve("bert-flat", {"size": "small"})
+    assert (scratch.backbone, scratch.freeze) == ("", 0)
+    assert on_card.backbone_rate < scratch.backbone_rate
+    assert resolve("nezha", {}).size == "tiny"
+
+
+def test_a_large_corpus_gets_fewer_epochs_unless_the_user_says():
+    changes = {"enough_samples": 90_000}
+    most = resolve("flat", {}).epochs
+    epochs = [resolve("flat", changes, samples=n).epochs for n in (100, 9000, 10**6)]
+    assert epochs == [most, 10, -(-most // 3)]
+    assert resolve("flat", {"epochs": 17}, samples=10**6).epochs == 17
+
+
+def test_users_own_recipes(tmp_path):
+    (tmp_path / "base.toml").write_text('extends = "bert-flat"\nepochs = 31\n')
+    mine = tmp_path / "mine.toml"
+    mine.write_text('extends = "base.toml"\n[tuned]\nrate = 0.5\n')
+    tuned = resolve(str(mine), {}, samples=10**6, on_cpu=False)
+    assert (tuned.epochs, tuned.rate, tuned.architecture) == (31, 0.5, "bert")
+    assert resolve(str(mine), {}).rate != 0.5
+    for text, message in [
+        ('extends = "mine.toml"', "extends itself"),
+        ("\nrate = ", "line 2|end of document"),
+        ("rat = 1", "mine.toml: there is no setting"),
+    ]:
+        mine.write_text(text)
+        with pytest.raises(LatticeError, match=message):
+            resolve(str(mine), {})
+
+
+def test_every_setting_and_recipe_is_documented(run):
+    docs = Path(__file__).parents[2] / "docs"
+    training, recipes = ((docs / f"{n}.md").read_text("utf-8") for n in ("training", "recipes"))
+    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in training] == []
+    usage = "".join(run("train", "--help").stdout.split())
+    assert [r for r in recipe_names() if f"`{r}`" not in recipes or f"{r}," not in usage] == []
