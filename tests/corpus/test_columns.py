@@ -187,3 +187,16 @@ def test_a_column_of_characters_is_unlabelled_sentences(save):
 
 def test_a_label_with_a_space_is_written_as_one_field():
     assert columns(Document("皖", (Entity(0, 1, "a b"),)), "BMES") == "皖\tS-a_b\n\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("Sentence #,Word,Tag\nSentence: 1,合,B-LOC\n,肥,I-LOC\n,好,O\n", "first column"),
+        ("s0 合 B-LOC\ns0 肥 I-LOC\n", "first column"),
+        ("合 B-LOC B\n肥 I-LOC E\n好 O S\n", "last column marks words"),
+        ("zh:合\tB-LOC\nzh:肥\tI-LOC\n", "begins with a language"),
+    ],
+)
+def test_a_token_or_tag_in_another_place_is_refused(refusal, content, cause):
+    assert cause in refusal(content).cause

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice import Document, read_corpus
+from lattice import Document, LatticeError, read_corpus
+from lattice.corpus.splits import find_splits
 from tests.corpus.forms import AWKWARD, CORPUS, as_columns, built, counts
+from tests.corpus.packing import fill
 
 LOOKS_LIKE_MORE = [
     "北京 B",
@@ -23,6 +25,9 @@ LOOKS_LIKE_MORE = [
     "---",
     "PAR1 是标记",
     "请发 E-mail\n今天下雨\n明天天晴",
+    "每次5毫克/kg 每日3次/d\n见 https://例子.cn/a",
+    "<b>合肥</b>下雨\n{{名字}}你好",
+    "维生素B-12 和 U-23 男足\n歼-20 对 B-2 轰炸机",
     "北 京 下 雨\n合 肥 天 晴\n芜 湖 多 云",
 ]
 
@@ -75,3 +80,49 @@ def test_a_pipe_is_answered_line_by_line(monkeypatch, exchanges):
         for line, expected in exchanges:
             sender.write(f"{line}\n".encode())
             assert next(documents) == expected
+
+
+INLINE = "林岚/nr 在/o 合肥/ns 。/o\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (INLINE, "a tag after each word"),
+        ("19980101-01/m  [合肥/ns  电台/n]nt  报道/v\n", "a tag after each word"),
+        ("合/B-LOC 肥/I-LOC 好/O\n", "a tag after each word"),
+        ("{{person_name:林岚}}在合肥\n今天下雨\n", "marked within the text"),
+        ("[@林岚#PER*]在合肥\n", "marked within the text"),
+        ("<PER>林岚</PER>在合肥\n", "marked within the text"),
+        ("T1\tPER 0 2\t林岚\n", "given by offsets"),
+        ("林岚在合肥|||0    1    per|||\n", "given by offsets"),
+        ("林岚\t0\t1\t人物\n", "given by offsets"),
+        ("合 肥 好 ||| B-LOC I-LOC O\n", "not as the last column"),
+        ("1\t合肥\tB-LOC\t-\n2\t好\tO\t-\n", "not as the last column"),
+        ("合肥很好\nB-LOC I-LOC O O\n", "not as the last column"),
+        ("合B-LOC\n肥I-LOC\n好O\n", "not as the last column"),
+        ("合/B-LOC\n肥/I-LOC\n", "not as the last column"),
+        ("合 B-LOC\n肥\n好\n", "not as the last column"),
+        ("a/b 0 0 林岚 NR (NP* - - - - (PERSON) -\n", "CoNLL-2012"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS"),
+        ("<!DOCTYPE html>\n<html>\n", "web page"),
+    ],
+)
+def test_other_forms_are_not_taken_for_text(save, refusal, content, cause):
+    assert cause in refusal(content).cause
+    assert texts(save(content), format="text") == content.splitlines()
+
+
+def test_unread_labels_are_left_out_only_beside_others(tmp_path):
+    fill(tmp_path, {"train.txt": "林岚在合肥。", "train.raw": INLINE})
+    for read in (built, lambda folder: find_splits([folder])):
+        with pytest.raises(LatticeError, match=r"train\.raw: its labels"):
+            read(tmp_path)
+    fill(tmp_path, {"train.bio": as_columns(CORPUS)})
+    assert built(tmp_path)[0] == CORPUS
+    assert find_splits([tmp_path]) == {"train": [tmp_path / "train.bio"]}
+
+
+def test_bare_returns_give_one_document_and_a_warning(save, caplog):
+    assert texts(save("合肥\r芜湖\r安庆")) == ["合肥\r芜湖\r安庆"]
+    assert caplog.text.count("read as one document") == 1

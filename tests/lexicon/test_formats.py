@@ -310,3 +310,13 @@ def test_real_files_read_as_gensim_reads_them(real_data, name, shape, options):
     assert (len(lexicon), lexicon.dim) == shape
     assert lexicon.words(range(len(lexicon))) == peer.index_to_key
     assert np.array_equal(lexicon.vectors(range(len(lexicon))), peer.vectors)
+
+
+@pytest.mark.parametrize(
+    "row", ["{} LOC", "{} 地名", "{} ns 1024", "7 {}", "7\t{}", "LOC\t{}", "{}/ns", '"{}"']
+)
+def test_a_list_with_more_than_words_warns(report, row):
+    content = "\n".join(map(row.format, ["重庆", "合肥", "芜湖"]))
+    [doubt] = report(content)["doubts"]
+    assert "put each word first" in doubt
+    assert report(content, gaz_format="words")["doubts"] == []

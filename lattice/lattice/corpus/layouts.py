@@ -29,6 +29,10 @@ class NotCorpusError(LatticeError):
     """A file is sound, but holds something other than documents."""
 
 
+class UnreadLabelsError(NotCorpusError):
+    """A file holds labels, in a form that no format reads."""
+
+
 @dataclass(frozen=True)
 class Part:
     """Whole records of a file, in whatever form its layout reads."""

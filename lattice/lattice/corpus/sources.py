@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, detect
+from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
 from lattice.corpus.notes import Notes
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
@@ -49,15 +49,18 @@ def corpus_files(
     for file, layout in _detected(source, options, eager):
         if isinstance(layout, Layout) and layout.labelled:
             labelled = True
-        elif isinstance(layout, Layout) and _is_collection(source, file.member):
+        elif isinstance(layout, Layout | UnreadLabelsError) and _is_collection(source, file.member):
             labelled = _has_labels(source, options) if labelled is None else labelled
-            layout = "it has no labels, and other files have" if labelled else layout
+            if isinstance(layout, UnreadLabelsError) and not labelled:
+                raise layout  # the collection's only labels
+            if isinstance(layout, Layout) and labelled:
+                layout = NotCorpusError("it has no labels, and other files have")
         if isinstance(layout, Layout):
             taken = True
             yield file, layout
         else:
             left_out.file = file.name
-            left_out.add("files_left_out", None, layout)
+            left_out.add("files_left_out", None, layout.cause)
     if not taken:
         cure = "Give files in one of the formats of docs/formats.md."
         raise LatticeError("holds no corpus file", cure, name_of(source))
@@ -120,16 +123,16 @@ def _members(source: StrPath) -> Iterator[Member]:
 
 def _detected(
     source: StrPath, options: ReadOptions, eager: bool = False
-) -> Iterator[tuple[CorpusFile, Layout | str]]:
+) -> Iterator[tuple[CorpusFile, Layout | LatticeError]]:
     """Each file with its layout or, in a collection, with the reason why it is no corpus."""
     for member in _members(source):
         file = CorpusFile(member, options, eager=eager and member.live)
         try:
-            layout: Layout | str = detect(file)
+            layout: Layout | LatticeError = detect(file)
         except (NotTextError, NotCorpusError) as error:
             if not _is_collection(source, member):
                 raise
-            layout = error.cause
+            layout = error
         yield file, layout
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, detect
+from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.sources import (
     Selection,
@@ -148,21 +148,26 @@ def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
 def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
     """Of one split's files, the best kind: gold labels, else predictions, else bare text."""
     ranks: dict[Path, int] = {}
+    faults: list[LatticeError] = []
     for path in paths:
-        if layout := _first_layout(path, options):
+        if layout := _first_layout(path, options, faults):
             ranks[path] = layout.labelled * (1 if layout.variant == "predictions" else 2)
     best = max(ranks.values(), default=0)
+    for fault in faults:
+        if isinstance(fault, UnreadLabelsError) and not best:
+            raise fault  # the split's only labels
+        log.warning("%s: left out: %s", fault.file, fault.cause)
     for path in (path for path in ranks if ranks[path] < best):
-        fault = "holds predictions" if ranks[path] else "has no labels"
-        log.warning("%s: left out, as it %s and other files of its split have labels", path, fault)
+        why = "holds predictions" if ranks[path] else "has no labels"
+        log.warning("%s: left out, as it %s and other files of its split have labels", path, why)
     return [path for path in ranks if ranks[path] == best]
 
 
-def _first_layout(path: Path, options: ReadOptions) -> Layout | None:
+def _first_layout(path: Path, options: ReadOptions, faults: list[LatticeError]) -> Layout | None:
     for member in members(path):
         try:
             if member.entry is None or may_be_corpus(member.entry):
                 return detect(CorpusFile(member, options))
         except (NotTextError, NotCorpusError) as error:
-            log.warning("%s: left out: %s", member.name, error.cause)
+            faults.append(error)
     return None

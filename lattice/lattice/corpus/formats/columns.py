@@ -35,6 +35,7 @@ _COMMENT = re.compile(r"#++ *+(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*
 _HEADER = re.compile(r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?|标签|标注", re.I)
 _QUOTED = re.compile(r'\A"(.+)"\Z')  # as a spreadsheet saves a cell
 _QUOTED_CHARACTER = re.compile(r'"(?:[^"]|"")"')
+_LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 _CACHED_LINE = 200  # bytes; longer lines seldom come twice
 
 
@@ -150,7 +151,9 @@ def detect(file: CorpusFile, forced: bool) -> Layout | None:
     labelled = _is_labelled(table) or (forced and 2 * sum(len(f) > 1 for f in table) >= len(table))
     if not (labelled or forced or _is_characters(table, file)):
         return None
-    _refuse_numbered(file, table)
+    if not forced and 2 * sum(map(_is_sentence, table)) >= len(table):
+        return None
+    _refuse_misplaced(file, table)
     widths = Counter(len(fields) for fields in table if _is_tagged(fields))
     positions = has_positions([fields[0] for fields in table])
     return Columns(
@@ -178,6 +181,10 @@ def _is_telling(field: str) -> bool:
     return tag is not None and bool(tag.type or tag.letter == "O")
 
 
+def _has_type(field: str) -> bool:
+    return field[:1].isupper() and _is_telling(field) and field != "O"
+
+
 def _is_labelled(table: list[list[str]]) -> bool:
     """Whether these rows are tokens and tags, be they damaged, rather than lines of prose."""
     tags = [fields[-1].upper() for fields in table if _is_tagged(fields)]
@@ -195,6 +202,13 @@ def _is_lone_character(fields: list[str]) -> bool:
     return 2 <= len(fields) <= 4 and len(wide) == 1 and len(without_position(wide[0])) == 1
 
 
+def _is_sentence(fields: list[str]) -> bool:
+    """Whether a row is a whole sentence's tags, alone or after its tokens."""
+    if len(fields) < 4 or not (_is_telling(fields[-2]) and _is_telling(fields[-1])):
+        return False
+    return _is_telling(fields[0]) or not (fields[1].isascii() or fields[2].isascii())
+
+
 def _is_characters(table: list[list[str]], file: CorpusFile) -> bool:
     """Whether these are sentences in one column with no tags, as test sets are handed out."""
     single = sum(len(fields) == 1 and len(without_position(fields[0])) == 1 for fields in table)
@@ -209,11 +223,21 @@ def _refuse_bare_returns(file: CorpusFile, lines: list[str]) -> None:
         raise LatticeError(cause, "Save the file with Unix or Windows line ends.", file.name, 1)
 
 
-def _refuse_numbered(file: CorpusFile, table: list[list[str]]) -> None:
-    numbered = [row for row in table if len(row) > 2 and row[0].isdecimal()]
-    if len(numbered) >= max(2, 0.9 * len(table)) and not all(row[1].isascii() for row in numbered):
-        cause = "the first column holds numbers, where the tokens should be"
-        raise LatticeError(cause, "Remove that column.", file.name, file.first_line)
+def _refuse_misplaced(file: CorpusFile, table: list[list[str]]) -> None:
+    """Refuse columns that would read without a fault, but whose token or tag is elsewhere."""
+    wide = [row for row in table if len(row) > 2]
+    unlike_tokens = [row for row in wide if row[0].isascii()]
+    tokens_within = sum(not "".join(row[1:-1]).isascii() for row in unlike_tokens)
+    typed = [row for row in wide if any(map(_has_type, row[1:-1]))]
+    if len(unlike_tokens) >= max(2, 0.9 * len(table)) and 2 * tokens_within > len(table):
+        cause, cure = "the first column holds numbers or names, not tokens", "Remove that column."
+    elif typed and all(row[-1] in ("B", "I", "M", "E", "S") for row in table):
+        cause, cure = "the last column marks words, not entities", "Put the entities' tags last."
+    elif len(table) > 1 and all(_LANGUAGE.match(row[0]) for row in table):
+        cause, cure = "every token begins with a language, as in WikiANN", "Remove that prefix."
+    else:
+        return
+    raise LatticeError(cause, cure, file.name, file.first_line)
 
 
 def _fields(line: str, separator: str) -> list[str]:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from lattice.errors import LatticeError
 from lattice.files.archives import Member
+from lattice.files.downloads import failed_download
 from lattice.files.encodings import MAX_LINE, Text
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
 from lattice.lexicon.formats.entries import Entries, Tally, quoted
@@ -15,6 +16,7 @@ from lattice.lexicon.formats.text_vectors import HEADER, fields_of, read_text_ve
 from lattice.lexicon.formats.word_lists import (
     ANNOTATION,
     FULL_ANNOTATION,
+    doubts_about,
     read_word_list,
 )
 from lattice.progress import Advance
@@ -31,12 +33,7 @@ _ENDS_IN_NUMBER = re.compile(rb"[ \t][-+.,:\deE]+\s*$")
 _SPARSE = re.compile(rb"\d+:[-+.\deE]+")
 
 # Files that are given by mistake, known by their start or by most of their lines.
-_STARTS = {
-    "a Git LFS pointer, and not the file itself": rb"version https://git-lfs",
-    "a web page or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|head>|body>)",
-    "JSON": rb'\s*(?:\{\s*"|\[\s*["{\[])',
-    "a PDF": rb"%PDF-",
-}
+_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*["{\[])')
 _LINES = {
     "a tagged corpus": r"(?i)[ \t](?:O|[BIMESLU](?:[-_]\S+)?)$",
     "running text": r"(?s)^(?=.{12}).*[，。！？；]|^.{200}",
@@ -131,6 +128,8 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) ->
     if format == "auto":
         is_vectors = _is_vectors(lines, int(header[2]) if header else None)
         format = "word2vec" if is_vectors else _list_format(start, lines, tally)
+        if not is_vectors and not tally.doubts:
+            tally.doubts += doubts_about(lines, jieba=format == "jieba")
     tally.format = format
 
     if format != "word2vec":
@@ -175,7 +174,7 @@ def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
 def _list_format(start: bytes, lines: list[bytes], tally: Tally) -> str:
     rows = [row for line in lines if (row := line.strip(b" \t\r"))]
     untabbed = [row for row in rows if b"\t" not in row]  # a tab shows where a word ends
-    mistaken = [what for what, pattern in _STARTS.items() if re.match(pattern, start)]
+    mistaken = ["JSON"] if _JSON.match(start) else list(filter(None, [failed_download(start)]))
     if not mistaken and any(FULL_ANNOTATION.search(row) for row in untabbed):
         return "jieba"
     texts = [row.decode(errors="replace") for row in rows]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.lexicon.formats.entries import Entries, decoded
+from lattice.lexicon.formats.entries import Entries, decoded, quoted
 
 # The parts of speech of jieba and ICTCLAS. A tag after a frequency may be anything.
 _TAGS = (
@@ -17,6 +17,7 @@ _TAGS = (
 _FREQUENCY = rb"-?\d+(?:\.\d+)?"  # or a weight
 ANNOTATION = re.compile(rb"(?<! ) +(?:%s(?: +[A-Za-z_]+)?|%s)$" % (_FREQUENCY, _TAGS))
 FULL_ANNOTATION = re.compile(rb" \d+ (?:%s)$" % _TAGS)
+_MORE_THAN_A_WORD = re.compile(rb' |/[A-Za-z]+$|^".*"$')
 
 
 def read_word_list(blocks: Iterable[bytes], *, jieba: bool) -> Iterator[Entries]:
@@ -26,6 +27,18 @@ def read_word_list(blocks: Iterable[bytes], *, jieba: bool) -> Iterator[Entries]
         lines = np.flatnonzero(np.fromiter(map(bool, words), bool, len(words))) + line
         line += len(words)
         yield Entries(decoded(b"\n".join([*filter(None, words), b""])), lines)
+
+
+def doubts_about(rows: list[bytes], *, jieba: bool) -> Iterator[str]:
+    """A warning, if a list's first rows seem to give something else than its words."""
+    words = [_word_of(row, jieba) for row in rows if not row.isascii()]
+    odd = [word for word in words if word.isascii() or _MORE_THAN_A_WORD.search(word)]
+    if len(odd) >= 3 and 5 * len(odd) >= 4 * len(words):
+        yield (
+            f"{quoted(odd[0])} is read as a word, and so are rows like it. If that is wrong, put "
+            "each word first, with a tab before anything else; if right, add --gaz-format "
+            f"{'jieba' if jieba else 'words'}."
+        )
 
 
 def _word_of(row: bytes, jieba: bool) -> bytes:
