@@ -96,6 +96,11 @@ def test_parquet_round_trip(save, corpus, numbered, packed):
     assert agreed(save(gzip.compress(data) if packed else data)) == corpus
 
 
+def test_parquet_tags_under_another_name(save):
+    data = parquet({"tokens": [["合", "肥"]], "ner_label": [["B-LOC", "I-LOC"]]})
+    assert agreed(save(data)) == [Document("合肥", (Entity(0, 2, "LOC"),))]
+
+
 def test_parquet_faults(save, refusal):
     tokens = [["合", "肥"]] * 300
     assert "tags are numbers" in refusal(parquet({"tokens": tokens, "tags": [[0, 1]] * 300})).cause
@@ -176,6 +181,15 @@ def test_half_a_surrogate_pair_keeps_its_place(save):
         ({"text": ["合", "肥"], "label": ["O"]}, "2 tokens but 1 tags"),
         ({"text": ["合", "肥"], "label": []}, "2 tokens but 0 tags"),
         ({"text": ["合", "肥"], "label": ["LOC", "LOC"]}, "not a tag"),
+        ({"text": ["合", "肥"], "label": ["B-ORG|B-LOC", "O"]}, "not a tag"),
+        ({"text": "合肥", "label": [[0, 0, "X", "合"], [1, 1, "X", "湖"]]}, "says it is '湖'"),
+        (
+            {
+                "data": {"text": "合肥"},
+                "annotations": [{"result": [{"value": {"start": 0, "end": 1}}]}],
+            },
+            "has the label None",
+        ),
         ({"text": "合肥"}, "has no labels, unlike"),
         ({"body": "合肥"}, "has no text"),
     ],
@@ -212,4 +226,37 @@ def test_the_manuals_examples(save, fixtures):
     manual = (fixtures.parent / "docs" / "formats.md").read_text(encoding="utf-8")
     examples = re.findall(r"\| `(\{.*\})` \|", manual) + re.findall(r"```text\n([^`]*)", manual)
     found = [agreed(save(example)) for example in examples]
-    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 11
+    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 14
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"entity_list": [{"entity_index": {"begin": 1, "end": 3}, "entity_type": "LOC"}]},
+        {"entity_list": [{"char_span": [1, 3], "type": "LOC", "text": "合肥"}]},
+        {"ner": [{"index": [1, 2], "type": "LOC"}], "word": [[0], [1, 2]]},
+        {"labels": [["T0", "LOC", 1, 3, "合肥"]]},
+        {"seg": ["S", "B", "E"], "bio": ["O", "B-LOC", "I-LOC"]},
+        {"labels": "O,B-LOC,I-LOC"},
+        {"ids": ["S-1", "S-2", "S-3"], "BIO_label": "O B-LOC I-LOC"},
+    ],
+)
+@pytest.mark.parametrize("text", ["在合肥", ["在", "合", "肥"]])
+def test_other_projects_records(save, text, labels):
+    path = save(json_lines([{"sentence": text, **labels}, {"sentence": text, "ner": []}]))
+    assert agreed(path) == [Document("在合肥", (Entity(1, 3, "LOC"),)), Document("在合肥", ())]
+
+
+def test_labels_that_cannot_be_read_are_pointed_out(save, refusal):
+    path = save(json_lines([{"text": "合肥", "entity": [{"name": "合肥", "type": "LOC"}]}]))
+    assert built(path)[1].format == "json (no labels found in entity)"
+    assert "has no text" in refusal(json.dumps([{"context": "合 肥"}], indent=2)).cause
+    gap = {"text": "合肥市", "ner": [{"index": [0, 2], "type": "LOC"}]}
+    assert "has a gap" in refusal(json_lines([gap])).cause
+    assert "has no text" in refusal(json_lines([{"input": "合肥", "output": "LOC"}] * 2)).cause
+
+
+def test_a_short_clinical_ccks_file_counts_from_zero(save):
+    span = {"label_type": "解剖部位", "start_pos": 2, "end_pos": 3}
+    path = save(json_lines([{"originalText": "患者胃痛", "entities": [span]}]))
+    assert mentions(agreed(path)[0]) == [("胃", "解剖部位")]

@@ -44,12 +44,14 @@ def place(text: str, spans: Sequence[Span], expected: Counting) -> tuple[list[En
     if all(span.mention for span in spans):
         in_units = expected._replace(name="in UTF-16 units", utf16=True)
         ways += [in_units, HALF_OPEN, ENDS_INCLUSIVE, FROM_ONE]
+    misfits = []
     for way in ways:
         entities = _converted(text, spans, way)
-        if all(map(_fits, [text] * len(spans), spans, entities)):
+        wrong = [pair for pair in zip(spans, entities, strict=True) if not _fits(text, *pair)]
+        if not wrong:
             return entities, way
-    pairs = zip(spans, _converted(text, spans, expected), strict=True)
-    raise _misfit(text, *next(pair for pair in pairs if not _fits(text, *pair)))
+        misfits.append(wrong)
+    raise _misfit(text, *min(misfits, key=len)[0])  # under the way that fits best
 
 
 def _converted(text: str, spans: Sequence[Span], way: Counting) -> list[Entity]:

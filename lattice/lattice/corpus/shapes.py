@@ -8,7 +8,7 @@ from lattice.corpus.layouts import NotCorpusError
 from lattice.corpus.notes import quoted
 from lattice.corpus.offsets import ENDS_INCLUSIVE, FROM_ONE, HALF_OPEN, Counting, Span, place
 from lattice.corpus.records import LABEL_STUDIO, Record, split_tokens, tagged
-from lattice.corpus.tags import MAX_LABEL, parse_tag
+from lattice.corpus.tags import MAX_LABEL, parse_tag, split_tags
 from lattice.errors import LatticeError
 
 TEXT_KEYS = ("text", "originalText", "sentence", "content", "text_a", "data")
@@ -17,6 +17,7 @@ LABEL_KEYS = (
     *("entities", "ner_tags", "label", "labels", "spans"),
     *("annotations", "entity_list", "ner", "tags"),
 )
+_SPAN_KEYS = ("entities", "spans", "entity_list", "ner")  # where an empty list is no lack of tags
 # The keys of a span's start and end, and the shape that they mark.
 _EDGE_KEYS = {
     ("start", "end"): "spans",
@@ -26,6 +27,8 @@ _EDGE_KEYS = {
 }
 _TYPE_KEYS = ("label", "labels", "label_type", "type", "entity_type", "tag")
 _MENTION_KEYS = ("text", "entity", "mention", "word")
+# Of CCKS's clinical tasks, which count from 0.
+_CLINICAL_LABELS = ("疾病和诊断", "解剖部位", "影像检查", "实验室检验")
 _SEE = "docs/formats.md shows the shapes that are read."
 
 
@@ -53,34 +56,48 @@ def read_record(value: Any, ccks: Counting = FROM_ONE) -> Record:
     if content is None:
         raise NotCorpusError(f"a record has no text: its keys are {quoted(list(value))}", _SEE)
     if are_tags:
-        tags = labels.split() if isinstance(labels, str) else labels
+        tags = split_tags(labels) if isinstance(labels, str) else labels
         tokens = split_tokens(content, len(tags)) if isinstance(content, str) else content
         return tagged(tokens, tags, value.get("id"), "tokens and tags")
     if isinstance(content, list) and not labels:
-        return tagged(content, labels if labels is None else [], value.get("id"), "tokens and tags")
-    if labels is None:
+        if labels is not None and any(value.get(key) == [] for key in _SPAN_KEYS):
+            return Record("".join(content), [], value.get("id"))
+        shape = _unread(value) if labels is None else "tokens and tags"
+        return tagged(content, labels if labels is None else [], value.get("id"), shape)
+    if labels is None and "annotation_id" in value:
         # Label Studio's short export leaves the key out where an annotator found nothing.
-        return Record(content, [] if "annotation_id" in value else None, value.get("id"))
+        return Record(content, [], value.get("id"))
+    if labels is None:
+        return Record(content, None, value.get("id"), _unread(value))
     if isinstance(content, list) and any(len(token) != 1 for token in content):
         raise LatticeError("spans need a text, not tokens of several characters", _SEE)
     return _spanned("".join(content), labels, value.get("id"), ccks)
 
 
 def ccks_counting(values: Sequence[Any]) -> Counting:
-    """How a file's `start_pos` counts: from 1 in CCKS 2020, but from 0 in CCKS 2019."""
-    starts = [
-        (record["originalText"], span["start_pos"])
+    """How a file's `start_pos` counts: from 1 in CCKS 2020's task 8, but from 0 in others."""
+    spans = [
+        (record["originalText"], span["start_pos"], span.get("label_type"))
         for record in values
         if isinstance(record, dict) and isinstance(record.get("originalText"), str)
         for span in (record["entities"] if isinstance(record.get("entities"), list) else ())
         if isinstance(span, dict) and isinstance(span.get("start_pos"), int)
     ]
+    if any(start == 0 or label in _CLINICAL_LABELS for _, start, label in spans):
+        return HALF_OPEN
     # Read the wrong way, many entities begin with the punctuation that stands before them.
     stops = set("，。、；：！？,;:")
-    from_one = sum(text[start - 1 : start] in stops for text, start in starts)
-    from_zero = sum(text[start : start + 1] in stops for text, start in starts)
-    misread = from_one >= max(3, len(starts) / 10) and from_one > 4 * from_zero
-    return HALF_OPEN if misread or any(start == 0 for _, start in starts) else FROM_ONE
+    from_one = sum(text[start - 1 : start] in stops for text, start, _ in spans)
+    from_zero = sum(text[start : start + 1] in stops for text, start, _ in spans)
+    misread = from_one >= max(3, len(spans) / 10) and from_one > 4 * from_zero
+    return HALF_OPEN if misread else FROM_ONE
+
+
+def _unread(record: dict[str, Any]) -> str:
+    """For the summary: the keys under which an unlabelled record may have labels after all."""
+    lists = [key for key, value in record.items() if value and isinstance(value, list)]
+    keys = [key[:40] for key in lists if key not in TOKEN_KEYS + TEXT_KEYS][:3]
+    return f"no labels found in {', '.join(keys)}" if keys else ""
 
 
 def _is_content(value: Any) -> bool:
@@ -92,15 +109,15 @@ def _is_tag(value: Any) -> bool:
 
 
 def _are_tags(labels: Any) -> bool:
-    tags = labels.split() if isinstance(labels, str) else labels
+    tags = split_tags(labels) if isinstance(labels, str) else labels
     return isinstance(tags, list) and any(map(_is_tag, tags)) and _is_content(tags)
 
 
 def _labels(record: dict[str, Any]) -> Any:
     """The record's tags or spans, or None. A class for the whole text is neither."""
     empty = None
-    tokens = (record.get(key) for key in TOKEN_KEYS + TEXT_KEYS)
-    counts = {len(each) for each in tokens if isinstance(each, list)} - {1}
+    contents = [record[key] for key in TOKEN_KEYS + TEXT_KEYS if key in record]
+    counts = {len(each) for each in contents if isinstance(each, list)} - {1}
     for key in LABEL_KEYS:
         value = record.get(key)
         if value == [] or value == {}:
@@ -112,9 +129,25 @@ def _labels(record: dict[str, Any]) -> Any:
             return value
     if empty is not None:
         return empty
-    # Label Studio's short export names the spans' key after the project's own control.
-    lists = (value for value in record.values() if isinstance(value, list) and value)
-    return next((v for v in lists if _edges(v[0]) and _first(v[0], _TYPE_KEYS)), None)
+    others = [value for key, value in record.items() if key not in TOKEN_KEYS + TEXT_KEYS]
+    return next((value for value in others if _are_labels(value, contents)), None)
+
+
+def _are_labels(value: Any, contents: list[Any]) -> bool:
+    """Whether a value under a key of no known name can only be tags or spans.
+
+    Label Studio's short export, for one, names the spans' key after the project's own control.
+    """
+    items: Any = split_tags(value) if isinstance(value, str) else value
+    if not isinstance(items, list) or not items:
+        return False
+    if _edges(items[0]):
+        return bool(_first(items[0], _TYPE_KEYS))
+    if len(items) < 2 or not all(map(_is_tag, items)):
+        return False
+    # Bare B and I may mark words, and S-1, S-2 may be ids.
+    one_each = any(_is_content(each) and len(each) == len(items) for each in contents)
+    return "O" in items or (one_each and items[0][:2] in ("B-", "B_"))
 
 
 def _spanned(text: str, labels: Any, id: Any, ccks: Counting) -> Record:
@@ -132,7 +165,7 @@ def _spanned(text: str, labels: Any, id: Any, ccks: Counting) -> Record:
 
 def _shape(item: Any) -> str:
     if not (edges := _edges(item)):
-        return "doccano"
+        return "doccano" if isinstance(item, list) and len(item) == 3 else "spans"
     if "labels" in item:
         return LABEL_STUDIO
     return "predictions" if {"text", "score"} <= item.keys() else _EDGE_KEYS[edges]
@@ -154,6 +187,14 @@ def _spans(item: Any) -> list[Span]:
             return [_span(start, end, label, None)]
         case [start, end, label, str() as mention]:
             return [_span(start, end, label, mention)]
+        case [str(), str() as label, int(start), int(end), str() as mention]:  # brat's fields
+            return [_span(start, end, label, mention)]
+        case {"entity_index": {"begin": start, "end": end}} | {"char_span": [start, end]}:
+            return [_span(start, end, _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS))]
+        case {"index": [int(first), *_] as places}:  # W2NER lists every position
+            if places != list(range(first, first + len(places))):
+                raise LatticeError(f"the span {quoted(item)} has a gap", "Remove it, or split it.")
+            return [_span(first, first + len(places), _first(item, _TYPE_KEYS), None)]
         case dict() if edges := _edges(item):
             names, mention = _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS)
             if mention is None and edges[0] == "start_idx":
@@ -209,7 +250,9 @@ def _task(task: dict[str, Any]) -> Record:
         if not done:
             return Record(text, None, task.get("id"), LABEL_STUDIO if "annotations" in task else "")
         chosen = next((a for a in done if a.get("ground_truth")), done[-1])
-        values = [item["value"] for item in chosen["result"] if "labels" in item.get("value", ())]
+        regions = [item["value"] for item in chosen["result"] if "start" in item.get("value", ())]
+        # The others only describe a labelled region; or, alone, are spans that cannot be read.
+        values = [value for value in regions if "labels" in value] or regions
     except (AttributeError, KeyError, TypeError):
         raise LatticeError("a task's annotations are not in Label Studio's shape", _SEE) from None
     record = _spanned(text, values, task.get("id"), HALF_OPEN)

@@ -19,6 +19,9 @@ Mask = NDArray[np.bool_]
 
 _PREFIXED = re.compile(rf"(?P<letter>[BIMELSU])(?:[-_](?P<type>\S{{1,{MAX_LABEL}}}))?", re.I | re.A)
 _SUFFIXED = re.compile(rf"(?P<type>\S{{2,{MAX_LABEL}}})[-_](?P<letter>[BIMELSU])", re.A)
+_NEXT_TAG = r"(?=O(?![^,|\s])|[BIMELSU][-_])"
+_TWO_TAGS = re.compile(rf"[,|]{_NEXT_TAG}")
+_BETWEEN_TAGS = re.compile(rf"\x02|, ?{_NEXT_TAG}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +41,15 @@ def parse_tag(written: str) -> Tag | None:
     if not (found := _PREFIXED.fullmatch(written) or _SUFFIXED.fullmatch(written)):
         return None
     letter, name = found["letter"], found["type"] or ""
+    if _TWO_TAGS.search(name):
+        return None
     # A tag written all in lower case stands for the usual one, all in upper case.
     return Tag(letter.upper(), name.upper() if written.islower() else name)
+
+
+def split_tags(text: str) -> list[str]:
+    """A sentence's tags, written with spaces, U+0002 or commas between them."""
+    return (_BETWEEN_TAGS.sub(" ", text) if "," in text or "\x02" in text else text).split()
 
 
 def scheme_of(letters: Iterable[str]) -> str | None:

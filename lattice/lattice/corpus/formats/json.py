@@ -29,6 +29,7 @@ MAX_NESTING = 100
 
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _OPENING = re.compile(r"""[\s\[]*\{\s*["'}]|\s*\[\s*\[\s*"[^\n]*\{""")
+_ARRAY = re.compile(r'\s*\[[\s\[{]*"(?:[^"\\\n]|\\.)*+"\s*[,:]')
 _TEXT_KEY = re.compile(rf"""["'](?:{"|".join(TEXT_KEYS + TOKEN_KEYS)})["']\s*:""")
 _JSON_LINE = re.compile(r'\s*+(?:\{?\s*+"\w+"\s*:|[][{}],?\s*$)')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w+)?$", re.I)
@@ -117,7 +118,7 @@ def _first_records(values: list[tuple[int, Any]], ccks: Counting, file: str) -> 
 
 
 def _looks_like_json(file: CorpusFile) -> bool:
-    """Prose may begin with a bracket too, so it takes a record's key, or the file's name."""
+    """Prose may begin with a bracket too, so it takes more: a key, or the file's name."""
     if not file.rows:
         return False
     first, head = file.rows[0].strip(), "\n".join(file.rows)
@@ -127,6 +128,8 @@ def _looks_like_json(file: CorpusFile) -> bool:
     has_key = bool(_TEXT_KEY.search(head)) or '"entities"' in head
     if _JSON_NAME.search(file.name) and (has_key or first[0] in "[{"):
         return True
+    if _ARRAY.match(head) or (len(file.rows) > 1 and all(map(_whole_object, file.rows[:3]))):
+        return True  # even if no key of theirs is known
     # The start may be damaged, so most of the lines can speak for the file as well.
     like_json = sum(bool(_JSON_LINE.match(row)) for row in file.rows)
     return has_key and (bool(_OPENING.match(head)) or 2 * like_json > len(file.rows))

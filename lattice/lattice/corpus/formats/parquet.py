@@ -114,7 +114,10 @@ def _columns(schema: Any, file: str) -> list[str]:
             "Give each sentence one row, with the list columns tokens and ner_tags.",
             file,
         )
-    return [name for name in names if name in ("id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS)]
+    # Tags may go by any name, but a list of numbers may be a wide embedding.
+    worded = {name for name in lists if "string" in str(schema.field(name).type.value_type)}
+    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS}
+    return [name for name in names if name in known | worded]
 
 
 def _class_names(schema: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:

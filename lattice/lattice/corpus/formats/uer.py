@@ -9,12 +9,12 @@ from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, Part
 from lattice.corpus.notes import Notes, quoted
 from lattice.corpus.records import Record, RecordLayout, judge, split_tokens, tagged
 from lattice.corpus.tables import cells
-from lattice.corpus.tags import parse_tag
+from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
 from lattice.files.encodings import split_lines
 
 _TEXT_NAMES = ("text_a", "text", "sentence", "tokens", "words")
-_TAG_NAMES = ("label", "labels", "tags", "ner_tags", "pred_label")
+_TAG_NAMES = ("label", "labels", "tags", "ner_tags", "pred_label", "bio_anno")
 _SEPARATORS = ("\t", ",", ";", "|")
 
 
@@ -50,7 +50,7 @@ class Uer(RecordLayout):
             )
         if self.tag_column is None:
             return tagged(split_tokens(fields[self.text_column], None), None)
-        tags = _tags(fields[self.tag_column])
+        tags = split_tags(fields[self.tag_column])
         return tagged(split_tokens(fields[self.text_column], len(tags)), tags)
 
 
@@ -101,12 +101,8 @@ def _names(line: str, separator: str) -> tuple[str, ...]:
     return tuple(name.strip().lower().replace(" ", "_") for name in names)
 
 
-def _tags(field: str) -> list[str]:
-    return field.replace("\x02", " ").split()
-
-
 def _are_tagged(rows: list[str], separator: str, column: int) -> bool:
     """Whether most rows hold several tags in that column."""
     table = [cells(row.rstrip(), separator) for row in rows[:50]]
-    lists = [_tags(fields[column][:200])[:8] for fields in table if len(fields) > max(1, column)]
+    lists = [split_tags(row[column][:200])[:8] for row in table if len(row) > max(1, column)]
     return 2 * sum(sum(map(bool, map(parse_tag, tags))) > 1 for tags in lists) >= len(table) > 0
