@@ -149,6 +149,7 @@ def test_repairs_are_counted_and_located(save):
         ("雨", "needs both a token and a tag"),
         ("B-LOC", "needs both a token and a tag"),
         ("雨\tX-LOC", "'X-LOC', which is not a tag"),
+        ("雨\tB-LOC\0", "which is not a tag"),
         ("雨\t0", "'0', which is not a tag"),
         ("雨 O 天 O", "holds more than one token"),
         ("雨 天 O", "has 3 fields where other rows have 2"),

@@ -1,35 +1,25 @@
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Document, Entity
 from lattice.corpus.documents import Block
-from lattice.corpus.tags import flatten, ids_to_spans, spans_to_ids, tag_names
-from tests.corpus.forms import CORPUS, LABELS, corpora, entities_of, tags_of
+from lattice.corpus.tags import flatten, spans_to_ids, tag_names
+from tests.corpus.forms import CORPUS, LABELS, corpora, tags_of
 
 TYPES = [*LABELS, "LOC"]
 SPANS = st.builds(lambda at, n: Entity(at, at + n, "X"), st.integers(0, 12), st.integers(1, 6))
 
 
 @given(corpora())
-def test_spans_to_ids_and_back(corpus):
+def test_spans_to_ids(corpus):
     block = Block.of(corpus)
     ids = spans_to_ids(block.spans, block.texts.bounds, TYPES)
     assert [tag_names(TYPES)[i] for i in ids] == [t for d in corpus for t in tags_of(d, "BMES")]
-    assert list(Block(block.texts, ids_to_spans(ids, block.texts.bounds, TYPES))) == corpus
 
 
 def test_other_types_are_left_outside():
     block = Block.of(CORPUS[:1])
     assert spans_to_ids(block.spans, block.texts.bounds, ["LOC"]).tolist() == [0] * 5 + [1, 3, 0]
-
-
-@given(st.lists(st.lists(st.integers(0, 8)), min_size=1))
-def test_ill_formed_ids_are_mended(rows):
-    texts, names = Block.of([Document("字" * len(row)) for row in rows]).texts, tag_names("xX")
-    ids = np.array([i for row in rows for i in row], np.int16)
-    found = Block(texts, ids_to_spans(ids, texts.bounds, "xX"))
-    assert [d.entities for d in found] == [entities_of([names[i] for i in row])[0] for row in rows]
 
 
 @given(st.lists(st.lists(SPANS, max_size=8), min_size=1, max_size=4))

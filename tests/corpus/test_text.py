@@ -100,6 +100,7 @@ INLINE = "林岚/nr 在/o 合肥/ns 。/o\n"
         ("合 肥 好 ||| B-LOC I-LOC O\n", "not as the last column"),
         ("1\t合肥\tB-LOC\t-\n2\t好\tO\t-\n", "not as the last column"),
         ("合肥很好\nB-LOC I-LOC O O\n", "not as the last column"),
+        ("B-LOC I-LOC O\nO O\n", "not as the last column"),
         ("合B-LOC\n肥I-LOC\n好O\n", "not as the last column"),
         ("合/B-LOC\n肥/I-LOC\n", "not as the last column"),
         ("合 B-LOC\n肥\n好\n", "not as the last column"),

@@ -41,7 +41,7 @@ def parse_tag(written: str) -> Tag | None:
     if not (found := _PREFIXED.fullmatch(written) or _SUFFIXED.fullmatch(written)):
         return None
     letter, name = found["letter"], found["type"] or ""
-    if _TWO_TAGS.search(name):
+    if _TWO_TAGS.search(name) or not name.isprintable():
         return None
     # A tag written all in lower case stands for the usual one, all in upper case.
     return Tag(letter.upper(), name.upper() if written.islower() else name)
@@ -152,16 +152,6 @@ def spans_to_ids(spans: Spans, bounds: Ints, types: Sequence[str]) -> NDArray[np
     ids[start] = begin
     ids[start + length - 1] = begin + 2 + (length == 1)
     return ids
-
-
-def ids_to_spans(ids: Ints, bounds: Ints, types: Sequence[str]) -> Spans:
-    """The reverse of `spans_to_ids`. Ill-formed sequences are mended as a corpus's are."""
-    # Types go by number here, so that two that differ only in letter case stay apart.
-    tags = [OUTSIDE, *(Tag(letter, str(i)) for i in range(len(types)) for letter in "BMES")]
-    found = decode_tags(tags, ids, bounds)
-    spans = found.spans(bounds, found.first, found.last + 1)
-    label = (ids[found.first].astype(np.int64) - 1) // 4
-    return Spans(spans.bounds, spans.start, spans.end, label, tuple(types))
 
 
 def _owners(spans: Spans) -> NDArray[np.int64]:

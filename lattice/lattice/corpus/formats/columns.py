@@ -204,8 +204,10 @@ def _is_lone_character(fields: list[str]) -> bool:
 
 def _is_sentence(fields: list[str]) -> bool:
     """Whether a row is a whole sentence's tags, alone or after its tokens."""
-    if len(fields) < 4 or not (_is_telling(fields[-2]) and _is_telling(fields[-1])):
+    if len(fields) < 2 or not (_is_telling(fields[-2]) and _is_telling(fields[-1])):
         return False
+    if len(fields) == 2:
+        return _has_type(fields[0])  # `O O` may be the letter and its tag
     return _is_telling(fields[0]) or not (fields[1].isascii() or fields[2].isascii())
 
 
