@@ -10,16 +10,11 @@ import click
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
 from lattice_cli.corpus_options import corpus_options
 from lattice_cli.lexicon_options import lexicon_options, vector_options
+from lattice_cli.sources import origins, read_as
 from lattice_cli.terminal import printable
 
 _PATH = click.Path(path_type=Path, allow_dash=True)
 _COUNT = click.IntRange(min=1)
-_ORIGINS = {
-    "file": "from a file",
-    "lowercase": "from the lower-case form",
-    "parts": "from their parts",
-    "random": "random",
-}
 
 
 @click.command("build")
@@ -123,8 +118,8 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     yield ""
     yield from _counts(splits)
     yield ""
-    origins = ", ".join(f"{n:,} {_ORIGINS[rule]}" for rule, n in words["origins"].items() if n)
-    yield _line("Words", f"{words['distinct']:,} distinct" + (origins and f"; vectors: {origins}"))
+    vectors = origins(words["origins"])
+    yield _line("Words", f"{words['distinct']:,} distinct" + (vectors and f"; vectors: {vectors}"))
     if types := [label.removeprefix("B-") for label in manifest["labels"][1::4]]:
         more = f" and {len(types) - 20:,} more" if len(types) > 20 else ""
         yield _line("Labels", ", ".join(types[:20]) + more)
@@ -142,10 +137,7 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
 def _lexicon_lines(report: Mapping[str, Any]) -> Iterator[str]:
     for number, source in enumerate(report["sources"]):
         size = f"{source['words']:,} words" + (f" x {source['dim']}" if source["dim"] else "")
-        form = ", ".join(
-            filter(None, (source[key] for key in ("format", "encoding", "compression")))
-        )
-        yield _line("" if number else "Lexicon", f"{source['name']}: {size} ({form})")
+        yield _line("" if number else "Lexicon", f"{source['name']}: {size} ({read_as(source)})")
         for action in ("skipped", "repaired"):
             for reason, count in source[action].items():
                 yield _line("", f"  {action}, {reason.replace('_', ' ')}: {count:,}")

@@ -100,7 +100,8 @@ def _dataset(inputs: Sequence[str], options: dict[str, Any]) -> str:
 
 def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str | Document"]:
     from lattice.corpus.reading import read_corpus
-    from lattice.dataset.dataset import DATASET, Dataset
+    from lattice.dataset.dataset import Dataset
+    from lattice.dataset.manifest import DATASET
 
     for given in inputs:
         if given == "-" and sys.stdin.isatty():

@@ -7,14 +7,8 @@ from typing import Any
 import click
 
 from lattice_cli.lexicon_options import lexicon_options
+from lattice_cli.sources import ORIGINS, origins, read_as
 from lattice_cli.terminal import console, print_json, printable
-
-_ORIGINS = {
-    "file": "from a file",
-    "lowercase": "its lower-case form's",
-    "parts": "the mean of its parts'",
-    "random": "random",
-}
 
 
 @click.command("lexicon")
@@ -75,8 +69,7 @@ def _show_report(report: dict[str, Any]) -> None:
     folds = [f"--{name.replace('_', '-')}" for name in ("lowercase", "fold_digits") if report[name]]
     settings = " ".join([f"--normalize {report['normalize']}", *folds])
     print(f"{report['words']:,} words x {report['dim']} ({settings})")
-    origins = [f"{n:,} {_ORIGINS[origin]}" for origin, n in report["origins"].items() if n]
-    print(f"Vectors: {', '.join(origins) or 'none'}")
+    print(f"Vectors: {origins(report['origins']) or 'none'}")
     for name, table in report["tables"].items():
         source = printable(table["name"] or "the one-character words")
         print(f"{name.capitalize()}: {table['words']:,} x {table['dim']}, from {source}")
@@ -84,7 +77,7 @@ def _show_report(report: dict[str, Any]) -> None:
     rows = [
         [
             source["name"],
-            ", ".join(filter(None, (source[key] for key in ("format", "encoding", "compression")))),
+            read_as(source),
             f"{source['words']:,}",
             ", ".join(
                 f"{count:,} {reason.replace('_', ' ')}"
@@ -103,7 +96,7 @@ def _show_entries(entries: Sequence[dict[str, Any]], footer: str) -> None:
         else [
             entry["word"],
             str(entry["row"]),
-            _ORIGINS[entry["origin"]],
+            ORIGINS[entry["origin"]],
             ", ".join(entry["sources"]),
             *([f"{entry['cosine']:.3f}"] if "cosine" in entry else []),
         ]

@@ -6,7 +6,9 @@ from functools import reduce
 from hypothesis import strategies as st
 
 from lattice.corpus.documents import Document, Entity
-from lattice.corpus.reading import Reading, ReadOptions, read_corpus
+from lattice.corpus.notes import Reading
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.reading import read_corpus
 from lattice.corpus.slices import SLICE_BYTES, slices
 
 LETTERS = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}

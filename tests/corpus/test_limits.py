@@ -73,7 +73,7 @@ def test_mutated_records(save, shape):
 CAPPED = """
 import resource, sys
 from lattice import LatticeError
-from lattice.corpus.reading import ReadOptions
+from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import slices
 
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))

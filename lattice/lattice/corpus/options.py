@@ -8,6 +8,7 @@ from lattice.errors import LatticeError
 FORMATS = ("parquet", "json", "uer", "columns", "text")
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
+SPLITS = ("train", "dev", "test")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,6 @@ from lattice.corpus.options import ReadOptions
 from lattice.corpus.sources import corpus_files, name_of
 from lattice.storage import StrPath
 
-__all__ = ["ReadOptions", "Reading", "read_corpus", "read_in_parts"]
-
 log = logging.getLogger(__name__)
 
 _PART_BYTES = 1 << 18

@@ -15,8 +15,6 @@ from lattice.corpus.sources import corpus_files, name_of
 from lattice.errors import LatticeError
 from lattice.storage import StrPath
 
-__all__ = ["Reading", "Slice", "slices"]
-
 SLICE_BYTES = 4 << 20
 
 _SENT_WHOLE = 1 << 16  # bytes; for less, opening the file again costs more than it saves

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
-from lattice.corpus.options import ReadOptions
+from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.corpus.sources import (
     Selection,
     entries_in,
@@ -22,8 +22,6 @@ from lattice.files.encodings import NotTextError
 from lattice.storage import StrPath
 
 log = logging.getLogger(__name__)
-
-SPLITS = ("train", "dev", "test")
 
 _SPLIT_OF = {
     "train": "train",

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lattice.corpus.options import ReadOptions
+from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.corpus.splits import find_splits
 from lattice.corpus.tags import tag_names
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.drafts import Drafter
 from lattice.dataset.findings import warnings_about
-from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, SPLITS, VOCAB, WORDS
+from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS
 from lattice.dataset.numbering import Numberer
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
 from lattice.dataset.passes import Split

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from lattice.dataset.options import FEW_MATCHES
 from lattice.dataset.passes import Split
-
-# A general lexicon matches 40 to 80 words in 100 characters of Chinese.
-FEW_MATCHES = 0.02
 
 
 def warnings_about(splits: Sequence[Split]) -> Iterator[str]:

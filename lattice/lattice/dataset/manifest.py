@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from lattice.corpus.options import SPLITS
 from lattice.storage import Kind
 
-SPLITS = ("train", "dev", "test")
 EMBEDDINGS, WORDS, VOCAB, LEXICON = "embeddings.npy", "words.parquet", "vocab.txt", "lexicon"
 DATASET = Kind(
     name="dataset",

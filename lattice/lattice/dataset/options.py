@@ -4,3 +4,4 @@ OUTPUT = "lattice-data"
 MAX_CHARS = 256
 MAX_TOKENS = 1024
 MATCHERS = ("compiled", "pygtrie")
+FEW_MATCHES = 0.02  # words a character; a general lexicon gives 0.4 to 0.8

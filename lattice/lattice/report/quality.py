@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
 from lattice.dataset.manifest import DATASET
+from lattice.dataset.options import FEW_MATCHES
 from lattice.report.census import Census
 from lattice.report.findings import (
     EXAMPLES,
@@ -21,7 +22,6 @@ from lattice.report.layout import shortened
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point
 UNKNOWN_SHARE = 0.02  # of the characters
-FEW_MATCHES = 0.02  # words a character; a general lexicon gives about 0.8
 LOW_COVERAGE = 0.1  # of the entities
 _EXCERPT = 20  # characters of a shared text
 
