@@ -12,5 +12,5 @@ device_option = click.option(
 split_option = click.option(
     "--split",
     type=click.Choice(["train", "dev", "test"]),
-    help="Which split of a dataset.  [default: test, else dev, else train]",
+    help="Which split of a dataset or corpus folder.  [default: test, else dev, else train]",
 )

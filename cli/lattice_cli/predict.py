@@ -52,7 +52,7 @@ def command(
     from lattice.corpus import writers
     from lattice.corpus.documents import Document, Entity
     from lattice_train import Tagger
-    from lattice_train.evaluation import parts_of
+    from lattice_train.reading import parts_of
 
     tagger = Tagger.load(model, **loading)
     parts = parts_of(source, split, ReadOptions(format=format, encoding=encoding, scheme=scheme))

@@ -72,6 +72,10 @@ class Kind:
 
     def check_replaceable(self, target: Path) -> None:
         """Refuse a target that holds anything this product did not write."""
+        with suppress(OSError):  # there is no current folder
+            if Path.cwd().is_relative_to(target.resolve()):
+                cause = f"the {self.name} would replace the folder that this command runs in"
+                raise LatticeError(cause, "Name a folder within it, as with -o out.", target)
         if not target.exists() or (target.is_dir() and not any(target.iterdir())):
             return
         if not self.holds(target):

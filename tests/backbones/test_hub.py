@@ -4,14 +4,16 @@ import json
 import shutil
 from unittest.mock import Mock
 
-import huggingface_hub
 import pytest
 import torch
-from huggingface_hub import constants, errors
 
 from lattice.errors import LatticeError
 from lattice_train.backbones.checkpoints import find_checkpoint, load_backbone
 from tests.backbones.tiny import write_checkpoint
+
+huggingface_hub = pytest.importorskip("huggingface_hub")
+constants = pytest.importorskip("huggingface_hub.constants")
+errors = pytest.importorskip("huggingface_hub.errors")
 
 NAME, COMMIT = "example/bert", "c" * 40
 IDS = torch.tensor([[0, 1, 2]])

@@ -60,12 +60,16 @@ def test_a_device_that_is_not_there_is_explained(name):
         choose_device(name)
 
 
-@pytest.mark.parametrize("exhaust", [lambda: torch.empty(2**55), None], ids=["host", "card"])
-def test_running_out_of_memory_names_the_setting(exhaust, prebuilt, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [None, torch.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")],
+    ids=["host", "card", "library"],
+)
+def test_running_out_of_memory_names_the_setting(error, prebuilt, tmp_path, monkeypatch):
     def forward(*_):
-        if exhaust:
-            exhaust()
-        raise torch.OutOfMemoryError("CUDA out of memory")
+        if error:
+            raise error
+        torch.empty(2**55)
 
     monkeypatch.setattr(Model, "forward", forward)
     with pytest.raises(LatticeError, match="--set batch_cost=250000"):

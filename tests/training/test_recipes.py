@@ -15,7 +15,7 @@ from lattice_train.folders import load_model, read_metrics
 from lattice_train.models.base import Model
 from lattice_train.settings import recipe_names
 from tests.backbones.tiny import write_checkpoint
-from tests.training.small import NARROW, changes, untrained
+from tests.training.small import NARROW, NO_DROPOUT, changes, untrained
 
 QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
 
@@ -23,8 +23,8 @@ QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_each_recipe_learns_and_its_folder_alone_gives_the_same(recipe, dataset, tmp_path):
     settings = changes(recipe, dataset, tmp_path / "checkpoints") | QUICK
-    if recipe == "flat-paper":  # plain SGD wants smaller steps, and more of them
-        settings |= {"rate": 0.004, "batch_size": 4, "width": 64}
+    if recipe == "flat-paper":  # with no residuals it starts slowly, and dropout slows it more
+        settings |= NO_DROPOUT | {"rate": 0.004, "batch_size": 4, "width": 64, "clip": 5}
     best = train(dataset, tmp_path / "m", recipe=recipe, epochs=6, device="cpu", settings=settings)
     assert best["dev_f1"] > 0.3
     assert best["dev_f1"] == max(epoch["dev_f1"] for epoch in read_metrics(tmp_path / "m"))

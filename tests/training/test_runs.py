@@ -59,7 +59,8 @@ def test_a_seed_repeats_and_leaves_the_callers_random_numbers(whole, prebuilt, t
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 16)])
 def test_a_signal_saves_and_says_how_to_go_on(number, step, whole, prebuilt, run, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        on_call(patch, Learner, "step", step, lambda *_: signal.raise_signal(number))
+        signals = [number] * (2 if number == signal.SIGTERM else 1)  # as under Slurm and torchrun
+        on_call(patch, Learner, "step", step, lambda *_: list(map(signal.raise_signal, signals)))
         stopped = run("train", prebuilt.path, "-o", tmp_path / "m", *FLAGS, code=1)
     assert "--resume" in stopped.stderr and not (tmp_path / "m").exists()
     refused = run("train", prebuilt.path, "-o", tmp_path / "m", "--resume", "--seed=5", code=1)
@@ -97,13 +98,22 @@ def test_kills_in_the_middle_of_saves_lose_nothing(whole, prebuilt, run, tmp_pat
     assert {p.name for p in (tmp_path / "m").iterdir()} == {p.name for p in whole.iterdir()}
 
 
+def test_an_early_kill_does_not_resume_the_run_before_it(whole, prebuilt, tmp_path):
+    train(prebuilt, tmp_path / "m", epochs=1, settings=NARROW | {"lexicon": False})
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        on_call(patch, Learner, "step", 3, lambda *_: sys.exit())
+        train(prebuilt, tmp_path / "m", **OPTIONS)
+    train(prebuilt, tmp_path / "m", resume=True, **OPTIONS)
+    assert weights(tmp_path / "m") == weights(whole)
+
+
 @pytest.mark.parametrize(
     ("recipe", "extra"),
     [("flat-paper", {}), ("bert-flat", {"freeze": 1, "optimizer": "lamb", "accumulate": 2})],
 )
 def test_a_full_disk_at_any_save_can_be_resumed(recipe, extra, prebuilt, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 32}
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 32, "average": False}
     options = {"recipe": recipe, "epochs": 2, "device": "cpu", "settings": settings}
     train(prebuilt, tmp_path / "whole", **options)
 
@@ -166,6 +176,13 @@ def test_nothing_of_the_users_is_replaced_and_labels_are_needed(prebuilt, fixtur
     assert "not a model" in run("train", prebuilt.path, "-o", prebuilt.path, code=1).stderr
     run("build", "--gaz", fixtures / "terms.txt", tmp_path / "notes.txt", "-o", tmp_path / "d")
     assert "labelled" in run("train", tmp_path / "d", "-o", tmp_path / "m", code=1).stderr
+
+
+def test_the_current_folder_is_not_replaced(prebuilt, fixtures, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    building = ("build", "--gaz", fixtures / "terms.txt", fixtures / "corpus")
+    for command in (building, ("train", prebuilt.path)):
+        assert "runs in" in run(*command, "-o", ".", code=1).stderr
 
 
 @pytest.mark.parametrize(("recipe", "extra"), [("flat", {}), ("bert-flat", {"freeze": 1})])

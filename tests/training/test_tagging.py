@@ -175,6 +175,16 @@ def test_evaluate_is_the_same_on_a_file_and_on_any_dataset_of_it(model, fixtures
     assert "TITLE" in (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_a_corpus_folder_is_scored_on_one_split(model, fixtures, tmp_path):
+    corpus = shutil.copytree(fixtures / "corpus", tmp_path / "corpus")
+    dev, test = (evaluate(model, corpus / f"{name}.bmes") for name in ("dev", "test"))
+    archive = shutil.make_archive(tmp_path / "all", "zip", corpus)
+    assert evaluate(model, corpus) == evaluate(model, archive) == test != dev
+    assert evaluate(model, corpus, split="dev") == dev
+    (corpus / "test.bmes").write_text(SENTENCE, "utf-8")
+    assert evaluate(model, corpus) == dev
+
+
 def test_nested_and_unknown_gold_counts_as_missed(model, run, tmp_path):
     found = spans(Tagger.load(model)(SENTENCE))
     gold = [*found, (3, 4, "LOC"), (0, 1, "NEW")]

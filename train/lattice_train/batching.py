@@ -9,7 +9,7 @@ from lattice.dataset.lattices import Lattices
 from lattice.texts import Ints
 
 # Lengths are blurred by this share before sorting, so that batches differ between epochs.
-_BLUR = 0.1
+_BLUR = 0.05
 
 
 def cut_batches(
@@ -25,7 +25,7 @@ def cut_batches(
     pairs that attention scores, and only a batch of one may cost more than `cost`.
     """
     blur = shuffle.uniform(1 - _BLUR, 1 + _BLUR, len(tokens)) if shuffle else 1
-    order = np.argsort((characters + tokens) * blur, kind="stable")
+    order = np.lexsort((tokens, characters * blur))
     batches: list[Ints] = []
     while len(order):
         next_up = order[:size]

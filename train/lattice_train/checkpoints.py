@@ -1,6 +1,8 @@
 """An unfinished run, as one file that is replaced whole."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,17 @@ def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
 
 def saved_run(folder: Path) -> Run | None:
     return Run(**_metadata(folder, "run")) if (folder / CHECKPOINT).is_file() else None
+
+
+@contextmanager
+def discard_if_unbegun(folder: Path) -> Iterator[None]:
+    """When torch fails, as for want of memory, keep no checkpoint that holds no learning."""
+    try:
+        yield
+    except RuntimeError:
+        if (run := saved_run(folder)) and not (run.epochs or run.samples):
+            (folder / CHECKPOINT).unlink()
+        raise
 
 
 def restore(folder: Path, learner: Learner) -> None:

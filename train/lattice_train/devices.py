@@ -39,7 +39,7 @@ def default_precision(device: torch.device) -> str:
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware itself multiplies in bfloat16. Emulation is slower than float32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
 
 
@@ -58,6 +58,9 @@ def explaining_memory(cure: str) -> Iterator[None]:
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
             raise LatticeError("the device ran out of memory", cure) from None
+        if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):  # not torch's own pool
+            cure = "If other work fills the card, use --device cuda:N or cpu. " + cure
+            raise LatticeError("the card ran out of memory", cure) from None
         raise
 
 

@@ -9,12 +9,13 @@ from typing import Any
 from lattice import progress
 from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
-from lattice.dataset.dataset import DATASET, Dataset
+from lattice.dataset.dataset import Dataset
 from lattice.errors import LatticeError
 from lattice.storage import StrPath
 from lattice_train.batching import chunks
 from lattice_train.folders import read_metrics
 from lattice_train.predictions import Prediction
+from lattice_train.reading import parts_of
 from lattice_train.scoring import Tally
 from lattice_train.tagger import CHUNK, Tagger
 
@@ -72,25 +73,3 @@ def tagged(tagger: Tagger, documents: Iterable[Document]) -> Iterator[tuple[Docu
         yield from zip(labelled, tagger([document.text for document in labelled]), strict=True)
     if unlabelled:
         log.warning("Documents with no labels, which are not scored: %d", unlabelled)
-
-
-def parts_of(
-    source: StrPath | Dataset, split: str | None, options: ReadOptions, *, labelled: bool = False
-) -> Iterator[list[Document]]:
-    """The documents of a corpus file or of a dataset's split, some at a time.
-
-    The default split is test, else dev, else train; with `labelled`, the first that has labels.
-    """
-    if not isinstance(source, Dataset) and not (Path(source) / DATASET.record).is_file():
-        from lattice.corpus.reading import read_in_parts
-
-        if split:
-            cause = "--split chooses among a dataset's splits, and this is not a dataset"
-            raise LatticeError(cause, "Name the split's own file, without --split.", source)
-        return read_in_parts(source, options)
-    dataset = source if isinstance(source, Dataset) else Dataset(source)
-    if split is None:
-        held = [name for name in ("test", "dev", "train") if name in dataset.splits]
-        split = next((name for name in held if dataset.labelled(name) or not labelled), held[0])
-        log.info("Taking the %s split.", split)
-    return chunks(dataset.documents(split), CHUNK)

@@ -22,23 +22,24 @@ class Stop:
 
 @contextmanager
 def deferring_signals() -> Iterator[Stop]:
-    """The first signal only sets `requested`. A second one acts as it would have."""
+    """Signals only set `requested`, except that a second Ctrl-C acts as it would have.
+
+    SIGTERM may well come twice: from a scheduler, and passed on by torchrun.
+    """
     stop = Stop()
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     before = {number: signal.getsignal(number) for number in numbers}
 
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def note(*_: object) -> None:
+    def note(number: int, _: object) -> None:
         stop.requested = True
-        restore()
+        if number == signal.SIGINT:
+            signal.signal(number, before[signal.SIGINT])
 
     for number in numbers:
         signal.signal(number, note)
     try:
         yield stop
     finally:
-        restore()
+        for number, handler in before.items():
+            signal.signal(number, handler)

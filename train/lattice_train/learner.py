@@ -24,7 +24,7 @@ _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 1 / 8
 
 class Learner:
     def __init__(self, blueprint: Blueprint, model: Model, ranks: Ranks) -> None:
-        self.model = model.to(ranks.device)
+        self.model = model.to(ranks.device).train()
         self._blueprint, self._ranks = blueprint, ranks
         self._settings = settings = blueprint.settings
         self._backbone = set(model.backbone_parameters())

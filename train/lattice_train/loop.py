@@ -29,7 +29,7 @@ from lattice_train.tagger import Tagger
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 300
-_CUDA_PAUSE = 50  # steps between two looks at the loss, each of which waits for the card
+_CUDA_PAUSE = 10  # steps between two looks at the loss, each of which waits for the card
 
 
 class Diverged(Exception):

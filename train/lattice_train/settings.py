@@ -98,6 +98,9 @@ class Settings:
         if self.architecture in ("none", "transformer") and self.backbone:
             cure = "Choose a recipe that does, such as --recipe bert-flat."
             raise LatticeError("this recipe takes no pretrained --backbone", cure)
+        if self.lexicon and self.model in ("backbone", "bilstm"):
+            cure = "Choose a recipe that does, such as --recipe flat or bert-flat."
+            raise LatticeError("this recipe reads no words, so lexicon cannot be true", cure)
         if self.freeze and not self.backbone:
             raise LatticeError("only a pretrained backbone can be frozen", "Give --backbone.")
 

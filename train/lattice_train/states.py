@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _SAMPLES_A_FILE = 512  # so that an interrupted run loses little
 _BATCH_SIZE, _BATCH_COST = 16, 100_000
+_OPEN_FILES = 10_240  # the most that macOS grants
 
 
 class FrozenStates:
@@ -34,6 +36,7 @@ class FrozenStates:
         name = f"{fingerprint[:32]}-{blueprint.settings.backbone_layers}"
         self._folder = cache_folder() / "states" / name
         self._folder.mkdir(parents=True, exist_ok=True)
+        _allow_open_files()
         log.info("The backbone is frozen. Its states are kept in %s", self._folder)
 
     def for_training(self, lattices: Lattices) -> States:
@@ -89,6 +92,17 @@ class FrozenStates:
                 for sample, rows in zip(chosen, states.half().cpu().numpy(), strict=True):
                     matrix[bounds[sample] : bounds[sample + 1]] = rows[: lengths[sample]]
         return matrix
+
+
+def _allow_open_files() -> None:
+    """Each mapped file stays open, and a full shuffle buffer has more than the usual limit."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:  # a negative limit is none
+            wanted = min(_OPEN_FILES, hard) if hard >= 0 else _OPEN_FILES
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _opened(path: Path, shape: tuple[int, int]) -> NDArray[np.float16] | None:

@@ -16,7 +16,7 @@ from lattice.storage import StrPath, staged, staging_folder
 from lattice_train.assembly import assemble
 from lattice_train.backbones.checkpoints import Checkpoint, find_checkpoint
 from lattice_train.blueprint import Blueprint
-from lattice_train.checkpoints import Run, restore, saved_run
+from lattice_train.checkpoints import Run, discard_if_unbegun, restore, save_checkpoint, saved_run
 from lattice_train.devices import default_precision, explaining_memory, reuse_freed_memory
 from lattice_train.feeding import Feed
 from lattice_train.folders import CHECKPOINT, MODEL, read_metrics, save_model, write_metrics
@@ -120,6 +120,9 @@ def _train(
         if ranks.leads:
             stack.enter_context(staged(output, MODEL, resumable=True))
             _clear(folder)
+            if not resumed:  # so that after an early kill, --resume finds this run and no older one
+                save_checkpoint(folder, run, learner)
+            stack.enter_context(discard_if_unbegun(folder))
             _introduce(run, learner, feed, ranks)
         states = None
         if checkpoint and settings.freeze and learner.model.states_keep:
@@ -133,6 +136,8 @@ def _train(
         except Diverged:
             diverged = _divergence(run, settings, output)
             if not run.best_epoch:
+                if ranks.leads:
+                    (folder / CHECKPOINT).unlink()
                 raise diverged from None
         if ranks.leads:
             learner.return_to_best()

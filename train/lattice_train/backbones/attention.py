@@ -6,9 +6,13 @@ from typing import Protocol
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.layers.dropout import Dropout
+
+# Not cuDNN's, which plans afresh for each new shape: batches cut by length come in hundreds.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Attend(Protocol):
@@ -23,9 +27,9 @@ class DotProduct:
     mask: Tensor  # [B, k], true at the keys that are not padding
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: Dropout) -> Tensor:
-        return F.scaled_dot_product_attention(
-            query, key, value, self.mask[:, None, None], dropout.p if dropout.training else 0.0
-        )
+        p = dropout.p if dropout.training else 0.0
+        with sdpa_kernel(_KERNELS):
+            return F.scaled_dot_product_attention(query, key, value, self.mask[:, None, None], p)
 
 
 class SelfAttention(nn.Module):

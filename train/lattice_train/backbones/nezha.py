@@ -69,9 +69,9 @@ class Relative:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: Dropout) -> Tensor:
         table = self.table.to(query.dtype) / len(self.buckets)  # so that sums below are means
         query = query * query.shape[-1] ** -0.5
-        by_bucket = query @ table.T  # [B, H, q, buckets]
         # [B, H, q, k], in at least float32: a bucket may sum thousands of small weights.
         scores = (query @ key.mT).to(torch.promote_types(query.dtype, torch.float32))
+        by_bucket = (query @ table.T).to(scores.dtype)  # [B, H, q, buckets]
         for bucket in self.buckets:
             scores = scores + by_bucket.gather(3, bucket.expand_as(scores))
         # Not -inf, which would give NaN where every key is padding.
