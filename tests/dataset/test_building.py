@@ -225,5 +225,5 @@ def test_a_users_file_is_never_replaced(build_fixtures, tmp_path, mine):
 
 def test_the_current_folder_is_not_replaced(build_fixtures, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(LatticeError, match="current folder"):
+    with pytest.raises(LatticeError, match="folder that this command runs in"):
         build_fixtures(".")

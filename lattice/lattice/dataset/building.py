@@ -196,9 +196,6 @@ def _check_options(
 
 def _check_replaceable(output: Path) -> None:
     DATASET.check_replaceable(output)
-    if Path.cwd().is_relative_to(output.resolve()):
-        cause = "is the current folder, or holds it, and a build replaces its output whole"
-        raise LatticeError(cause, "Choose another place with -o.", output)
     for split in SPLITS:
         for entry in output.glob(f"{split}/*"):
             if not re.fullmatch(r"part-\d+\.parquet|\.DS_Store", entry.name):
