@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice_train.layers import chain_scan
-from lattice_train.layers.decoders import CRF, Softmax
+from lattice_train.layers.decoders import CRF, Softmax, overconfidence
 
 LETTERS = "OBMESbmes"  # two entity types
 ENTITY = re.compile("BM*E|S|bm*e|s")
@@ -128,3 +128,10 @@ def test_softmax_is_cross_entropy_and_still_decodes_well_formed():
     torch.testing.assert_close(softmax(emissions, tags, lengths), expected)
     assert ENTITY.sub("", spelled(emissions[0].argmax(1))).strip("O")
     assert not ENTITY.sub("", spelled(softmax.best_tags(emissions, lengths)[0])).strip("O")
+
+
+def test_overconfidence_is_the_divergence_from_even_odds_at_the_real_characters():
+    _, emissions, lengths = problem(3, [30, 11], 5)
+    logs = emissions[torch.arange(30) < lengths[:, None]].log_softmax(-1)
+    expected = torch.nn.functional.kl_div(logs, torch.full_like(logs, 1 / 9), reduction="sum")
+    torch.testing.assert_close(overconfidence(emissions, lengths), expected)

@@ -64,6 +64,7 @@ class Settings:
     char_dropout: float = _within(0.0, 0, 1)
     word_dropout: float = _within(0.0, 0, 1)
     table_dropout: float = _within(0.0, 0, 1)
+    smoothing: float = _within(0.0, 0, 1)
 
     epochs: int = _within(20, 1)
     enough_samples: int = _within(0, 0)

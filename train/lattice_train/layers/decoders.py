@@ -4,6 +4,7 @@ Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of entity type t. Emissi
 [B, n, K], tags [B, n] and lengths [B]; whatever stands in the padding is ignored.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -136,6 +137,12 @@ class _Loss(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         emissions, moves, start, end = (grad * saved for saved in ctx.saved_tensors)
         return emissions, None, None, moves, start, end
+
+
+def overconfidence(emissions: Tensor, lengths: Tensor) -> Tensor:
+    """Label smoothing's penalty: KL(uniform, softmax of the emissions), summed over characters."""
+    divergence = -emissions.float().log_softmax(-1).mean(-1) - math.log(emissions.shape[-1])
+    return (divergence * _real(divergence, lengths)).sum()
 
 
 def _real(tags: Tensor, lengths: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from lattice_train.backbones.encoder import Backbone, InlineWords
 from lattice_train.batches import Batch
 from lattice_train.blueprint import Blueprint
-from lattice_train.layers.decoders import CRF, Softmax
+from lattice_train.layers.decoders import CRF, Softmax, overconfidence
 from lattice_train.layers.dropout import Dropout
 
 
@@ -40,7 +40,10 @@ class Model(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss, summed over the batch."""
-        loss: Tensor = self.decoder(self.emissions(batch), batch.tags, batch.lengths)
+        emissions = self.emissions(batch)
+        loss: Tensor = self.decoder(emissions, batch.tags, batch.lengths)
+        if self.settings.smoothing:
+            loss = loss + self.settings.smoothing * overconfidence(emissions, batch.lengths)
         return loss
 
     def backbone_states(self, batch: Batch) -> Tensor | None:
