@@ -60,6 +60,20 @@ def test_a_folder_gives_only_its_corpus_files(tmp_path, monkeypatch):
     assert names(find_splits(["."], dev=["test.txt"]))["dev"] == ["dev.txt", "test.txt"]
 
 
+def test_a_labelled_file_that_no_split_takes_is_mentioned(tmp_path, caplog):
+    files = dict.fromkeys(["train.txt", "eval.txt", "testa.txt"], CLEAN)
+    files |= {
+        "words.txt": "合肥 3 ns\n下雨 9 v\n",
+        "vectors.txt": "2 2\n合肥 0.1 0.2\n下雨 0.3 0.4\n",
+        "labels.txt": "O\nB-LOC\nI-LOC\n",
+        "config.json": '{"epochs": 5}',
+        "cut.txt.gz": b"\x1f\x8b\x08",
+    }
+    assert names(find_splits([fill(tmp_path, files)])) == {"train": ["train.txt"]}
+    assert [Path(record.args[0]).name for record in caplog.records] == ["eval.txt", "testa.txt"]
+    assert "--dev" in caplog.text
+
+
 def test_where_no_name_says_a_split(tmp_path, monkeypatch):
     monkeypatch.chdir(fill(tmp_path, {"a.txt": CLEAN, "train_test.txt": CLEAN}))
     assert find_splits([]) == {}

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
@@ -32,6 +33,7 @@ _SPLIT_OF = {
     "test": "test",
 }
 _MANY = 8  # a folder's files for one split are listed one by one, up to so many
+_MANY_UNNAMED = 32  # so many of its other files are opened, to see whether they have labels
 _NAME_THEM = "Name the files with --train, --dev and --test."
 
 Found = list[tuple[str, StrPath]]  # a split, and a source for it
@@ -133,6 +135,8 @@ def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
     own = _SPLIT_OF.get(folder.resolve().name.lower())
     if own and len(groups) < 2 and folder != Path():
         groups = {own: entries}
+    elif groups:
+        _mention_labelled([folder / entry for entry in entries if not _split_of(entry)], options)
 
     found: Found = []
     for split, group in groups.items():
@@ -141,6 +145,15 @@ def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
         else:
             found += ((split, path) for path in _corpora([folder / e for e in group], options))
     return found
+
+
+def _mention_labelled(paths: list[Path], options: ReadOptions) -> None:
+    """Say which of the files that no split takes look like part of the corpus."""
+    for path in paths[:_MANY_UNNAMED]:
+        with suppress(LatticeError, OSError):  # a folder may hold anything
+            if (layout := _first_layout(path, options, [])) and layout.labelled:
+                cause = "left out: it has labels, but its name gives no one split"
+                log.warning("%s: %s. %s", path, cause, _NAME_THEM)
 
 
 def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
