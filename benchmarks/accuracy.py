@@ -30,6 +30,9 @@ class Row:
     seeds: int = 3
     build: tuple[str, ...] = ()
 
+    def seeds_for(self, corpus: str) -> int:
+        return 1 if corpus == "cluener" else self.seeds  # the largest corpus by far
+
 
 def from_scratch(name: str, options: str = "") -> Row:
     options = f"--recipe {name.split()[0]} --size tiny --epochs 3 {options}"
@@ -40,7 +43,7 @@ ROWS = [
     Row("flat", ""),
     Row("bert-flat", "--recipe bert-flat"),
     Row("flat, no lexicon", "--set lexicon=false", ("weibo", "cluener")),
-    Row("flat, BERT's characters", "", ("resume", "weibo"), build=("--char-vectors", BERT)),
+    Row("flat, BERT's characters", "", ("resume", "weibo"), 1, ("--char-vectors", BERT)),
     Row("flat, five epochs", "--epochs 5", ("resume",), 1),
     Row("flat-paper", "--recipe flat-paper", ("resume",), 1),
     Row("bilstm", "--recipe bilstm", ("resume", "weibo"), 1),
@@ -119,7 +122,7 @@ def main() -> None:
         runs = {
             (row.name, corpus): [
                 pool.submit(result, args.work, row, corpus, seed)
-                for seed in range(min(row.seeds, args.seeds))
+                for seed in range(min(row.seeds_for(corpus), args.seeds))
             ]
             for row in ROWS
             for corpus in row.corpora
