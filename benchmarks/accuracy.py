@@ -30,9 +30,6 @@ class Row:
     seeds: int = 3
     build: tuple[str, ...] = ()
 
-    def seeds_for(self, corpus: str) -> int:
-        return 1 if corpus == "cluener" else self.seeds  # the largest corpus by far
-
 
 def from_scratch(name: str, options: str = "") -> Row:
     options = f"--recipe {name.split()[0]} --size tiny --epochs 3 {options}"
@@ -122,7 +119,7 @@ def main() -> None:
         runs = {
             (row.name, corpus): [
                 pool.submit(result, args.work, row, corpus, seed)
-                for seed in range(min(row.seeds_for(corpus), args.seeds))
+                for seed in range(min(row.seeds, args.seeds))
             ]
             for row in ROWS
             for corpus in row.corpora
