@@ -40,7 +40,7 @@ ROWS = [
     Row("flat", ""),
     Row("bert-flat", "--recipe bert-flat"),
     Row("flat, no lexicon", "--set lexicon=false", ("weibo", "cluener")),
-    Row("flat, BERT's characters", "", ("resume", "weibo"), 1, ("--char-vectors", BERT)),
+    Row("flat, BERT's characters", "", ("resume", "weibo"), build=("--char-vectors", BERT)),
     Row("flat, five epochs", "--epochs 5", ("resume",), 1),
     Row("flat-paper", "--recipe flat-paper", ("resume",), 1),
     Row("bilstm", "--recipe bilstm", ("resume", "weibo"), 1),
