@@ -5,11 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
 
 import lattice
 from lattice.dataset.dataset import DATASET
 from lattice.lexicon.compiling import LEXICON
-from lattice_train import Tagger
+from lattice_train import Tagger, train
 from lattice_train.folders import MODEL
 from tests.stored.write import results
 
@@ -46,3 +47,21 @@ def test_todays_version_is_stored_and_a_newer_one_is_refused(kind, name, opener,
         lattice.LatticeError, match=rf"(?s){kind.name} has format version 99.*Upgrade"
     ):
         opener(tmp_path / name)
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("v*/interrupted")), ids=lambda r: r.parent.name)
+@pytest.mark.parametrize("retyped", [False, True], ids=["resume", "the same command"])
+def test_an_interrupted_run_ends_as_it_did_in_its_own_release(run, retyped, tmp_path):
+    """It was stopped within its third epoch, and `finished.jsonl` is how that release went on."""
+    shutil.copytree(run / "staging", tmp_path / ".model.staging")
+    with safe_open(run / "staging" / "checkpoint.safetensors", "pt") as file:
+        changes = json.loads(file.metadata()["run"])["changes"]
+    options = {"settings": changes} if retyped else {"resume": True}
+    train(run.with_name("dataset"), tmp_path / "model", device="cpu", **options)
+
+    found, expected = (
+        [json.loads(line) for line in path.read_bytes().splitlines()]
+        for path in (tmp_path / "model" / "metrics.jsonl", run / "finished.jsonl")
+    )
+    assert found[:2] == expected[:2]  # their seconds too, so they were not run again
+    assert [e["loss"] for e in found] == pytest.approx([e["loss"] for e in expected], rel=1e-3)
