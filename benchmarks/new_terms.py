@@ -10,8 +10,8 @@ from pathlib import Path
 
 import lattice
 from benchmarks import accuracy
+from lattice.tagging.scoring import Tally
 from lattice_train import Tagger
-from lattice_train.scoring import Tally
 
 
 def mentions(dataset: lattice.Dataset, split: str) -> set[str]:

@@ -15,7 +15,7 @@ import psutil
 import lattice
 from benchmarks.building import vector_file, write_corpus
 from benchmarks.measure import HEADER, LATTICE, row, scratch
-from lattice.storage import remove
+from lattice.io.folders import remove
 
 DIM = 10  # at a real width of 200 the generated file would take 16 GB
 

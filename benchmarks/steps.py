@@ -16,12 +16,12 @@ import torch
 
 import lattice
 from benchmarks.measure import HEADER, row
-from lattice.dataset.lattices import make_lattices
+from lattice.lattices.lattices import make_lattices
 from lattice.texts import Texts
+from lattice_train.data.loader import Part
 from lattice_train.devices import choose_device, default_precision, reuse_freed_memory
-from lattice_train.feeding import Part
-from lattice_train.learner import Learner
-from lattice_train.ranks import Ranks
+from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.learner import Learner
 from tests.training.dense import DenseEncoder
 from tests.training.small import untrained
 
@@ -31,10 +31,10 @@ PEER = "the dense formula"
 
 def learner_of(dataset: lattice.Dataset, device: torch.device, dense: bool):
     reuse_freed_memory()
-    blueprint, model, feed = untrained(dataset, "flat-paper", precision=default_precision(device))
+    spec, model, feed = untrained(dataset, "flat-paper", precision=default_precision(device))
     if dense:
         model.lattice = DenseEncoder(model.lattice)
-    learner = Learner(blueprint, model, Ranks(device))
+    learner = Learner(spec, model, DistributedContext(device))
     learner.freeze(False)
     return learner, feed
 

@@ -22,10 +22,10 @@ from benchmarks.measure import (
     scratch,
     whole_process,
 )
-from lattice_train.batches import make_batch
-from lattice_train.feeding import Part
-from lattice_train.folders import load_model
-from lattice_train.layers.decoders import CRF
+from lattice_train.data.batches import make_batch
+from lattice_train.data.loader import Part
+from lattice_train.decoders.crf import CRF
+from lattice_train.serialization import load_model
 from tests.training.dense import DenseEncoder
 
 CPU = torch.device("cpu")
@@ -89,11 +89,11 @@ def crf(dataset: lattice.Dataset) -> None:
 @torch.inference_mode()
 def dense_tagging(model: Path, texts: list[str]) -> tuple[float, list[int]]:
     """Seconds to tag in batches of five, with the model loaded; and each text's entity count."""
-    blueprint, network = load_model(model)
+    spec, network = load_model(model)
     network.lattice = DenseEncoder(network.lattice)
     counts, start = [], time.perf_counter()
     for first in range(0, len(texts), 5):
-        batch = make_batch(blueprint, blueprint.lattices(texts[first : first + 5]))
+        batch = make_batch(spec, spec.lattices(texts[first : first + 5]))
         found = network.decoder.entities(network.emissions(batch), batch.lengths)
         counts += np.bincount(found.sample, minlength=len(batch.lengths)).tolist()
     return time.perf_counter() - start, counts

@@ -15,7 +15,6 @@ from lattice.errors import LatticeError
 COMMANDS = ("build", "inspect", "check", "train", "evaluate", "predict", "lexicon", "vectors")
 EXTRAS = {
     "torch": "train",
-    "safetensors": "train",
     "huggingface_hub": "train",
     "dask": "cluster",
     "distributed": "cluster",
@@ -29,11 +28,11 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"lattice_cli.{cmd_name}").command
+        command: click.Command = import_module(f"lattice_cli.commands.{cmd_name}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from lattice_cli.terminal import printable, reporting
+        from lattice_cli.display.terminal import flag, printable, reporting
 
         try:
             with reporting():
@@ -41,7 +40,7 @@ class Commands(click.Group):
         except (LatticeError, OSError, ModuleNotFoundError, MemoryError) as error:
             if (explained := _explain(error)) is None:
                 raise
-            raise click.ClickException(printable(str(explained), keep="\n")) from None
+            raise click.ClickException(printable(explained.message(flag), keep="\n")) from None
 
 
 def _explain(error: Exception) -> LatticeError | None:
@@ -50,13 +49,13 @@ def _explain(error: Exception) -> LatticeError | None:
     if isinstance(error, MemoryError):
         return LatticeError("out of memory", "Free some memory, or give less input at a time.")
     if isinstance(error, ModuleNotFoundError) and (extra := EXTRAS.get(error.name or "")):
-        cure = f'In a checkout of flat-lattice, run: pip install ".[{extra}]"'
-        return LatticeError(f"this needs {error.name}, which is not installed", cure)
+        hint = f'In a checkout of flat-lattice, run: pip install ".[{extra}]"'
+        return LatticeError(f"this needs {error.name}, which is not installed", hint)
     if isinstance(error, OSError) and error.errno != errno.EPIPE:  # click ends quietly on that
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = "Free some space" if full else "Check the path and its permissions"
+        hint = "Free some space" if full else "Check the path and its permissions"
         cause = error.strerror or str(error)
-        return LatticeError(cause, f"{cure}, then run the command again.", error.filename)
+        return LatticeError(cause, f"{hint}, then run the command again.", error.filename)
     return None
 
 

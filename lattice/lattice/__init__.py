@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from lattice.errors import LatticeError
 
 if TYPE_CHECKING:
+    from lattice.builder.building import build
     from lattice.corpus.documents import Document, Entity
     from lattice.corpus.reading import read_corpus
-    from lattice.dataset.building import build
     from lattice.dataset.dataset import Dataset
     from lattice.lexicon.gazetteer import Gazetteer
     from lattice.lexicon.lexicon import Lexicon
     from lattice.lexicon.word2vec import train_vectors
-    from lattice.report.checks import check
+    from lattice.report.checks.checking import check
     from lattice.report.inspection import inspect
 
 __all__ = [
@@ -40,8 +40,8 @@ _MODULES = {
     "Entity": "corpus.documents",
     "Gazetteer": "lexicon.gazetteer",
     "Lexicon": "lexicon.lexicon",
-    "build": "dataset.building",
-    "check": "report.checks",
+    "build": "builder.building",
+    "check": "report.checks.checking",
     "inspect": "report.inspection",
     "read_corpus": "corpus.reading",
     "train_vectors": "lexicon.word2vec",

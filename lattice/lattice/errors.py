@@ -1,6 +1,48 @@
-"""The one exception for failures that a user can put right."""
+"""The one exception for failures that a user can put right, and the hint that says how."""
 
+import re
+from collections.abc import Callable
 from os import PathLike
+from typing import Any, Self
+
+
+def keyword(name: str, value: Any) -> str:
+    """An option as Python code gives it."""
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+class Hint(str):
+    """A message that names options, so that each reader sees them in the form that they type.
+
+    `Hint("Try {encoding}.", encoding="big5")` is the string `Try encoding='big5'.`, and the command
+    line shows it as `Try --encoding big5.` The value `...` names an option without a value.
+    """
+
+    template: str
+    options: dict[str, Any]
+
+    def __new__(cls, template: str, /, **options: Any) -> Self:
+        hint = super().__new__(cls, _filled(template, options, keyword))
+        hint.template, hint.options = template, options
+        return hint
+
+
+Spelling = Callable[[str, Any], str]
+
+
+def spelled(message: str, spelling: Spelling) -> str:
+    """`message`, with any options that it names written by `spelling`."""
+    if isinstance(message, Hint):
+        return _filled(message.template, message.options, spelling)
+    return message
+
+
+def _filled(template: str, options: dict[str, Any], spelling: Spelling) -> str:
+    # Not str.format: a template may quote a user's text, braces and all.
+    def fill(field: re.Match[str]) -> str:
+        return spelling(field[1], options[field[1]]) if field[1] in options else field[0]
+
+    return re.sub(r"\{(\w+)\}", fill, template)
 
 
 class LatticeError(Exception):
@@ -9,19 +51,28 @@ class LatticeError(Exception):
     def __init__(
         self,
         cause: str,
-        cure: str = "",
+        cure: str = "",  # the released name of `hint`
         file: str | PathLike[str] | None = None,
         line: int | None = None,
     ) -> None:
         super().__init__(cause, cure, file, line)  # so that it survives pickling between workers
         self.cause = cause
-        self.cure = cure
+        self.hint = self.cure = cure
         self.file = None if file is None else str(file)
         self.line = line
 
-    def __str__(self) -> str:
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that the hint names, with the values that it suggests or `...`."""
+        return dict(self.hint.options) if isinstance(self.hint, Hint) else {}
+
+    def message(self, spelling: Spelling = keyword) -> str:
         place = [self.file] if self.file else []
         if self.line is not None:
             place.append(f"line {self.line}")
-        found = f"{', '.join(place)}: {self.cause}" if place else self.cause
-        return f"{found}\n{self.cure}" if self.cure else found
+        cause, hint = spelled(self.cause, spelling), spelled(self.hint, spelling)
+        found = f"{', '.join(place)}: {cause}" if place else cause
+        return f"{found}\n{hint}" if hint else found
+
+    def __str__(self) -> str:
+        return self.message()

@@ -31,7 +31,7 @@ def refusal(save):
                 built(save(content, name), size, **options)
             errors.append(caught.value)
         assert str(errors[0]) == str(errors[1])
-        assert errors[0].cure
+        assert errors[0].hint
         assert name in errors[0].file
         return errors[0]
 

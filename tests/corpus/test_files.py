@@ -7,8 +7,8 @@ import lzma
 import pytest
 
 from lattice import Document, LatticeError, read_corpus
-from lattice.files.archives import members
-from lattice.files.encodings import Text
+from lattice.io.archives import members
+from lattice.io.text import Text
 from tests.corpus.forms import CORPUS, SHAPES, agreed, as_columns, as_uer, built, json_lines
 from tests.corpus.packing import tarred, zipped
 
@@ -79,7 +79,7 @@ def test_utf8_that_is_also_valid_gbk(save, text):
     ],
 )
 def test_an_unsure_encoding_asks_for_the_option(save, refusal, text, encoding):
-    assert "--encoding" in refusal(text.encode(encoding)).cure
+    assert "--encoding" in refusal(text.encode(encoding)).hint
     documents = agreed(save(text.encode(encoding)), encoding=encoding)
     assert documents == list(map(Document, text.split("\n")))
 

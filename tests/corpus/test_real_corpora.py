@@ -3,7 +3,7 @@
 import pytest
 
 from lattice import read_corpus
-from lattice.corpus.splits import find_splits
+from lattice.corpus.discovery.splits import find_splits
 from tests.corpus.forms import built
 
 # Documents, characters where they are published, and entities. An entity that opens with a

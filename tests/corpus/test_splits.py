@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from lattice import LatticeError
+from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.notes import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import slices
-from lattice.corpus.splits import find_splits
 from tests.corpus.forms import CORPUS, SHAPES, agreed, as_columns, built, counts, json_lines
 from tests.corpus.packing import fill, tarred, zipped
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Document, LatticeError, read_corpus
-from lattice.corpus.splits import find_splits
+from lattice.corpus.discovery.splits import find_splits
 from tests.corpus.forms import AWKWARD, CORPUS, as_columns, built, counts
 from tests.corpus.packing import fill
 

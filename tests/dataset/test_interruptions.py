@@ -10,9 +10,9 @@ import pytest
 
 import lattice
 from lattice import Dataset, Document, Entity, LatticeError
+from lattice.builder import numbering
 from lattice.corpus.slices import Slice
-from lattice.dataset import numbering
-from lattice.storage import staging_folder
+from lattice.io.folders import staging_folder
 from tests.dataset.folders import contents, names
 
 # Builds in small slices, and is killed as it is about to rename a file or folder of this name.

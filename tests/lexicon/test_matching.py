@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Gazetteer, LatticeError, Lexicon, read_corpus
-from lattice.lexicon import trie
-from lattice.lexicon.folding import Folding
-from lattice.lexicon.perfect_hash import PerfectHash
-from lattice.lexicon.trie import Trie
+from lattice.lexicon.matching import trie
+from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.matching.perfect_hash import PerfectHash
+from lattice.lexicon.matching.trie import Trie
 from lattice.texts import Texts
 
 ALPHABET = "重庆人aA1２𠮷\0"

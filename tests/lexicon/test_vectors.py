@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import LatticeError, Lexicon
-from lattice.lexicon.fallbacks import recipes
-from lattice.lexicon.trie import Trie
-from lattice.lexicon.vectors import ORIGINS
+from lattice.lexicon.matching.trie import Trie
+from lattice.lexicon.vectors.fallbacks import recipes
+from lattice.lexicon.vectors.words import ORIGINS
 from lattice.texts import Texts
 
 VECTORS = "重庆 3 4\n药店 1 0\n重 8 8\n店 0 2\ngpu 0.5 -0.5\n零 0 0\n"

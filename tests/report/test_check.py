@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lattice
-from lattice.storage import sha256
+from lattice.io.files import sha256
 
 WORDS = ("重庆", "重庆人", "人和药店", "药店", "合肥")
 PHARMACY = ("重庆人和药店", [(0, 2, "LOC"), (2, 6, "ORG")])

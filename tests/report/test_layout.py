@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice.report.layout import break_costs, lanes, spread, visible, wrap
+from lattice.report.render.layout import break_costs, lanes, spread, visible, wrap
 
 LENGTH = 30
 spans = st.lists(

@@ -6,9 +6,10 @@ import pytest
 
 import lattice
 from lattice import Document, Entity
-from lattice.report import evaluation, lattice_page
-from lattice.report.evaluation import evaluation_page
-from lattice.report.html import MAX_DRAWN, fragment
+from lattice.report.render import evaluation_page as evaluation
+from lattice.report.render import lattice_page
+from lattice.report.render.evaluation_page import evaluation_page
+from lattice.report.render.html import MAX_DRAWN, fragment
 
 WORDS = ("重庆", "重庆人", "人和药店", "药店")
 PHARMACY = ("重庆人和药店", [(0, 2, "LOC"), (2, 6, "ORG")])

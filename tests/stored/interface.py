@@ -155,6 +155,5 @@ if __name__ == "__main__":
         found = interface(Path(scratch))
     signatures = ",\n".join(f"{json.dumps(n)}: {json.dumps(p)}" for n, p in found["python"].items())
     lists = {name: json.dumps(found[name], indent=0) for name in ("flags", "keys")}
-    Path(sys.argv[1]).write_text(
-        f'{{"python": {{\n{signatures}\n}},\n"flags": {lists["flags"]},\n"keys": {lists["keys"]}}}\n'
-    )
+    rest = f'"flags": {lists["flags"]},\n"keys": {lists["keys"]}'
+    Path(sys.argv[1]).write_text(f'{{"python": {{\n{signatures}\n}},\n{rest}}}\n')

@@ -11,7 +11,7 @@ import lattice
 from lattice.dataset.dataset import DATASET
 from lattice.lexicon.compiling import LEXICON
 from lattice_train import Tagger, train
-from lattice_train.folders import MODEL
+from lattice_train.serialization import MODEL
 from tests.stored.write import results
 
 STORED = Path(__file__).parent

@@ -2,12 +2,12 @@
 
 import torch
 
-from lattice_train.assembly import assemble
+from lattice.tagging.feature_vocab import FeatureVocab
 from lattice_train.backbones.checkpoints import find_checkpoint
-from lattice_train.blueprint import Blueprint
-from lattice_train.feeding import Feed
-from lattice_train.seen import Seen
+from lattice_train.data.loader import TrainLoader
+from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
+from lattice_train.spec import ModelSpec
 from tests.backbones.tiny import write_checkpoint
 
 NARROW = {"width": 32, "heads": 2, "feed_forward": 32}
@@ -28,10 +28,10 @@ def changes(recipe, dataset, folder):
 
 
 def untrained(dataset, recipe="flat", **changes):
-    """A recipe's blueprint, its model with starting weights, and its feed."""
+    """A recipe's spec, its model with starting weights, and its feed."""
     settings = resolve(recipe, changes)
-    feed = Feed(dataset, settings)
+    feed = TrainLoader(dataset, settings)
     checkpoint = find_checkpoint(settings.backbone) if settings.backbone else None
-    blueprint = Blueprint.draw(dataset, settings, Seen.count(feed.shards()), checkpoint)
+    spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
     torch.manual_seed(0)
-    return blueprint, assemble(blueprint, checkpoint), feed
+    return spec, assemble(spec, checkpoint), feed

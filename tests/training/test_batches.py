@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import lattice
+from lattice.tagging.batching import cut_batches
+from lattice.tagging.features import segment_likelihoods
 from lattice_train import ShardDataset, collate
-from lattice_train.batches import make_batch
-from lattice_train.batching import cut_batches
-from lattice_train.features import segment_likelihoods
-from lattice_train.feeding import Feed
+from lattice_train.data.batches import make_batch
+from lattice_train.data.loader import TrainLoader
 from lattice_train.layers.inputs import WordPool
 from lattice_train.settings import resolve
 from tests.training.small import untrained
@@ -37,8 +37,8 @@ def test_batches_hold_every_sample_once_and_keep_their_limits(samples, size, cos
 
 
 def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
-    blueprint, _, feed = untrained(dataset)
-    batch = make_batch(blueprint, next(feed.shards()).take([0, 1, 2]))
+    spec, _, feed = untrained(dataset)
+    batch = make_batch(spec, next(feed.shards()).take([0, 1, 2]))
     head, tail, mask = batch.layout.words()
     items = ShardDataset(dataset)
     for i in range(3):
@@ -51,17 +51,17 @@ def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
 
 
 def test_a_characters_own_id_depends_on_its_count_in_train(dataset):
-    blueprint, _, _ = untrained(dataset)
+    spec, _, _ = untrained(dataset)
     counts = Counter("".join(document.text for document in dataset.documents("train")))
-    assert [chr(c) for c in blueprint.seen.characters] == sorted(c for c in counts if counts[c] > 1)
-    ids = make_batch(blueprint, blueprint.lattices(["“的😀”"])).characters.ids[0].tolist()
+    assert [chr(c) for c in spec.seen.characters] == sorted(c for c in counts if counts[c] > 1)
+    ids = make_batch(spec, spec.lattices(["“的😀”"])).characters.ids[0].tolist()
     assert ids[2] == 0 and len(set(ids)) == 4
 
 
 def test_likelihoods_are_shares_of_every_segmentation(dataset):
-    blueprint, _, _ = untrained(dataset)
+    spec, _, _ = untrained(dataset)
     texts = ["曾任北方工业大学教授", "了", "重庆人和药店"]
-    lattices, expected = blueprint.lattices(texts), []
+    lattices, expected = spec.lattices(texts), []
     for text in texts:
         matches = dataset.lexicon.match(text)
 
@@ -82,8 +82,8 @@ def test_likelihoods_are_shares_of_every_segmentation(dataset):
 
 
 def test_pooling_averages_the_words_that_a_character_begins_is_inside_and_ends(dataset):
-    blueprint, _, _ = untrained(dataset)
-    batch = make_batch(blueprint, blueprint.lattices(["曾任北方工业大学教授和博物馆馆长"]))
+    spec, _, _ = untrained(dataset)
+    batch = make_batch(spec, spec.lattices(["曾任北方工业大学教授和博物馆馆长"]))
     head, tail, _ = (x[0].tolist() for x in batch.layout.words())
     words, pool = torch.randn(1, len(head), 4), WordPool(4)
     pooled = pool(words, batch.layout, batch.likelihood)[0]
@@ -98,7 +98,7 @@ def test_pooling_averages_the_words_that_a_character_begins_is_inside_and_ends(d
 def sharded(fixtures, tmp_path_factory):
     """Train alone, in several shards."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lattice.dataset.numbering.SHARD_CHARACTERS", 1000)
+        patch.setattr("lattice.builder.numbering.SHARD_CHARACTERS", 1000)
         output = tmp_path_factory.mktemp("sharded") / "data"
         dataset = lattice.build(
             train=fixtures / "corpus" / "train.bmes", gaz=fixtures / "vectors.vec", output=output
@@ -108,7 +108,7 @@ def sharded(fixtures, tmp_path_factory):
 
 
 def test_a_stream_holds_few_shards_and_gives_the_ranks_every_sample_once(sharded, monkeypatch):
-    feed = Feed(sharded, resolve("flat", {"shuffle_buffer": 2500, "batch_size": 7}))
+    feed = TrainLoader(sharded, resolve("flat", {"shuffle_buffer": 2500, "batch_size": 7}))
     held = set(feed.held_out.tolist())
     assert len(held) == 40 == len(list(feed.dev_documents()))
     read, reader = [], sharded.lattices

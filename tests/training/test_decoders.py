@@ -9,8 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice_train.layers import chain_scan
-from lattice_train.layers.decoders import CRF, Softmax, overconfidence
+from lattice_train.decoders.crf import CRF, Softmax, overconfidence
+from lattice_train.ops import crf_scan as chain_scan
 
 LETTERS = "OBMESbmes"  # two entity types
 ENTITY = re.compile("BM*E|S|bm*e|s")

@@ -9,13 +9,13 @@ from torch.utils._pytree import tree_leaves
 
 from lattice import LatticeError
 from lattice_train import Tagger, train
-from lattice_train.batches import make_batch
+from lattice_train.data.batches import make_batch
 from lattice_train.devices import autocast, choose_device
-from lattice_train.folders import read_metrics
-from lattice_train.learner import Learner
 from lattice_train.models.base import Model
-from lattice_train.ranks import Ranks
+from lattice_train.serialization import read_metrics
 from lattice_train.settings import recipe_names
+from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.learner import Learner
 from tests.training.small import NO_DROPOUT, changes, untrained
 
 CASES = [(recipe, {}) for recipe in recipe_names()]
@@ -34,8 +34,8 @@ class NoStrays(TorchDispatchMode):
 
 def first_step(dataset, recipe, extra, folder, device):
     settings = changes(recipe, dataset, folder) | extra | {"freeze": False}
-    blueprint, model, feed = untrained(dataset, recipe, **settings)
-    learner = Learner(blueprint, model, Ranks(torch.device(device)))
+    spec, model, feed = untrained(dataset, recipe, **settings)
+    learner = Learner(spec, model, DistributedContext(torch.device(device)))
     learner.freeze(False)
     return learner, next(feed.steps(0)).parts
 
@@ -82,10 +82,10 @@ def test_running_out_of_memory_names_the_setting(error, prebuilt, tmp_path, monk
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 5e-3), ("bf16", 0.1)])
 def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path):
     settings = changes(recipe, prebuilt, tmp_path) | extra | NO_DROPOUT
-    blueprint, model, feed = untrained(prebuilt, recipe, **settings)
+    spec, model, feed = untrained(prebuilt, recipe, **settings)
     if model.backbone:  # its dropout is its own; cuDNN's LSTM learns only in training mode
         model.backbone.eval()
-    batch = make_batch(blueprint, next(feed.shards()).take(range(12)))
+    batch = make_batch(spec, next(feed.shards()).take(range(12)))
 
     def outcome(device, precision):
         moved = copy.deepcopy(model).to(device)

@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice_train.layers import position_scores
 from lattice_train.layers.dropout import Dropout
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import Layout, PositionTable
 from lattice_train.layers.recurrent import BiLSTM
+from lattice_train.ops import position_scores
 from tests.training.dense import DenseEncoder
 
 WIDTH = 12

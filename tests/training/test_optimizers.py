@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from lattice.errors import LatticeError
-from lattice_train.optimizers import make_optimizer, rate_factor
+from lattice_train.training.optimizers import make_optimizer, rate_factor
 
 NAMES = ["sgd", "adamw", "bert-adamw", "lamb"]
 DECAY, MOMENTUM = 0.1, 0.8

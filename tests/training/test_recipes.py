@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 import lattice
 from lattice import LatticeError
 from lattice_train import Tagger, evaluate, load_backbone, train
-from lattice_train.batches import make_batch
-from lattice_train.folders import load_model, read_metrics
+from lattice_train.data.batches import make_batch
 from lattice_train.models.base import Model
+from lattice_train.serialization import load_model, read_metrics
 from lattice_train.settings import recipe_names
 from tests.backbones.tiny import write_checkpoint
 from tests.training.small import NARROW, NO_DROPOUT, changes, untrained
@@ -40,13 +40,13 @@ def test_each_recipe_learns_and_its_folder_alone_gives_the_same(recipe, dataset,
 @pytest.mark.parametrize("recipe", recipe_names())
 @torch.no_grad()
 def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
-    blueprint, model, _ = untrained(dataset, recipe, **changes(recipe, dataset, tmp_path))
+    spec, model, _ = untrained(dataset, recipe, **changes(recipe, dataset, tmp_path))
     for parameter in model.eval().parameters():  # opens the gates that start shut
         parameter += 0.05 * torch.randn_like(parameter)
     texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-    together = model.emissions(make_batch(blueprint, blueprint.lattices(texts)))
+    together = model.emissions(make_batch(spec, spec.lattices(texts)))
     for text, emissions in zip(texts, together, strict=True):
-        [alone] = model.emissions(make_batch(blueprint, blueprint.lattices([text])))
+        [alone] = model.emissions(make_batch(spec, spec.lattices([text])))
         torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
 
 
@@ -75,8 +75,8 @@ def test_other_settings_lower_the_loss(recipe, settings, prebuilt, tmp_path):
 @pytest.mark.parametrize("recipe", ["flat", "nezha-inline"])
 @torch.no_grad()
 def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
-    blueprint, _, _ = untrained(dataset, recipe, lexicon=False)
-    batch = make_batch(blueprint, blueprint.lattices(["北京的博物馆"]))
+    spec, _, _ = untrained(dataset, recipe, lexicon=False)
+    batch = make_batch(spec, spec.lattices(["北京的博物馆"]))
     assert batch.layout.mask.shape == (1, 6)
 
 
@@ -90,8 +90,8 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
     tables = {"char_vectors": vectors, "bigram_vectors": vectors, "matched_only": True}
     data = lattice.build(fixtures / "corpus", gaz=vectors, output=tmp_path / "d", **tables)
     for recipe in ("flat", "flat-paper"):
-        blueprint, model, _ = untrained(data, recipe)
-        batch = make_batch(blueprint, blueprint.lattices(["北京😀"]))
+        spec, model, _ = untrained(data, recipe)
+        batch = make_batch(spec, spec.lattices(["北京😀"]))
         assert batch.characters.found.tolist() == [[True, True, False]]
         assert batch.bigrams.found.tolist() == [[True, False, False]]
         before = model.eval().emissions(batch)

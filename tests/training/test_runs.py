@@ -14,9 +14,11 @@ from safetensors.torch import load_file
 
 import lattice
 from lattice import LatticeError
-from lattice_train import Tagger, evaluate, folders, loop, train
-from lattice_train.folders import read_metrics
-from lattice_train.learner import Learner
+from lattice_train import Tagger, evaluate, train
+from lattice_train import serialization as folders
+from lattice_train.serialization import read_metrics
+from lattice_train.training import loop
+from lattice_train.training.learner import Learner
 from tests.training.small import NARROW, changes
 
 OPTIONS = {"epochs": 3, "device": "cpu", "settings": NARROW | {"rate": 0.01}}
@@ -74,7 +76,8 @@ def test_a_signal_saves_and_says_how_to_go_on(number, step, whole, prebuilt, run
 
 KILLED = """
 import os, signal, sys
-from lattice_train import folders, loop
+from lattice_train import serialization as folders
+from lattice_train.training import loop
 from lattice_cli.main import cli
 loop.CHECKPOINT_SECONDS, left, save = 0, int(sys.argv[1]), folders.save_file
 def half_save(tensors, path, metadata):

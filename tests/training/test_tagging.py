@@ -12,10 +12,10 @@ import torch
 
 import lattice
 from lattice import Entity, LatticeError
+from lattice.tagging.scoring import Tally
 from lattice_train import Tagger, evaluate, tagger
-from lattice_train.batches import make_batch
-from lattice_train.folders import load_model
-from lattice_train.scoring import Tally
+from lattice_train.data.batches import make_batch
+from lattice_train.serialization import load_model
 
 SENTENCE = "李白在北京住了好几年。"
 
@@ -73,10 +73,10 @@ def test_a_document_of_a_million_characters(model):
 
 @torch.no_grad()
 def test_a_word_that_training_never_matched_brings_its_vector(model, dataset):
-    blueprint, network = load_model(model)
+    spec, network = load_model(model)
     trained = {word.word for sample in dataset.samples("train") for word in sample.words}
     word = next(w.word for s in dataset.samples("test") for w in s.words if w.word not in trained)
-    batch = make_batch(blueprint, blueprint.lattices([word]))
+    batch = make_batch(spec, spec.lattices([word]))
     [vector] = dataset.lexicon.vectors(dataset.lexicon.rows([word]))
     assert batch.words.vectors[0, 0].tolist() == vector.tolist()
     negated = replace(batch, words=replace(batch.words, vectors=-batch.words.vectors))
@@ -93,11 +93,11 @@ def test_added_words_are_matched_and_leave_other_text_alone(model, run, tmp_path
 
 
 def test_an_added_file_counts_as_the_list_that_the_model_learned_from(prebuilt, tmp_path):
-    blueprint, _ = load_model(prebuilt.path.parent / "flat")
+    spec, _ = load_model(prebuilt.path.parent / "flat")
     (tmp_path / "new.txt").write_text("澄溪\n", "utf-8")
-    blueprint = replace(blueprint, lexicon=blueprint.lexicon.extended(tmp_path / "new.txt"))
-    features, _ = blueprint.word_features(blueprint.lattices(["澄溪"]))
-    assert [source.has_vectors for source in blueprint.sources] == [True, False]
+    spec = replace(spec, lexicon=spec.lexicon.extended(tmp_path / "new.txt"))
+    features, _ = spec.word_features(spec.lattices(["澄溪"]))
+    assert [source.has_vectors for source in spec.sources] == [True, False]
     assert features[:, -3:-1].tolist() == [[0, 1]]
 
 

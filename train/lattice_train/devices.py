@@ -17,16 +17,16 @@ def choose_device(name: str = "auto") -> torch.device:
     """`auto` is CUDA where there is a card, and otherwise the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    cure = "Use auto, cpu, cuda or cuda:N."
+    hint = "Use auto, cpu, cuda or cuda:N."
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise LatticeError(f"there is no device called {name!r}", cure) from None
+        raise LatticeError(f"there is no device called {name!r}", hint) from None
     if device.type not in ("cpu", "cuda"):
-        raise LatticeError(f"the device {name!r} is not supported", cure)
+        raise LatticeError(f"the device {name!r} is not supported", hint)
     if device.type == "cuda" and (device.index or 0) >= (cards := torch.cuda.device_count()):
-        cure = "Use --device cpu, or install a CUDA build of torch on a machine with that card."
-        raise LatticeError(f"cannot use {name}: torch sees {cards} CUDA cards", cure)
+        hint = "Use --device cpu, or install a CUDA build of torch on a machine with that card."
+        raise LatticeError(f"cannot use {name}: torch sees {cards} CUDA cards", hint)
     return device
 
 
@@ -51,16 +51,16 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[obj
 
 
 @contextmanager
-def explaining_memory(cure: str) -> Iterator[None]:
+def explaining_memory(hint: str) -> Iterator[None]:
     """Turn running out of memory, on a card or on the host, into advice."""
     try:
         yield
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise LatticeError("the device ran out of memory", cure) from None
+            raise LatticeError("the device ran out of memory", hint) from None
         if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):  # not torch's own pool
-            cure = "If other work fills the card, use --device cuda:N or cpu. " + cure
-            raise LatticeError("the card ran out of memory", cure) from None
+            hint = "If other work fills the card, use --device cuda:N or cpu. " + hint
+            raise LatticeError("the card ran out of memory", hint) from None
         raise
 
 

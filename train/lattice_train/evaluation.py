@@ -11,12 +11,12 @@ from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
 from lattice.errors import LatticeError
-from lattice.storage import StrPath
-from lattice_train.batching import chunks
-from lattice_train.folders import read_metrics
-from lattice_train.predictions import Prediction
+from lattice.io.files import StrPath
+from lattice.tagging.batching import chunks
+from lattice.tagging.predictions import Prediction
+from lattice.tagging.scoring import Tally
 from lattice_train.reading import parts_of
-from lattice_train.scoring import Tally
+from lattice_train.serialization import read_metrics
 from lattice_train.tagger import CHUNK, Tagger
 
 log = logging.getLogger(__name__)
@@ -50,14 +50,14 @@ def evaluate(
                 cases.append((document, prediction.entities))
     if not tally.documents:
         place = data.path if isinstance(data, Dataset) else data
-        cure = "Give labelled data, or use `lattice predict` on this."
-        raise LatticeError("it holds no labelled document to score", cure, place)
+        hint = "Give labelled data, or use `lattice predict` on this."
+        raise LatticeError("it holds no labelled document to score", hint, place)
     if unknown := sorted(set(tally.gold) - set(tagger.labels)):
         log.warning("The model never learned %s, so those count as missed.", ", ".join(unknown))
     scores = tally.scores()
     if html:
-        from lattice.report.evaluation import evaluation_page
-        from lattice.report.page import write_page
+        from lattice.report.render.evaluation_page import evaluation_page
+        from lattice.report.render.page import write_page
 
         page = evaluation_page(scores, read_metrics(Path(model)), cases, tagger.lexicon)
         write_page(Path(html), page)

@@ -9,8 +9,8 @@ from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import DATASET, Dataset
 from lattice.errors import LatticeError
-from lattice.storage import StrPath
-from lattice_train.batching import chunks
+from lattice.io.files import StrPath
+from lattice.tagging.batching import chunks
 from lattice_train.tagger import CHUNK
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ def parts_of(
 
 def _of_corpus(source: StrPath, split: str | None, options: ReadOptions, labelled: bool) -> Parts:
     """A folder or archive of several splits gives one of them, as its dataset would."""
+    from lattice.corpus.discovery.splits import find_splits
     from lattice.corpus.reading import read_in_parts
-    from lattice.corpus.splits import find_splits
 
     try:
         splits = find_splits([source], options=options)

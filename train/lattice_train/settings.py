@@ -94,14 +94,14 @@ class Settings:
             cause = "--size trains from scratch, and --backbone starts from a checkpoint"
             raise LatticeError(cause, "Give one of them.")
         if self.architecture == "none" and self.size:
-            cure = "Choose a recipe that has one, such as --recipe transformer."
-            raise LatticeError("this recipe has no backbone for --size to shape", cure)
+            hint = "Choose a recipe that has one, such as --recipe transformer."
+            raise LatticeError("this recipe has no backbone for --size to shape", hint)
         if self.architecture in ("none", "transformer") and self.backbone:
-            cure = "Choose a recipe that does, such as --recipe bert-flat."
-            raise LatticeError("this recipe takes no pretrained --backbone", cure)
+            hint = "Choose a recipe that does, such as --recipe bert-flat."
+            raise LatticeError("this recipe takes no pretrained --backbone", hint)
         if self.lexicon and self.model in ("backbone", "bilstm"):
-            cure = "Choose a recipe that does, such as --recipe flat or bert-flat."
-            raise LatticeError("this recipe reads no words, so lexicon cannot be true", cure)
+            hint = "Choose a recipe that does, such as --recipe flat or bert-flat."
+            raise LatticeError("this recipe reads no words, so lexicon cannot be true", hint)
         if self.freeze and not self.backbone:
             raise LatticeError("only a pretrained backbone can be frozen", "Give --backbone.")
 
@@ -147,8 +147,8 @@ def _read_recipe(recipe: str, trail: tuple[Path, ...]) -> dict[str, dict[str, An
     beside = trail[-1].parent if trail else Path()
     path = RECIPES / f"{recipe}.toml" if recipe in recipe_names() else beside / recipe
     if not path.is_file():
-        cure = f"Choose one of {', '.join(recipe_names())}, or give a TOML file."
-        raise LatticeError(f"there is no recipe {recipe!r}", cure, trail[-1] if trail else None)
+        hint = f"Choose one of {', '.join(recipe_names())}, or give a TOML file."
+        raise LatticeError(f"there is no recipe {recipe!r}", hint, trail[-1] if trail else None)
     if path.resolve() in trail:
         raise LatticeError("this recipe extends itself", "Change its `extends`.", path)
     try:
@@ -176,8 +176,8 @@ def _checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, A
     for key, value in values.items():
         if (name := key.replace("-", "_")) not in known:
             near = get_close_matches(name, known, 1)
-            cure = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."
-            raise LatticeError(f"there is no setting {key!r}", cure, file)
+            hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."
+            raise LatticeError(f"there is no setting {key!r}", hint, file)
         kind, (low, high) = known[name].type, known[name].metadata.get("range", (0, 0))
         if isinstance(value, str) and kind is not str:
             value = _parsed(value)

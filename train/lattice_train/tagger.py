@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from lattice.corpus.documents import Document
-from lattice.dataset.lattices import Lattices
+from lattice.io.files import StrPath
+from lattice.lattices.lattices import Lattices
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths
-from lattice.storage import StrPath
-from lattice_train.batches import States, make_batch
-from lattice_train.batching import chunks, cut_batches, sizes
-from lattice_train.blueprint import Blueprint
+from lattice.tagging.batching import chunks, cut_batches, sizes
+from lattice.tagging.predictions import PredictedEntity, Prediction, Predictions
+from lattice_train.data.batches import States, make_batch
 from lattice_train.devices import choose_device, explaining_memory, reuse_freed_memory
-from lattice_train.folders import load_model
 from lattice_train.models.base import Model
-from lattice_train.predictions import PredictedEntity, Prediction, Predictions
+from lattice_train.serialization import load_model
+from lattice_train.spec import ModelSpec
 
 CHUNK = 200_000  # characters that are matched, and sorted into batches, together
 
@@ -32,12 +32,12 @@ class Tagger:
 
     def __init__(
         self,
-        blueprint: Blueprint,
+        spec: ModelSpec,
         model: Model,
         device: torch.device,
         states: Callable[[Lattices], States] | None = None,
     ) -> None:
-        self._blueprint, self._model, self._device, self._states = blueprint, model, device, states
+        self._spec, self._model, self._device, self._states = spec, model, device, states
 
     @classmethod
     def load(
@@ -48,19 +48,19 @@ class Tagger:
         `reading` are `Lexicon.open`'s options for reading those files.
         """
         chosen = choose_device(device)
-        blueprint, model = load_model(Path(path))
-        blueprint = replace(blueprint, lexicon=blueprint.lexicon.extended(gaz, **reading))
+        spec, model = load_model(Path(path))
+        spec = replace(spec, lexicon=spec.lexicon.extended(gaz, **reading))
         reuse_freed_memory()
         with explaining_memory("Use --device cpu."):
-            return cls(blueprint, model.to(chosen), chosen)
+            return cls(spec, model.to(chosen), chosen)
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._blueprint.types
+        return self._spec.types
 
     @property
     def lexicon(self) -> Lexicon:
-        return self._blueprint.lexicon
+        return self._spec.lexicon
 
     @overload
     def __call__(self, texts: str) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -77,13 +77,13 @@ class Tagger:
 
     @torch.inference_mode()
     def _tag(self, texts: list[str]) -> list[Prediction]:
-        lattices = self._blueprint.lattices(texts)
+        lattices = self._spec.lattices(texts)
         states = self._states(lattices) if self._states else None
         limits = _CPU_BATCH if self._device.type == "cpu" else _CUDA_BATCH
         found: list[list[PredictedEntity]] = [[] for _ in texts]
         for chosen in cut_batches(*sizes(lattices), *limits):
             samples = lattices.take(chosen)
-            batch = make_batch(self._blueprint, samples, states and [states[i] for i in chosen])
+            batch = make_batch(self._spec, samples, states and [states[i] for i in chosen])
             with explaining_memory("Use --device cpu, or a machine with more memory."):
                 emissions = self._model.emissions(batch.to(self._device))
             sample, start, end, label, score = self._model.decoder.entities(

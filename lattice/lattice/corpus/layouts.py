@@ -16,8 +16,8 @@ from lattice.corpus.documents import Block, Document
 from lattice.corpus.notes import Notes
 from lattice.corpus.options import FORMATS, ReadOptions
 from lattice.errors import LatticeError
-from lattice.files.archives import Member
-from lattice.files.encodings import MAX_LINE, Text
+from lattice.io.archives import Member
+from lattice.io.text import MAX_LINE, Text
 
 MAX_RECORD = MAX_LINE  # bytes
 SAMPLE_BYTES = 1 << 18

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from lattice.corpus.layouts import CorpusFile, NotCorpusError, UnreadLabelsError
 from lattice.corpus.notes import quoted
-from lattice.files.downloads import failed_download
+from lattice.io.downloads import failed_download
 
 _JUDGED = 2000  # characters of a row
 _IF_TEXT = "If this file is plain text after all, add --format text."
@@ -54,8 +54,8 @@ _FORMS: dict[str, tuple[Callable[[str], object], float]] = {
 def refuse_lookalike(file: CorpusFile) -> None:
     rows = [row.strip()[:_JUDGED] for row in file.rows]
     if what := failed_download("\n".join(rows[:1]).encode()):
-        cure = f"Download the corpus again. {_IF_TEXT}"
-        raise NotCorpusError(f"not a corpus: it looks like {what}", cure, file.name)
+        hint = f"Download the corpus again. {_IF_TEXT}"
+        raise NotCorpusError(f"not a corpus: it looks like {what}", hint, file.name)
     for form, (shows, share) in _FORMS.items():
         shown = [row for row in rows if shows(row)]
         if shows == _TAGS.search and not any(map(_OPENING_TAG.search, shown)):

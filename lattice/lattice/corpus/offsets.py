@@ -75,13 +75,13 @@ def _fits(text: str, span: Span, entity: Entity) -> bool:
 
 def _misfit(text: str, span: Span, entity: Entity) -> LatticeError:
     named = f"the {span.label} span {quoted([span.start, span.end])}"
-    cure = "Mend the span: docs/formats.md says how each shape counts its offsets."
+    hint = "Mend the span: docs/formats.md says how each shape counts its offsets."
     if _ASTRAL.search(text):
-        cure += " They may be in UTF-16 units, where an emoji counts twice."
+        hint += " They may be in UTF-16 units, where an emoji counts twice."
     if entity.start >= entity.end:
-        return LatticeError(f"{named} of {quoted(text)} is empty or reversed", cure)
+        return LatticeError(f"{named} of {quoted(text)} is empty or reversed", hint)
     if entity.start < 0 or entity.end > len(text):
         cause = f"{named} lies outside its text of {len(text)} characters, {quoted(text)}"
-        return LatticeError(cause, cure)
+        return LatticeError(cause, hint)
     found = quoted(text[entity.start : entity.end])
-    return LatticeError(f"{named} covers {found}, but says it is {quoted(span.mention)}", cure)
+    return LatticeError(f"{named} covers {found}, but says it is {quoted(span.mention)}", hint)

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterator
 
+from lattice.corpus.discovery.files import corpus_files, name_of
 from lattice.corpus.documents import Document
 from lattice.corpus.notes import Notes, Reading
 from lattice.corpus.options import ReadOptions
-from lattice.corpus.sources import corpus_files, name_of
-from lattice.storage import StrPath
+from lattice.io.files import StrPath
 
 log = logging.getLogger(__name__)
 

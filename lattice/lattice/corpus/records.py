@@ -72,7 +72,7 @@ class RecordLayout(Layout):
                 if notes.building:
                     self._check_labels(record, notes, line)
             except LatticeError as error:
-                raise LatticeError(error.cause, error.cure, notes.file, line) from None
+                raise LatticeError(error.cause, error.hint, notes.file, line) from None
             lines.append(line)
             for kind, found in record.notes:
                 notes.add(kind, line, found)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lattice.corpus.discovery.files import corpus_files, name_of
 from lattice.corpus.documents import Block
 from lattice.corpus.layouts import CorpusFile, Layout, Part
 from lattice.corpus.notes import Note, Notes, Reading
 from lattice.corpus.options import ReadOptions
-from lattice.corpus.sources import corpus_files, name_of
 from lattice.errors import LatticeError
-from lattice.storage import StrPath
+from lattice.io.files import StrPath
 
 SLICE_BYTES = 4 << 20
 
@@ -31,8 +31,8 @@ class _Range:
 
     def read(self) -> bytes:
         if _stamp(self.path) != self.stamp:
-            cure = "Run the command again once nothing is writing to it."
-            raise LatticeError("changed while it was being read", cure, self.path)
+            hint = "Run the command again once nothing is writing to it."
+            raise LatticeError("changed while it was being read", hint, self.path)
         with self.path.open("rb") as file:
             file.seek(self.offset)
             return file.read(self.length)

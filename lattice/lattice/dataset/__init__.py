@@ -1,1 +1,1 @@
-"""Documents and a lexicon in, shards of lattice samples out."""
+"""A built dataset, opened for reading."""

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from lattice.corpus.documents import Document
 from lattice.dataset import columns
-from lattice.dataset.lattices import Lattices
 from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS, read_manifest
 from lattice.dataset.samples import Sample, entities_of, sample_of
 from lattice.dataset.shards import Shard, shard_lattices
-from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import LatticeError
-from lattice.storage import StrPath, sha256
+from lattice.io.files import StrPath, sha256
+from lattice.lattices.lattices import Lattices
+from lattice.lattices.vocabulary import Vocabulary
 from lattice.texts import Floats, Ints
 
 if TYPE_CHECKING:
@@ -135,8 +135,8 @@ class Dataset:
 
     def _split(self, split: str) -> dict[str, Any]:
         if split not in self.splits:
-            cure = f"It has {', '.join(self.splits)}."
-            raise LatticeError(f"this dataset has no {split} split", cure, self.path)
+            hint = f"It has {', '.join(self.splits)}."
+            raise LatticeError(f"this dataset has no {split} split", hint, self.path)
         record: dict[str, Any] = self.manifest["splits"][split]
         return record
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from lattice.corpus.options import SPLITS
-from lattice.storage import Kind
+from lattice.io.manifests import Kind
 
 EMBEDDINGS, WORDS, VOCAB, LEXICON = "embeddings.npy", "words.parquet", "vocab.txt", "lexicon"
 DATASET = Kind(

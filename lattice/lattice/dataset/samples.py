@@ -46,7 +46,7 @@ class Sample:
         return self.text[entity.start : entity.end]
 
     def _repr_html_(self) -> str:
-        from lattice.report.html import fragment
+        from lattice.report.render.html import fragment
 
         return fragment(self.text, self.entities or (), self.words)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.storage import Kind
+from lattice.io.manifests import Kind
 
 Array = NDArray[Any]
 

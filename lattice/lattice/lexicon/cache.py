@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from lattice.errors import LatticeError
+from lattice.io.cache import cache_folder
+from lattice.io.folders import remove
+from lattice.io.manifests import Kind
 from lattice.lexicon.arrays import Arrays, ArrayWriter, digest
-from lattice.storage import Kind, cache_folder, remove
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from lattice.errors import LatticeError
+from lattice.io.manifests import Kind
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
-from lattice.lexicon.fallbacks import Recipes, recipes
-from lattice.lexicon.folding import Folding
+from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.matching.trie import Trie
 from lattice.lexicon.sources import SourceFile
-from lattice.lexicon.tables import write_table
-from lattice.lexicon.trie import Trie
-from lattice.lexicon.vectors import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
-from lattice.storage import Kind
+from lattice.lexicon.vectors.fallbacks import Recipes, recipes
+from lattice.lexicon.vectors.tables import write_table
+from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
 from lattice.texts import Ints, Texts, bounds_of
 
 LEXICON = Kind("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
@@ -180,8 +180,8 @@ def _write_given(writer: ArrayWriter, name: str, file: SourceFile, plan: Plan) -
     usable = np.flatnonzero((words.lengths == width) & (vector_rows >= 0))
     if not len(usable):
         wanted = "one character" if width == 1 else "two characters"
-        cure = f"Give a vector file of {name}."
-        raise LatticeError(f"holds no vector for any entry of {wanted}", cure, file.path)
+        hint = f"Give a vector file of {name}."
+        raise LatticeError(f"holds no vector for any entry of {wanted}", hint, file.path)
     codes = taken(words, usable).codes.reshape(-1, width)
     size = write_table(writer, name, codes, lambda n: arrays["vectors"][vector_rows[usable[n]]])
     dropped = {"other_length": len(words) - len(usable), "repeated": len(usable) - size}

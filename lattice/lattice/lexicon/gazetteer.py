@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.lexicon.folding import Folding
+from lattice.io.files import StrPath, write_text
 from lattice.lexicon.formats.entries import MAX_WORD
 from lattice.lexicon.formats.word_lists import word_list_row
 from lattice.lexicon.lexicon import Lexicon
-from lattice.lexicon.matches import Match, Matches, as_texts
+from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.matching.matches import Match, Matches, as_texts
 from lattice.lexicon.sources import Paths
-from lattice.storage import StrPath, write_text
 from lattice.texts import Texts
 
 
@@ -57,8 +57,8 @@ class Gazetteer:
     def add(self, word: str) -> int:
         """Add a word unless it is there already, and return its row."""
         if not word.strip() or len(word) > MAX_WORD:
-            cure = f"A word has 1 to {MAX_WORD:,} characters, not all of them white space."
-            raise LatticeError(f"{word[:24]!r} cannot be a word", cure)
+            hint = f"A word has 1 to {MAX_WORD:,} characters, not all of them white space."
+            raise LatticeError(f"{word[:24]!r} cannot be a word", hint)
         row: int = self._trie.setdefault(self._folding.string(word), self._next_row)
         if row == self._next_row:
             self._words[row] = word

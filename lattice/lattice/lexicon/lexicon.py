@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import LatticeError
+from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.compiling import LEXICON, Plan, compile_subset, stored_words
-from lattice.lexicon.folding import Folding
-from lattice.lexicon.matches import Match, Matches, as_texts
+from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.matching.matches import Match, Matches, as_texts
+from lattice.lexicon.matching.trie import Trie
 from lattice.lexicon.opening import open_compiled, open_saved, refuse_changes, table_files
 from lattice.lexicon.options import NORMALIZATIONS
 from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files
-from lattice.lexicon.tables import VectorTable
-from lattice.lexicon.trie import Trie
-from lattice.lexicon.vectors import FROM_FILE, ORIGINS, WordVectors, normalized, taken
-from lattice.storage import StrPath
+from lattice.lexicon.vectors.tables import VectorTable
+from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, normalized, taken
 from lattice.texts import Floats, Ints, Texts
 
 Rows = Ints | Sequence[int]
@@ -89,8 +89,8 @@ class Lexicon:
                 "no lexicon was given", "Name a vector file or word list: --gaz FILE"
             )
         if normalize not in NORMALIZATIONS:
-            cure = f"Choose one of {', '.join(NORMALIZATIONS)}."
-            raise LatticeError(f"unknown normalisation {normalize!r}", cure)
+            hint = f"Choose one of {', '.join(NORMALIZATIONS)}."
+            raise LatticeError(f"unknown normalisation {normalize!r}", hint)
         reading: dict[str, Any] = {"gaz_format": gaz_format, "gaz_encoding": gaz_encoding}
         reading |= {"max_words": max_words, "skip_bad_rows": skip_bad_rows}
         if paths[0].is_dir():

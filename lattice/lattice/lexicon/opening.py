@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from lattice.errors import LatticeError
+from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays
 from lattice.lexicon.cache import cached
 from lattice.lexicon.compiling import LEXICON, Plan, compile_lexicon
 from lattice.lexicon.sources import SourceFile
-from lattice.storage import StrPath
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ def open_saved(folder: Path) -> Arrays:
     """A saved lexicon, or the one inside a dataset or a model."""
     if not (folder / LEXICON.record).exists():
         if not (folder / "lexicon").is_dir():
-            cure = "Give a vector file or word list, or the folder of a dataset or a model."
-            raise LatticeError("this folder holds no compiled lexicon", cure, folder)
+            hint = "Give a vector file or word list, or the folder of a dataset or a model."
+            raise LatticeError("this folder holds no compiled lexicon", hint, folder)
         folder /= "lexicon"
     arrays = Arrays(folder, LEXICON)
     arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from lattice import progress
 from lattice.errors import LatticeError
+from lattice.io.files import StrPath
+from lattice.io.manifests import Kind
 from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally
 from lattice.lexicon.options import FORMATS
-from lattice.lexicon.vectors import taken
-from lattice.storage import Kind, StrPath
+from lattice.lexicon.vectors.words import taken
 from lattice.texts import Floats, Ints, Texts, bounds_of
 
 Paths = StrPath | Sequence[StrPath]
@@ -49,8 +50,8 @@ class SourceFile:
     @cached_property
     def stamp(self) -> list[str]:
         if self.path.is_dir():
-            cure = "Name the files in it, each with its own option."
-            raise LatticeError("a folder, where a lexicon file is needed", cure, self.path)
+            hint = "Name the files in it, each with its own option."
+            raise LatticeError("a folder, where a lexicon file is needed", hint, self.path)
         if not self.path.exists():
             raise LatticeError("no such file", "Check the path.", self.path)
         return [cache.stamp(path) for path in (self.path, *self.companions())]
@@ -69,12 +70,12 @@ class SourceFile:
         arrays = self.read()
         if not len(arrays["vector-rows"]):
             found = "".join(f": {example['found']}" for example in arrays.fields["examples"][:1])
-            cure = "Give word vectors, or a list with one word a line."
-            raise LatticeError(f"holds no usable words{found}", cure, self.path)
+            hint = "Give word vectors, or a list with one word a line."
+            raise LatticeError(f"holds no usable words{found}", hint, self.path)
         return arrays
 
     def entries(self, tally: Tally) -> Generator[Entries, None, None]:
-        from lattice.files.archives import members
+        from lattice.io.archives import members
         from lattice.lexicon.formats.detection import read_member
 
         for member in members(self.path):
@@ -92,8 +93,8 @@ class SourceFile:
             with closing(self.entries(tally)) as entries:
                 writer.add("vectors", np.float32, words.collect(entries))
         except LatticeError as error:  # opening files is shared with corpora, whose option differs
-            cure = error.cure.replace("--encoding", "--gaz-encoding")
-            raise LatticeError(error.cause, cure, error.file, error.line) from None
+            hint = error.hint.replace("--encoding", "--gaz-encoding")
+            raise LatticeError(error.cause, hint, error.file, error.line) from None
         words.write(writer)
         return {
             "format": tally.format,
@@ -121,8 +122,8 @@ def source_files(
     formats = _for_each(paths, gaz_format, "--gaz-format")
     encodings = _for_each(paths, gaz_encoding, "--gaz-encoding")
     if unknown := set(formats) - set(FORMATS):
-        cure = f"Choose one of {', '.join(FORMATS)}."
-        raise LatticeError(f"unknown lexicon format {unknown.pop()!r}", cure)
+        hint = f"Choose one of {', '.join(FORMATS)}."
+        raise LatticeError(f"unknown lexicon format {unknown.pop()!r}", hint)
     if max_words is not None and max_words < 1:
         raise LatticeError(f"--max-words is {max_words}", "Give 1 or more.")
     return [

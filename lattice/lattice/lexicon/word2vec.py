@@ -11,13 +11,13 @@ from typing import Any, Literal
 from lattice import progress
 from lattice.corpus.reading import read_corpus
 from lattice.errors import LatticeError
+from lattice.io.files import StrPath, replacing
 from lattice.lexicon.formats.entries import MAX_WIDTH, MAX_WORD
 from lattice.lexicon.formats.text_vectors import HEADER
 from lattice.lexicon.lexicon import Lexicon
-from lattice.lexicon.matches import Matches
+from lattice.lexicon.matching.matches import Matches
 from lattice.lexicon.options import UNITS
 from lattice.lexicon.sources import Paths, paths_of
-from lattice.storage import StrPath, replacing
 
 _TEXTS_AT_ONCE = 2048
 _TOKENS_A_LINE = 10_000  # gensim ignores the rest of a longer sentence
@@ -57,11 +57,11 @@ def train_vectors(
     if unit not in UNITS:
         raise LatticeError(f"unknown unit {unit!r}", f"Choose one of {', '.join(UNITS)}.")
     if (unit == "word") != (isinstance(gaz, Lexicon) or bool(gaz)):
-        cure = "Give --gaz FILE for word vectors, or --unit character without it."
-        raise LatticeError("a lexicon is needed to cut words, and only for that", cure)
+        hint = "Give --gaz FILE for word vectors, or --unit character without it."
+        raise LatticeError("a lexicon is needed to cut words, and only for that", hint)
     if min(window, min_count, epochs, jobs) < 1 or not (dim is None or 2 <= dim <= MAX_WIDTH):
-        cure = f"--dim is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
-        raise LatticeError("a setting is out of range", cure)
+        hint = f"--dim is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
+        raise LatticeError("a setting is out of range", hint)
     _check_replaceable(output, [] if isinstance(gaz, Lexicon) else paths_of(gaz))
     lexicon = None
     if unit == "word":

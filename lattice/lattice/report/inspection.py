@@ -10,7 +10,7 @@ from lattice.corpus.documents import Document
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.samples import Sample, Word, sample_of
 from lattice.errors import LatticeError
-from lattice.storage import StrPath
+from lattice.io.files import StrPath
 
 if TYPE_CHECKING:
     from lattice.lexicon.lexicon import Lexicon
@@ -48,12 +48,12 @@ class Inspection:
 
     def to_html(self) -> str:
         """One self-contained page."""
-        from lattice.report.lattice_page import lattice_page
+        from lattice.report.render.lattice_page import lattice_page
 
         return lattice_page(self)
 
     def _repr_html_(self) -> str:
-        from lattice.report.lattice_page import notebook_list
+        from lattice.report.render.lattice_page import notebook_list
 
         return notebook_list(self, _IN_NOTEBOOK if self.limit is None else self.limit)
 
@@ -144,8 +144,8 @@ def inspect(
             dataset.shards(split)  # refuses a split that it lacks
         return Inspection(dataset, split, index, grep, limit)
     if isinstance(source, Dataset | os.PathLike):
-        cure = "Give `dataset.documents(split)` or `lattice.read_corpus(path)`."
-        raise LatticeError("a lexicon is matched with texts or documents", cure)
+        hint = "Give `dataset.documents(split)` or `lattice.read_corpus(path)`."
+        raise LatticeError("a lexicon is matched with texts or documents", hint)
     if split is not None:
         raise LatticeError("only a dataset has splits", "Leave out --split, or --gaz.")
     documents = [source] if isinstance(source, str) else source

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from lattice import storage
 from lattice.errors import LatticeError
+from lattice.io.files import sha256
 from lattice_train.backbones import files, layouts
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
@@ -79,8 +79,8 @@ def _read_config(folder: Path) -> BackboneConfig:
     found = [folder / name for name in layouts.CONFIG_FILES if (folder / name).exists()]
     if not found:
         inner = [file for name in layouts.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))]
-        cure = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
-        raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", cure, folder)
+        hint = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
+        raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)
     # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
     settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
     return layouts.config_from(settings, found[0])
@@ -92,12 +92,12 @@ def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | 
         return None
     # Not splitlines(): the Chinese BERT has U+2028 among its tokens.
     lines = files.read_text(file).rstrip("\r\n").split("\n")
-    cure = "Use the vocabulary that came with the weights."
+    hint = "Use the vocabulary that came with the weights."
     if len(lines) == 1:
-        raise LatticeError("it does not hold one token a line", cure, file)
+        raise LatticeError("it does not hold one token a line", hint, file)
     if len(lines) > config.vocab_size:
         cause = f"it has {len(lines):,} tokens, but the model has rows for {config.vocab_size:,}"
-        raise LatticeError(cause, cure, file)
+        raise LatticeError(cause, hint, file)
     return tuple(line.removesuffix("\r") for line in lines)
 
 
@@ -120,7 +120,7 @@ def _sha256(file: Path) -> str:
     target = file.resolve()
     if target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name):
         return target.name  # the hub's cache names each large file by this very hash
-    return storage.sha256(target)
+    return sha256(target)
 
 
 class _NoInitialisation(TorchFunctionMode):

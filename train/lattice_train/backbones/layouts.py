@@ -129,11 +129,11 @@ def state_from(
             'If the model is a NEZHA, set "model_type": "nezha" in its config.',
             file,
         )
-    cure = "The config and the weights must be of one whole model: fetch both again."
+    hint = "The config and the weights must be of one whole model: fetch both again."
     if missing := names.keys() - found.keys():
-        raise LatticeError(f"the checkpoint lacks {_some(missing)}", cure, file)
+        raise LatticeError(f"the checkpoint lacks {_some(missing)}", hint, file)
     if surplus := [name for name in found if name not in names and not _STORED_TABLE.search(name)]:
-        raise LatticeError(f"the config has no place for {_some(surplus)}", cure, file)
+        raise LatticeError(f"the config has no place for {_some(surplus)}", hint, file)
 
     state = {}
     for theirs, ours in names.items():
@@ -142,7 +142,7 @@ def state_from(
             tensor = tensor[0]
         if tensor.shape != expected[ours].shape:
             shapes = f"{list(tensor.shape)}, but the config implies {list(expected[ours].shape)}"
-            raise LatticeError(f"{theirs} has the shape {shapes}", cure, file)
+            raise LatticeError(f"{theirs} has the shape {shapes}", hint, file)
         if not tensor.is_floating_point():
             raise LatticeError(f"{theirs} holds {tensor.dtype}", "Use unquantised weights.", file)
         state[ours] = tensor

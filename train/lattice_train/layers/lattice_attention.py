@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.layers.dropout import Dropout
-from lattice_train.layers.position_scores import position_scores
 from lattice_train.layers.positions import Layout, PositionTable, Relations
+from lattice_train.ops.position_scores import position_scores
 
 
 class RelativeAttention(nn.Module):

@@ -4,18 +4,18 @@ from torch import Tensor
 
 from lattice.errors import LatticeError
 from lattice_train.backbones.encoder import InlineWords
-from lattice_train.batches import Batch
-from lattice_train.blueprint import Blueprint
+from lattice_train.data.batches import Batch
 from lattice_train.layers.inputs import TokenVectors, thinned
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import standardize_words
+from lattice_train.spec import ModelSpec
 
 
 class BackboneAlone(Model):
-    def assemble(self, blueprint: Blueprint) -> int:
+    def assemble(self, spec: ModelSpec) -> int:
         if not self.backbone:
-            cure = "Set architecture to transformer, bert or nezha."
-            raise LatticeError(f"the model {self.settings.model!r} needs a backbone", cure)
+            hint = "Set architecture to transformer, bert or nezha."
+            raise LatticeError(f"the model {self.settings.model!r} needs a backbone", hint)
         return self.backbone.config.width
 
     def encode(self, batch: Batch) -> Tensor:
@@ -27,12 +27,12 @@ class BackboneAlone(Model):
 class InlineWordsModel(BackboneAlone):
     states_keep = False
 
-    def assemble(self, blueprint: Blueprint) -> int:
-        width = super().assemble(blueprint)
+    def assemble(self, spec: ModelSpec) -> int:
+        width = super().assemble(spec)
         assert self.backbone
-        self.words = TokenVectors(0, 0, blueprint.lexicon.dim, std=0, tuned=False)
-        standardize_words(self.words, blueprint)
-        self.backbone.admit_words(blueprint.lexicon.dim)
+        self.words = TokenVectors(0, 0, spec.lexicon.dim, std=0, tuned=False)
+        standardize_words(self.words, spec)
+        self.backbone.admit_words(spec.lexicon.dim)
         return width
 
     def encode(self, batch: Batch) -> Tensor:

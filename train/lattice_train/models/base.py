@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.backbones.encoder import Backbone, InlineWords
-from lattice_train.batches import Batch
-from lattice_train.blueprint import Blueprint
-from lattice_train.layers.decoders import CRF, Softmax, overconfidence
+from lattice_train.data.batches import Batch
+from lattice_train.decoders.crf import CRF, Softmax, overconfidence
 from lattice_train.layers.dropout import Dropout
+from lattice_train.spec import ModelSpec
 
 
 class Model(nn.Module):
@@ -16,16 +16,16 @@ class Model(nn.Module):
     # Whether the backbone's states depend on the text alone, so that frozen ones can be kept.
     states_keep = True
 
-    def __init__(self, blueprint: Blueprint, backbone: Backbone | None) -> None:
+    def __init__(self, spec: ModelSpec, backbone: Backbone | None) -> None:
         super().__init__()
-        settings, tags = blueprint.settings, 1 + 4 * len(blueprint.types)
+        settings, tags = spec.settings, 1 + 4 * len(spec.types)
         self.settings = settings
         self.backbone = backbone
         self.output_dropout = Dropout(settings.output_dropout)
-        self.output = nn.Linear(self.assemble(blueprint), tags)
+        self.output = nn.Linear(self.assemble(spec), tags)
         self.decoder = CRF(tags) if settings.decoder == "crf" else Softmax(tags)
 
-    def assemble(self, blueprint: Blueprint) -> int:
+    def assemble(self, spec: ModelSpec) -> int:
         """Make the layers that `encode` uses, and return the width of its states."""
         raise NotImplementedError
 

@@ -2,18 +2,18 @@
 
 from torch import Tensor
 
-from lattice_train.batches import Batch
-from lattice_train.blueprint import Blueprint
+from lattice_train.data.batches import Batch
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import CharacterInput
+from lattice_train.spec import ModelSpec
 
 
 class BiLSTMModel(Model):
-    def assemble(self, blueprint: Blueprint) -> int:
-        self.characters = CharacterInput(blueprint)
-        self.recurrent = BiLSTM(blueprint.settings.width, blueprint.settings.dropout)
-        return blueprint.settings.width
+    def assemble(self, spec: ModelSpec) -> int:
+        self.characters = CharacterInput(spec)
+        self.recurrent = BiLSTM(spec.settings.width, spec.settings.dropout)
+        return spec.settings.width
 
     def encode(self, batch: Batch) -> Tensor:
         characters = self.characters(batch, self.backbone_states(batch))

@@ -5,21 +5,21 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from lattice_train.batches import Batch
-from lattice_train.blueprint import Blueprint
+from lattice_train.data.batches import Batch
 from lattice_train.layers.inputs import WordPool, thinned
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import PositionTable
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import CharacterInput, WordInput
+from lattice_train.spec import ModelSpec
 
 
 class Flat(Model):
-    def assemble(self, blueprint: Blueprint) -> int:
-        s = blueprint.settings
-        self.characters = CharacterInput(blueprint)
-        self.words = WordInput(blueprint) if s.lexicon else None
+    def assemble(self, spec: ModelSpec) -> int:
+        s = spec.settings
+        self.characters = CharacterInput(spec)
+        self.words = WordInput(spec) if s.lexicon else None
         self.pool = WordPool(s.width) if s.lexicon and s.pool else None
         self.recurrent = BiLSTM(s.width, s.dropout) if s.recurrent else None
         shape = s.width, s.heads, s.feed_forward, s.dropout

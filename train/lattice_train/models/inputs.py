@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor, nn
 
-from lattice_train.batches import Batch
-from lattice_train.blueprint import Blueprint
-from lattice_train.features import CHARACTER_KINDS
+from lattice.tagging.features import CHARACTER_KINDS
+from lattice_train.data.batches import Batch
 from lattice_train.layers.inputs import Projection, TokenVectors, thinned
+from lattice_train.spec import ModelSpec
 
 _WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of it
 
@@ -14,13 +14,13 @@ _WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of
 class CharacterInput(nn.Module):
     """A character, the bigram that it begins, its kind, and a backbone's state for it."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.settings = settings = blueprint.settings
+        self.settings = settings = spec.settings
 
         def vectors(name: str, width: int, std: float) -> TokenVectors:
-            count = len(getattr(blueprint.seen, name))
-            table = blueprint.char_vectors if name == "characters" else blueprint.bigram_vectors
+            count = len(getattr(spec.seen, name))
+            table = spec.char_vectors if name == "characters" else spec.bigram_vectors
             dim = table.dim if table else 0
             part = TokenVectors(count, width, dim, std=std, tuned=settings.tune_vectors)
             if table and settings.vector_length:
@@ -36,7 +36,7 @@ class CharacterInput(nn.Module):
             nn.init.normal_(self.kinds.weight, std=0.3)
         inputs = self.characters.width + self.bigrams.width
         inputs += self.kinds.embedding_dim if self.kinds else 0
-        inputs += blueprint.backbone.width if blueprint.backbone else 0
+        inputs += spec.backbone.width if spec.backbone else 0
         self.projection = Projection(inputs, settings.width, settings.input_dropout)
 
     def forward(self, batch: Batch, states: Tensor | None) -> Tensor:
@@ -63,16 +63,16 @@ class CharacterInput(nn.Module):
 class WordInput(nn.Module):
     """A word, and its features."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.settings = settings = blueprint.settings
-        count, dim = len(blueprint.seen.words), blueprint.lexicon.dim
+        self.settings = settings = spec.settings
+        count, dim = len(spec.seen.words), spec.lexicon.dim
         self.words = TokenVectors(count, settings.word_width, dim, std=0.1, tuned=False)
-        standardize_words(self.words, blueprint)
+        standardize_words(self.words, spec)
         self.projection = Projection(self.words.width, settings.width, settings.input_dropout)
         self.features = None
         if settings.features:
-            self.features = nn.Linear(blueprint.word_features.width, settings.width, bias=False)
+            self.features = nn.Linear(spec.word_features.width, settings.width, bias=False)
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, m, d]"""
@@ -81,7 +81,7 @@ class WordInput(nn.Module):
         return words + self.features(batch.features) if self.features else words
 
 
-def standardize_words(words: TokenVectors, blueprint: Blueprint) -> None:
-    if length := blueprint.settings.vector_length:
-        rows = np.arange(min(len(blueprint.lexicon), _WORDS_SAMPLED))
-        words.standardize(blueprint.lexicon.vectors(rows), length)
+def standardize_words(words: TokenVectors, spec: ModelSpec) -> None:
+    if length := spec.settings.vector_length:
+        rows = np.arange(min(len(spec.lexicon), _WORDS_SAMPLED))
+        words.standardize(spec.lexicon.vectors(rows), length)

@@ -21,7 +21,7 @@ from lattice.corpus.tables import cells
 from lattice.corpus.tags import parse_tag
 from lattice.corpus.tokens import TAG_FORMS, Sentences, assemble, has_positions, without_position
 from lattice.errors import LatticeError
-from lattice.files.encodings import decode
+from lattice.io.text import decode
 from lattice.texts import Ints
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ class Columns(Layout):
             rows.extend(map(parse, lines))
         except LatticeError as error:
             line = part.line + int(np.argmax(ids == len(rows)))
-            raise LatticeError(error.cause, error.cure, notes.file, line) from None
+            raise LatticeError(error.cause, error.hint, notes.file, line) from None
         return rows
 
     def parse(self, data: bytes) -> Row:
@@ -232,14 +232,14 @@ def _refuse_misplaced(file: CorpusFile, table: list[list[str]]) -> None:
     tokens_within = sum(not "".join(row[1:-1]).isascii() for row in unlike_tokens)
     typed = [row for row in wide if any(map(_has_type, row[1:-1]))]
     if len(unlike_tokens) >= max(2, 0.9 * len(table)) and 2 * tokens_within > len(table):
-        cause, cure = "the first column holds numbers or names, not tokens", "Remove that column."
+        cause, hint = "the first column holds numbers or names, not tokens", "Remove that column."
     elif typed and all(row[-1] in ("B", "I", "M", "E", "S") for row in table):
-        cause, cure = "the last column marks words, not entities", "Put the entities' tags last."
+        cause, hint = "the last column marks words, not entities", "Put the entities' tags last."
     elif len(table) > 1 and all(_LANGUAGE.match(row[0]) for row in table):
-        cause, cure = "every token begins with a language, as in WikiANN", "Remove that prefix."
+        cause, hint = "every token begins with a language, as in WikiANN", "Remove that prefix."
     else:
         return
-    raise LatticeError(cause, cure, file.name, file.first_line)
+    raise LatticeError(cause, hint, file.name, file.first_line)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -261,8 +261,8 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _bad_row(line: str, fault: str, advice: str = "") -> LatticeError:
-    cure = f"{advice} Mend the row; or, if this file is plain text, add --format text."
-    return LatticeError(f"the row {quoted(line)} {fault}", cure.lstrip())
+    hint = f"{advice} Mend the row; or, if this file is plain text, add --format text."
+    return LatticeError(f"the row {quoted(line)} {fault}", hint.lstrip())
 
 
 @lru_cache(maxsize=4)

@@ -10,20 +10,13 @@ from itertools import accumulate
 from typing import Any
 
 from lattice.corpus.documents import Document
-from lattice.corpus.layouts import (
-    MAX_RECORD,
-    SAMPLE_BYTES,
-    CorpusFile,
-    Layout,
-    Part,
-    too_long,
-)
+from lattice.corpus.layouts import MAX_RECORD, SAMPLE_BYTES, CorpusFile, Layout, Part, too_long
 from lattice.corpus.notes import Notes, quoted
 from lattice.corpus.offsets import Counting
 from lattice.corpus.records import Record, RecordLayout, judge
 from lattice.corpus.shapes import TEXT_KEYS, TOKEN_KEYS, ccks_counting, read_record
 from lattice.errors import LatticeError
-from lattice.files.encodings import decode, split_lines
+from lattice.io.text import decode, split_lines
 
 MAX_NESTING = 100
 
@@ -113,7 +106,7 @@ def _first_records(values: list[tuple[int, Any]], ccks: Counting, file: str) -> 
         except LatticeError as error:
             # After a sound record, an odd one is damage rather than a file of another kind.
             kind = LatticeError if records else type(error)
-            raise kind(error.cause, error.cure, file, line) from None
+            raise kind(error.cause, error.hint, file, line) from None
     return records
 
 
@@ -179,8 +172,8 @@ def _invalid(error: Exception, file: str, line: int) -> LatticeError:
         cause = f"not valid JSON: {error.msg.removesuffix(' at').lower()} {where}"
     else:
         cause = "not valid JSON: a number has thousands of digits"
-    cure = "Mend the record; or, if this file is plain text, add --format text."
-    return LatticeError(cause, cure, file, line)
+    hint = "Mend the record; or, if this file is plain text, add --format text."
+    return LatticeError(cause, hint, file, line)
 
 
 class _Scanner:

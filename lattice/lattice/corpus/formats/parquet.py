@@ -14,7 +14,7 @@ from lattice.corpus.notes import Notes, quoted
 from lattice.corpus.records import Record, RecordLayout, judge
 from lattice.corpus.shapes import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, read_record
 from lattice.errors import LatticeError
-from lattice.files.archives import check_expansion, spooled
+from lattice.io.archives import check_expansion, spooled
 
 _MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
 _BATCH_ROWS = 256
@@ -77,7 +77,7 @@ def detect(file: CorpusFile, forced: bool) -> Layout | None:
         try:
             records.append(trial.parse(row))
         except LatticeError as error:
-            raise LatticeError(error.cause, error.cure, file.name, number) from None
+            raise LatticeError(error.cause, error.hint, file.name, number) from None
     return Parquet(class_names=class_names, **judge(records))
 
 

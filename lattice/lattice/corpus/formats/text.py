@@ -8,7 +8,7 @@ from lattice.corpus.documents import Block, Document
 from lattice.corpus.layouts import CorpusFile, Layout, Part
 from lattice.corpus.lookalikes import refuse_lookalike
 from lattice.corpus.notes import Notes
-from lattice.files.encodings import split_lines
+from lattice.io.text import split_lines
 from lattice.texts import Texts
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from lattice.corpus.records import Record, RecordLayout, judge, split_tokens, ta
 from lattice.corpus.tables import cells
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
-from lattice.files.encodings import split_lines
+from lattice.io.text import split_lines
 
 _TEXT_NAMES = ("text_a", "text", "sentence", "tokens", "words")
 _TAG_NAMES = ("label", "labels", "tags", "ner_tags", "pred_label", "bio_anno")
@@ -73,8 +73,8 @@ def _with_header(file: CorpusFile, forced: bool) -> Uer | None:
     for separator in _SEPARATORS if file.rows else ():
         header = _names(file.rows[0], separator)
         if header == ("pred_label",) and not file.eager:
-            cure = "Put each text beside its tags, under the header text_a TAB pred_label."
-            raise NotCorpusError("UER-py's predictions, which hold no text", cure, file.name)
+            hint = "Put each text beside its tags, under the header text_a TAB pred_label."
+            raise NotCorpusError("UER-py's predictions, which hold no text", hint, file.name)
         text = next((header.index(name) for name in _TEXT_NAMES if name in header), None)
         tags = next((header.index(name) for name in _TAG_NAMES if name in header), None)
         if text is None:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from lattice.errors import LatticeError
+from lattice.io.files import StrPath
 from lattice.lexicon.formats.binary_vectors import finite_rows
 from lattice.lexicon.formats.entries import Entries, Tally, decoded
 from lattice.lexicon.formats.tensors import read_tensor
 from lattice.lexicon.sources import SourceFile
-from lattice.storage import StrPath
 
 _VOCABULARY = "vocab.txt"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -56,8 +56,8 @@ def character_source(given: StrPath, skip_bad_rows: bool) -> SourceFile:
     if path.is_dir():
         weights = next((path / name for name in _WEIGHTS if (path / name).is_file()), None)
         if weights is None or not (path / _VOCABULARY).is_file():
-            cure = f"A BERT's folder holds {_VOCABULARY}, and {' or '.join(_WEIGHTS)}."
-            raise LatticeError("not a BERT's folder", cure, path)
+            hint = f"A BERT's folder holds {_VOCABULARY}, and {' or '.join(_WEIGHTS)}."
+            raise LatticeError("not a BERT's folder", hint, path)
         return BertSource(weights, "bert", skip_bad_rows=skip_bad_rows, title=path.resolve().name)
     name = str(given)
     if path.exists() or _FILE_SUFFIX.search(name) or not _HUB_NAME.fullmatch(name):

@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.files.encodings import canonical, detect
+from lattice.io.text import canonical, detect
 from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally, quoted
 from lattice.lexicon.formats.text_vectors import HEADER
 from lattice.progress import Advance

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from lattice.errors import LatticeError
-from lattice.files.archives import Member
-from lattice.files.downloads import failed_download
-from lattice.files.encodings import MAX_LINE, Text
+from lattice.io.archives import Member
+from lattice.io.downloads import failed_download
+from lattice.io.text import MAX_LINE, Text
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
 from lattice.lexicon.formats.entries import Entries, Tally, quoted
 from lattice.lexicon.formats.gensim_models import read_gensim_model
@@ -118,8 +118,8 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) ->
         if len(start := start + block) >= _SAMPLE_BYTES:
             break
     if b"\n" not in start.rstrip() and b"\r" in start.strip():
-        cure = r"Save it with \n or \r\n line ends."
-        raise LatticeError("its lines end in a bare carriage return", cure, tally.file)
+        hint = r"Save it with \n or \r\n line ends."
+        raise LatticeError("its lines end in a bare carriage return", hint, tally.file)
     lines = start.lstrip(b"\r\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     rows = [fields for line in lines if (fields := fields_of(line))]
     header = HEADER.match(start)

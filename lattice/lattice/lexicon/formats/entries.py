@@ -49,8 +49,8 @@ class Tally:
 
     def bad_row(self, line: int, cause: str) -> None:
         if not self.skip_bad_rows:
-            cure = "Mend the row, or pass over such rows with --skip-bad-rows."
-            raise LatticeError(cause, cure, self.file, line)
+            hint = "Mend the row, or pass over such rows with --skip-bad-rows."
+            raise LatticeError(cause, hint, self.file, line)
         self.skip("bad_rows", line, cause)
 
     def check_width(self, dim: int) -> None:
@@ -64,12 +64,12 @@ class Tally:
 
     def cut_short(self, promised: int | None, rows: int, line: int | None = None) -> LatticeError:
         cause = f"the file is cut short after {rows:,} whole rows"
-        cure = "Download or copy it again."
+        hint = "Download or copy it again."
         if promised is not None:
             cause += f", but its header says {promised:,}"
         if rows:
-            cure += f" If it was shortened on purpose, add --max-words {rows}."
-        return LatticeError(cause, cure, self.file, line)
+            hint += f" If it was shortened on purpose, add --max-words {rows}."
+        return LatticeError(cause, hint, self.file, line)
 
 
 def decoded(words: bytes) -> Texts:

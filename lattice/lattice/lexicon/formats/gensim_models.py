@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.files.archives import Member
+from lattice.io.archives import Member
 from lattice.lexicon.formats.binary_vectors import finite_rows
 from lattice.lexicon.formats.entries import Entries, Tally
 from lattice.texts import Texts
@@ -55,8 +55,8 @@ def _loaded(member: Member, fasttext: bool) -> Any:
             ) from None
     vectors = getattr(model, "wv", model)
     if not isinstance(vectors, KeyedVectors):
-        cure = "Give a saved KeyedVectors, Word2Vec or FastText."
-        raise LatticeError(f"holds a {type(model).__name__}, not word vectors", cure, member.name)
+        hint = "Give a saved KeyedVectors, Word2Vec or FastText."
+        raise LatticeError(f"holds a {type(model).__name__}, not word vectors", hint, member.name)
     return vectors
 
 

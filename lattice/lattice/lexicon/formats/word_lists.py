@@ -51,7 +51,7 @@ def word_list_row(word: str) -> str:
     """The line that reads back as `word`."""
     spelled = word.encode(errors="replace")
     if "\n" in word or _word_of(spelled, jieba=False).decode() != word:
-        cure = "Remove it first: an entry has no tab, no line end and no space at either end."
-        raise LatticeError(f"a word list cannot hold {word!r}", cure)
+        hint = "Remove it first: an entry has no tab, no line end and no space at either end."
+        raise LatticeError(f"a word list cannot hold {word!r}", hint)
     # A second column keeps the 12 of "iPhone 12" from passing for a frequency.
     return f"{word}\t1\n" if ANNOTATION.search(spelled) else f"{word}\n"

@@ -1,0 +1,160 @@
+"""`lattice build`."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
+from lattice_cli.display.sources import origins, read_as
+from lattice_cli.display.terminal import printable
+from lattice_cli.options.corpus import corpus_options
+from lattice_cli.options.lexicon import lexicon_options, vector_options
+
+_PATH = click.Path(path_type=Path, allow_dash=True)
+_COUNT = click.IntRange(min=1)
+
+
+@click.command("build")
+@click.argument("corpus", nargs=-1, type=_PATH)
+@click.option("--train", multiple=True, type=_PATH, help="A file or folder for train. Repeatable.")
+@click.option("--dev", multiple=True, type=_PATH, help="Likewise for dev.")
+@click.option("--test", multiple=True, type=_PATH, help="Likewise for test.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    default=OUTPUT,
+    show_default=True,
+    metavar="DATA",
+    help="The dataset's folder. Only an earlier dataset is ever replaced.",
+)
+@corpus_options
+@lexicon_options
+@vector_options
+@click.option(
+    "--vocab",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The character vocabulary, a BERT-style vocab.txt.  [default: BERT Chinese's]",
+)
+@click.option(
+    "--max-chars",
+    type=_COUNT,
+    default=MAX_CHARS,
+    show_default=True,
+    metavar="N",
+    help="Cut longer documents into windows.",
+)
+@click.option(
+    "--max-tokens",
+    type=_COUNT,
+    default=MAX_TOKENS,
+    show_default=True,
+    metavar="N",
+    help="Also cut where characters and words together would pass this.",
+)
+@click.option(
+    "--matched-only",
+    is_flag=True,
+    help="Keep only the matched words: a small folder, but its models know no other word.",
+)
+@click.option(
+    "--matcher",
+    type=click.Choice(MATCHERS),
+    default=MATCHERS[0],
+    show_default=True,
+    help="pygtrie gives the same dataset, slowly.",
+)
+@click.option("--jobs", type=_COUNT, metavar="N", help="Cores to use.  [default: all]")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, over a shared file system."
+)
+def command(corpus: tuple[Path, ...], **options: Any) -> None:
+    """Match a lexicon against a corpus, and write a dataset.
+
+    CORPUS is files or folders; train, dev (valid, val) or test in a file's name says its split.
+    With none, the current folder is searched.
+
+    \b
+    lattice build --gaz sogou.vec
+    lattice build --gaz sogou.vec --gaz terms.txt corpus/ -o data
+    """
+    from lattice.builder.building import NoCorpusError, build
+
+    try:
+        dataset = build(corpus, **options)
+    except NoCorpusError as found:
+        gaz = shlex.join(part for path in options["gaz"] for part in ("--gaz", str(path)))
+        lines = [
+            *_lexicon_lines(found.lexicon.report),
+            "",
+            "The lexicon is compiled. This folder has no train, dev or test file, so next:",
+            f"  lattice build {gaz} CORPUS",
+            f"  lattice inspect {gaz} 重庆人和药店",
+        ]
+    else:
+        lines = list(_summary(dataset.manifest, dataset.path))
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
+    splits, words = manifest["splits"], manifest["words"]
+    yield from _lexicon_lines(manifest["lexicon"])
+    for name, split in splits.items():
+        for file in split["files"]:
+            form = [file["format"], file["scheme"], file["encoding"], file["compression"]]
+            form += [f"{file['files']:,} files" if file["files"] > 1 else None]
+            form += [None if file["labelled"] else "unlabelled"]
+            yield _line(name.capitalize(), f"{file['file']} ({', '.join(filter(None, form))})")
+            for note in file["notes"].values():
+                yield _line("", f"  {note['meaning']}: {note['count']:,}")
+        if split["cut_documents"]:
+            yield _line("", f"  documents cut into windows: {split['cut_documents']:,}")
+        if split["cut_entities"]:
+            yield _line("", f"  entities that a cut crosses: {split['cut_entities']:,}")
+    yield ""
+    yield from _counts(splits)
+    yield ""
+    vectors = origins(words["origins"])
+    yield _line("Words", f"{words['distinct']:,} distinct" + (vectors and f"; vectors: {vectors}"))
+    if types := [label.removeprefix("B-") for label in manifest["labels"][1::4]]:
+        more = f" and {len(types) - 20:,} more" if len(types) > 20 else ""
+        yield _line("Labels", ", ".join(types[:20]) + more)
+    shards = sum(len(split["shards"]) for split in splits.values())
+    matrix = f"{words['distinct'] + 1:,} x {words['dim']} embeddings"
+    kept = "the matched words" if manifest["settings"]["matched_only"] else "the whole lexicon"
+    yield _line("Wrote", f"{path}: {shards:,} shard{'s' * (shards != 1)}, {matrix}, {kept}")
+    place = shlex.quote(str(path))
+    trainable = splits.get("train", {}).get("entities")
+    step = f"lattice train {place} -o model" if trainable else f"lattice check {place}"
+    yield _line("Next", f"lattice inspect {place} --limit 3")
+    yield _line("", step)
+
+
+def _lexicon_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    for number, source in enumerate(report["sources"]):
+        size = f"{source['words']:,} words" + (f" x {source['dim']}" if source["dim"] else "")
+        yield _line("" if number else "Lexicon", f"{source['name']}: {size} ({read_as(source)})")
+        for action in ("skipped", "repaired"):
+            for reason, count in source[action].items():
+                yield _line("", f"  {action}, {reason.replace('_', ' ')}: {count:,}")
+    for kind, table in report["tables"].items():
+        if table["name"]:
+            yield _line("", f"{table['name']}: {table['words']:,} {kind} x {table['dim']}")
+
+
+def _counts(splits: Mapping[str, Any]) -> Iterator[str]:
+    keys = ("documents", "samples", "characters", "matches", "entities")
+    rows = {"": list(keys)} | {name: [f"{s[key]:,}" for key in keys] for name, s in splits.items()}
+    if len(splits) > 1:
+        rows["all"] = [f"{sum(split[key] for split in splits.values()):,}" for key in keys]
+    width = max(len(cell) for row in rows.values() for cell in row)
+    for name, row in rows.items():
+        yield _line(name, "  ".join(cell.rjust(width) for cell in row))
+
+
+def _line(heading: str, text: str) -> str:
+    return f"{heading:<9}{text}"

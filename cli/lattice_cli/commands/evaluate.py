@@ -1,0 +1,57 @@
+"""`lattice evaluate`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lattice_cli.display.terminal import console, print_json, printable
+from lattice_cli.options.corpus import corpus_options
+from lattice_cli.options.model import device_option, split_option
+
+_FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "correct")
+
+
+@click.command("evaluate")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("data", metavar="DATA|FILE")
+@split_option
+@click.option("--json", "as_json", is_flag=True, help="Print the scores as one JSON object.")
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="F",
+    help="Also write a page with the scores, the learning curve and every mistake.",
+)
+@device_option
+@corpus_options
+def command(model: Path, data: str, as_json: bool, **options: Any) -> None:
+    """Score a model on a dataset or a labelled corpus file."""
+    from lattice_train import evaluate
+
+    scores = evaluate(model, data, **options)
+    if as_json:
+        print_json(scores)
+    else:
+        _print_table(scores)
+    if options["html"]:
+        click.echo(printable(f"Wrote {options['html']}"), err=True)
+
+
+def _print_table(scores: dict[str, Any]) -> None:
+    from rich.box import SIMPLE
+    from rich.table import Table
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        return [f"{100 * row[name]:.2f}" for name in _FRACTIONS] + [f"{row[n]:,}" for n in _COUNTS]
+
+    labels = scores["labels"]
+    totals = scores | {name: sum(row[name] for row in labels.values()) for name in _COUNTS}
+    table = Table(box=SIMPLE, show_footer=True, show_edge=False, pad_edge=False)
+    table.add_column("label", "all", overflow="fold")
+    for name, total in zip(("precision", "recall", "F1", *_COUNTS), cells(totals), strict=True):
+        table.add_column(name, total, justify="right")
+    for label, row in labels.items():
+        table.add_row(printable(label), *cells(row))
+    console().print(table)
+    click.echo(f"\nDocuments with every entity right: {100 * scores['sentence_accuracy']:.2f}%")

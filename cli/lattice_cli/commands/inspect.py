@@ -1,0 +1,157 @@
+"""lattice inspect"""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from lattice.errors import LatticeError
+from lattice_cli.display.terminal import print_json
+from lattice_cli.options.corpus import corpus_options
+from lattice_cli.options.lexicon import lexicon_options
+
+if TYPE_CHECKING:
+    from lattice.corpus.documents import Document
+    from lattice.report.inspection import Inspection
+
+log = logging.getLogger("lattice")
+
+ON_TERMINAL = 20  # samples drawn on a terminal when there is no --limit
+_FILE_NAME = re.compile(r"\S{1,255}\.[a-z]{2,8}")
+
+
+@click.command("inspect", short_help="Show samples with their matched words and gold entities.")
+@click.argument("inputs", nargs=-1, metavar="DATA | --gaz FILE [TEXT|FILE]...")
+@click.option("--split", metavar="NAME", help="Only train, dev or test.  [default: all]")
+@click.option(
+    "--index",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Only sample N, from 0, of --split or of the first split.",
+)
+@click.option("--grep", metavar="TEXT", help="Only samples whose text holds TEXT.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most N samples.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a sample.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Write one self-contained page instead.",
+)
+@lexicon_options
+@corpus_options
+def command(
+    inputs: tuple[str, ...],
+    split: str | None,
+    index: int | None,
+    grep: str | None,
+    limit: int | None,
+    as_json: bool,
+    html: Path | None,
+    **options: Any,
+) -> None:
+    """Show samples, with the lexicon words that match and the gold entities.
+
+    DATA is a dataset. With --gaz, any text is matched instead: each argument is a corpus if a file
+    or folder has that name, and otherwise a text. With none, lines are read from standard input.
+    """
+    from lattice.report.inspection import inspect
+
+    if as_json and html:
+        raise click.UsageError("Give --json or --html, not both.")
+    if options["gaz"]:
+        from lattice.lexicon.lexicon import Lexicon
+
+        reading = {name: options.pop(name) for name in ("format", "encoding", "scheme")}
+        lexicon = Lexicon.open(options.pop("gaz"), **options)
+        documents = _documents(inputs or ["-"], reading)
+        found = inspect(
+            documents, lexicon=lexicon, split=split, index=index, grep=grep, limit=limit
+        )
+    else:
+        found = inspect(_dataset(inputs, options), split=split, index=index, grep=grep, limit=limit)
+
+    if html:
+        _write_page(found, html)
+    elif not (_print_json(found) if as_json else _draw(found)) and limit != 0:
+        log.info("%s", f"No sample holds {grep}." if grep else "There is no text to show.")
+
+
+def _dataset(inputs: Sequence[str], options: dict[str, Any]) -> str:
+    from lattice.dataset.manifest import DATASET
+
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if given and option.name in options:
+            raise click.UsageError(f"{option.opts[0]} needs --gaz: a dataset is already matched.")
+    if len(inputs) != 1:
+        raise click.UsageError("Give one dataset folder, or --gaz FILE to match texts and corpora.")
+    if not _exists(Path(inputs[0], DATASET.record)):
+        hint = "Give a folder made by `lattice build`, or --gaz FILE to match texts and corpora."
+        raise LatticeError(f"not a dataset: there is no {DATASET.record} in it", hint, inputs[0])
+    return inputs[0]
+
+
+def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str | Document"]:
+    from lattice.corpus.reading import read_corpus
+    from lattice.dataset.dataset import Dataset
+    from lattice.dataset.manifest import DATASET
+
+    for given in inputs:
+        if given == "-" and sys.stdin.isatty():
+            log.info("Type one text a line; Ctrl-D ends.")
+        if given != "-" and not _exists(given):
+            if _FILE_NAME.fullmatch(given):
+                log.warning("There is no file %s, so that is matched as a text.", given)
+            yield given
+        elif DATASET.holds(Path(given)):
+            dataset = Dataset(given)
+            for split in dataset.splits:
+                yield from dataset.documents(split)
+        else:
+            yield from read_corpus(given, **reading)
+
+
+def _exists(path: str | Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110  Path.exists raises on a text too long for a name
+
+
+def _write_page(inspection: "Inspection", path: Path) -> None:
+    from lattice.report.render.page import write_page
+
+    if str(path) == "-":
+        sys.stdout.write(inspection.to_html())
+    else:
+        write_page(path, inspection.to_html())
+        log.info("Wrote %s; open it in a browser.", path)
+
+
+def _print_json(inspection: "Inspection") -> bool:
+    """Whether there was a sample."""
+    sample = None
+    for sample in inspection:
+        print_json(sample.to_dict())
+        sys.stdout.flush()  # whoever feeds standard input may be waiting for this line
+    return sample is not None
+
+
+def _draw(inspection: "Inspection") -> bool:
+    """Whether there was a sample."""
+    from lattice_cli.display.stacks import Stacker
+
+    shorten = sys.stdout.isatty() and inspection.limit is None and inspection.splits
+    stacker = Stacker()
+    located = None
+    for count, located in enumerate(inspection.located()):
+        if shorten and count == ON_TERMINAL:
+            log.info("These are the first %d; --limit N shows more, and a pipe gets all.", count)
+            break
+        sys.stdout.writelines(f"{line}\n" for line in stacker.lines(located))
+        sys.stdout.flush()
+    return located is not None

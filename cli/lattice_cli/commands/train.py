@@ -1,0 +1,63 @@
+"""`lattice train`"""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lattice_cli.display.terminal import printable
+from lattice_cli.options.model import device_option
+
+
+def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) -> dict[str, str]:
+    if wrong := next((value for value in values if "=" not in value), None):
+        raise click.BadParameter(f"{wrong!r} is not KEY=VALUE, as in lexicon=false")
+    return {key.strip(): value.strip() for key, _, value in (v.partition("=") for v in values)}
+
+
+@click.command("train")
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="MODEL",
+    help="The folder to write.",
+)
+@click.option(
+    "--recipe",
+    metavar="R",
+    help="flat, flat-paper, bilstm, transformer, bert, bert-flat, nezha, nezha-flat, "
+    "nezha-inline, or a TOML file.  [default: flat]",
+)
+@click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")
+@click.option(
+    "--size",
+    type=click.Choice(["tiny", "small", "base", "large"]),
+    help="Train the recipe's backbone from scratch, at this size.",
+)
+@click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
+@click.option("--seed", type=int, metavar="N", help="[default: 0]")
+@device_option
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_pairs,
+    help="Change one of the recipe's settings. Repeatable.",
+)
+@click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+def command(data: Path, output: Path, **options: Any) -> None:
+    """Train a model on a dataset, and keep its best epoch."""
+    from lattice_train import train
+
+    best = train(data, output, **options)
+    if os.environ.get("RANK", "0") == "0":
+        score = f", dev F1 {100 * best['dev_f1']:.2f}" if "dev_f1" in best else ""
+        click.echo(printable(f"Saved {output}: epoch {best['epoch']}{score}"))
+        following = shlex.join(["lattice", "evaluate", str(output), str(data)])
+        click.echo(printable(f"Next: {following}"), err=True)

@@ -1,0 +1,1 @@
+"""A corpus and a lexicon in, shards of lattice samples out."""

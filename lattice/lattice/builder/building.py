@@ -1,0 +1,214 @@
+"""`lattice.build`: a corpus and a lexicon in, a dataset folder out."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lattice.builder.drafts import Drafter
+from lattice.builder.findings import warnings_about
+from lattice.builder.numbering import Numberer
+from lattice.builder.passes import Split
+from lattice.builder.processes import WorkerError
+from lattice.builder.words import WordIds
+from lattice.builder.workers import Workers, start_workers
+from lattice.corpus.discovery.splits import find_splits
+from lattice.corpus.options import SPLITS, ReadOptions
+from lattice.corpus.tags import tag_names
+from lattice.dataset.dataset import Dataset
+from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS
+from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
+from lattice.errors import LatticeError
+from lattice.io.files import StrPath, replacing, sha256
+from lattice.io.folders import remove, staged
+from lattice.lattices.vocabulary import Vocabulary
+from lattice.lexicon.lexicon import Lexicon
+from lattice.lexicon.sources import Paths, paths_of
+
+log = logging.getLogger(__name__)
+
+_REVISION = 1  # raise it when the same input comes to give other drafts or shards
+
+
+class NoCorpusError(LatticeError):
+    """No corpus was named, and the current folder has none. The lexicon is compiled by then."""
+
+    lexicon: Lexicon
+
+
+def build(
+    corpus: Paths = (),
+    *,
+    gaz: Paths | Lexicon,
+    output: StrPath = OUTPUT,
+    train: Paths = (),
+    dev: Paths = (),
+    test: Paths = (),
+    format: str | None = None,
+    encoding: str | None = None,
+    scheme: str | None = None,
+    vocab: StrPath | None = None,
+    max_chars: int = MAX_CHARS,
+    max_tokens: int = MAX_TOKENS,
+    matched_only: bool = False,
+    matcher: str = MATCHERS[0],
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    **lexicon_options: Any,
+) -> Dataset:
+    """Match a lexicon against a corpus, and write the dataset in `output`.
+
+    The arguments are the options of `lattice build`. `lexicon_options` go to `Lexicon.open`.
+    """
+    _check_options(max_chars, max_tokens, matcher, jobs, scheduler)
+    output, options = Path(output), ReadOptions(format=format, encoding=encoding, scheme=scheme)
+    _check_replaceable(output)
+    vocabulary = Vocabulary.default() if vocab is None else Vocabulary.open(vocab)
+    others = [output, *_files_named(gaz, vocab, lexicon_options)]
+    sources = find_splits(
+        paths_of(corpus), paths_of(train), paths_of(dev), paths_of(test), others, options
+    )
+    if isinstance(gaz, Lexicon) and lexicon_options:
+        raise TypeError(f"{', '.join(lexicon_options)} cannot change a Lexicon that is open")
+    lexicon = gaz if isinstance(gaz, Lexicon) else Lexicon.open(gaz, **lexicon_options)
+    if not sources:
+        hint = "Name the corpus: its files, or a folder with train, dev and test files."
+        error = NoCorpusError("no train, dev or test file is in the current folder", hint)
+        error.lexicon = lexicon
+        raise error
+
+    splits = [Split(name, sources[name], options) for name in SPLITS if name in sources]
+    settings = {"max_chars": max_chars, "max_tokens": max_tokens, "matched_only": matched_only}
+    with (
+        staged(output, DATASET, resumable=True) as stage,
+        _work_folder(stage, [lexicon.fingerprint, max_chars, max_tokens]) as work,
+    ):
+        words = WordIds(len(lexicon), len(vocabulary))
+        with start_workers(jobs, scheduler) as workers:
+            shared = _shared(lexicon, work) if scheduler else lexicon
+            drafter = Drafter(work, shared, matcher, max_chars, max_tokens)
+            types = _write_shards(stage, splits, drafter, vocabulary, words, workers)
+            del shared, drafter  # unmaps the files in `work`
+        vocabulary.save(stage / VOCAB)
+        words.write_table(stage / WORDS, lexicon, matched_only=matched_only)
+        words.write_embeddings(stage / EMBEDDINGS, lexicon)
+        lexicon.save(stage / LEXICON, words.rows() if matched_only else None)
+        stored = Lexicon.open(stage / LEXICON) if matched_only else lexicon
+        manifest = {
+            "settings": settings,
+            "labels": tag_names(types),
+            "offset": len(vocabulary),
+            "words": words.record(lexicon),
+            "lexicon": {**lexicon.report, "fingerprint": stored.fingerprint},
+            "splits": {split.name: split.record() for split in splits},
+            "sha256": {name: sha256(stage / name) for name in (EMBEDDINGS, WORDS, VOCAB)},
+        }
+        _discard(work)
+        DATASET.write(stage, manifest)
+    for warning in warnings_about(splits):
+        log.warning("%s", warning)
+    return Dataset(output)
+
+
+def _write_shards(
+    stage: Path,
+    splits: Sequence[Split],
+    drafter: Drafter,
+    vocabulary: Vocabulary,
+    words: WordIds,
+    workers: Workers,
+) -> tuple[str, ...]:
+    """Run both passes. Returns the entity types in the order of their tags."""
+    for split in splits:
+        split.draft(replace(drafter, keep_entities_whole=split.name == "train"), words, workers)
+    if reused := sum(split.reused for split in splits):
+        log.info("Reused the matches of %s characters from an interrupted build.", f"{reused:,}")
+
+    trained = {name for s in splits if s.name == "train" for name in s.tally.entity_types}
+    others = {name for s in splits for name in s.tally.entity_types} - trained
+    types = (*sorted(trained), *sorted(others))
+
+    numbering = hashlib.sha256(words.ids.data)
+    numbering.update(repr([vocabulary.tokens, types]).encode())
+    word_ids = drafter.folder / f"{numbering.hexdigest()[:32]}.ids"
+    with replacing(word_ids) as partial:
+        partial.write_bytes(words.ids.data)
+    for split in splits:
+        split.number(stage, Numberer(word_ids, vocabulary, types), workers)
+    return types
+
+
+@contextmanager
+def _work_folder(stage: Path, settings: Sequence[object]) -> Iterator[Path]:
+    """Empty `stage` of all but the work that an interrupted build did with these settings.
+
+    The work is kept after any failure but bad input, which should leave nothing behind.
+    """
+    work = stage / f"work-{hashlib.sha256(repr([_REVISION, settings]).encode()).hexdigest()[:16]}"
+
+    def clear() -> None:
+        for entry in set(stage.iterdir()) - {work}:
+            remove(entry) if entry.is_dir() else entry.unlink()
+
+    clear()
+    work.mkdir(exist_ok=True)
+    for partial in work.glob(".*.partial"):
+        partial.unlink(missing_ok=True)
+    try:
+        yield work
+    except BaseException as error:
+        clear()
+        bad_input = isinstance(error, LatticeError) and not isinstance(error, WorkerError)
+        if bad_input or not any(work.glob("*.draft")):
+            remove(work)
+        raise
+
+
+def _discard(work: Path) -> None:
+    """Move it out first: NFS keeps files that are open, and they must not reach the dataset."""
+    aside = work.parent.with_suffix(".old-work")
+    remove(aside)
+    remove(work.rename(aside))
+
+
+def _shared(lexicon: Lexicon, work: Path) -> Lexicon:
+    """The lexicon where other machines can reach it, as they may not reach this one's cache."""
+    remove(work / LEXICON)
+    lexicon.save(work / LEXICON)
+    return Lexicon.open(work / LEXICON)
+
+
+def _check_options(
+    max_chars: int, max_tokens: int, matcher: str, jobs: int | None, scheduler: str | None
+) -> None:
+    for name, value in (("max-chars", max_chars), ("max-tokens", max_tokens), ("jobs", jobs)):
+        if value is not None and value < 1:
+            raise LatticeError(f"--{name} is {value}", "Give a number of at least 1.")
+    if matcher not in MATCHERS:
+        raise LatticeError(f"unknown matcher {matcher!r}", f"Choose {' or '.join(MATCHERS)}.")
+    if jobs and scheduler:
+        hint = "Leave --jobs out: a build uses every thread of the cluster's workers."
+        raise LatticeError("--jobs and --scheduler were both given", hint)
+
+
+def _check_replaceable(output: Path) -> None:
+    DATASET.check_replaceable(output)
+    for split in SPLITS:
+        for entry in output.glob(f"{split}/*"):
+            if not re.fullmatch(r"part-\d+\.parquet|\.DS_Store", entry.name):
+                cause = f"holds {split}/{entry.name}, which replacing the dataset would delete"
+                hint = "Move that elsewhere, or choose another place with -o."
+                raise LatticeError(cause, hint, output)
+
+
+def _files_named(
+    gaz: Paths | Lexicon, vocab: StrPath | None, lexicon_options: dict[str, Any]
+) -> list[Path]:
+    """The inputs that are no corpus, whatever their names say."""
+    named = [lexicon_options.get(name) for name in ("exclude", "char_vectors", "bigram_vectors")]
+    named += [vocab, None if isinstance(gaz, Lexicon) else gaz]
+    return [path for paths in named if paths for path in paths_of(paths)]

@@ -1,0 +1,144 @@
+"""The first pass of a build: slices of a corpus are read, matched, cut and put aside as drafts.
+
+A draft knows nothing of the rest of the corpus. Its words are lexicon rows and its labels are its
+own, so it can be made anywhere, in any order, and serves again after an interruption.
+"""
+
+import hashlib
+import threading
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.builder.bundles import is_sound, read_bundle, write_bundle
+from lattice.builder.counts import Tally
+from lattice.builder.words import first_seen
+from lattice.corpus.documents import Block, Spans
+from lattice.corpus.notes import Reading
+from lattice.corpus.slices import Slice
+from lattice.lattices.gold import window_spans, window_tags
+from lattice.lattices.lattices import Lattices, Matcher, make_lattices
+from lattice.lexicon.lexicon import Lexicon
+from lattice.texts import Ints, Texts
+
+_LATTICE_ARRAYS = ("doc", "offset", "word_bounds", "head", "tail", "row")
+
+_gazetteers: dict[str, Matcher] = {}  # at most one, by its lexicon's fingerprint
+_making_gazetteer = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What the first pass tells the rest of the build. The samples themselves stay in the file."""
+
+    path: Path
+    reused: bool
+    tally: Tally
+    reading: Reading
+    last_start: int  # the characters before its last document
+    rows: Ints  # its distinct words, in the order first seen
+    counts: Ints
+
+
+@dataclass(frozen=True)
+class Drafter:
+    """The first pass's task, with all that it needs to run on another machine."""
+
+    folder: Path
+    lexicon: Lexicon
+    matcher: str
+    max_chars: int
+    max_tokens: int
+    keep_entities_whole: bool = False
+
+    def __call__(self, piece: Slice) -> Draft:
+        key = hashlib.sha256(f"{piece.key} {self.keep_entities_whole}".encode()).hexdigest()
+        path = self.folder / f"{key[:32]}.draft"
+        if is_sound(path):
+            return _reopen(path)
+        block, reading = piece.read()
+        lattices, spans = self._cut(block)
+        last_start = int(block.texts.bounds[:-1].max(initial=0))
+        tally = Tally.of(lattices, spans)
+        draft = Draft(path, False, tally, reading, last_start, *first_seen(lattices.row))
+        _save(draft, lattices, spans)
+        return draft
+
+    def _cut(self, block: Block) -> tuple[Lattices, Spans | None]:
+        lattices = make_lattices(
+            block.texts,
+            _gazetteer(self.lexicon) if self.matcher == "pygtrie" else self.lexicon,
+            max_chars=self.max_chars,
+            max_tokens=self.max_tokens,
+            keep_whole=block.spans if self.keep_entities_whole else None,
+        )
+        if block.spans is None:
+            return lattices, None
+        cut = block.spans, block.texts.bounds, lattices.texts.bounds
+        return replace(lattices, label_ids=window_tags(*cut)), window_spans(*cut)
+
+
+def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]:
+    """A draft's documents that start at or after its character `low`, and before `high`."""
+    record, arrays = read_bundle(path)
+    document_starts = arrays["bounds"][:-1].astype(np.int64) - arrays["offset"]  # per sample
+    first, last = np.searchsorted(document_starts, (low, high))
+
+    def owned(name: str) -> tuple[slice, NDArray[np.int64]]:
+        bounds = arrays[name][first : last + 1].astype(np.int64)
+        return slice(bounds[0], bounds[-1]), bounds - bounds[0]
+
+    (chars, char_bounds), (words, word_bounds) = owned("bounds"), owned("word_bounds")
+    lattices = Lattices(
+        Texts(arrays["codes"][chars].astype(np.uint32), char_bounds),
+        arrays["doc"][first:last].astype(np.int64),
+        arrays["offset"][first:last],
+        word_bounds,
+        *(arrays[name][words] for name in ("head", "tail", "row")),
+    )
+    if "label_ids" not in arrays:
+        return lattices, None
+    entities, entity_bounds = owned("entity_bounds")
+    start, end, label = (arrays[name][entities] for name in ("start", "end", "label"))
+    spans = Spans(entity_bounds, start, end, label, tuple(record["labels"]))
+    return replace(lattices, label_ids=arrays["label_ids"][chars]), spans
+
+
+def _gazetteer(lexicon: Lexicon) -> Matcher:
+    """Made once in a process, not once a slice: it takes seconds."""
+    from lattice.lexicon.gazetteer import Gazetteer
+
+    with _making_gazetteer:
+        if lexicon.fingerprint not in _gazetteers:
+            _gazetteers.clear()
+            _gazetteers[lexicon.fingerprint] = Gazetteer.of(lexicon)
+        return _gazetteers[lexicon.fingerprint]
+
+
+def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
+    record = {
+        "tally": asdict(draft.tally),
+        "reading": draft.reading.dump(),
+        "last_start": draft.last_start,
+        "labels": spans.labels if spans else (),
+    }
+    arrays: dict[str, Ints] = {
+        "rows": draft.rows,
+        "counts": draft.counts,
+        "codes": lattices.texts.codes,
+        "bounds": lattices.texts.bounds,
+        **{name: getattr(lattices, name) for name in _LATTICE_ARRAYS},
+    }
+    if spans is not None and lattices.label_ids is not None:
+        arrays |= {"label_ids": lattices.label_ids, "entity_bounds": spans.bounds}
+        arrays |= {"start": spans.start, "end": spans.end, "label": spans.label}
+    write_bundle(draft.path, record, arrays)
+
+
+def _reopen(path: Path) -> Draft:
+    record, arrays = read_bundle(path)
+    tally, reading = Tally(**record["tally"]), Reading.load(record["reading"])
+    rows, counts = arrays["rows"].astype(np.int64), arrays["counts"].astype(np.int64)
+    return Draft(path, True, tally, reading, record["last_start"], rows, counts)

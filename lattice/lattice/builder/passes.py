@@ -1,0 +1,111 @@
+"""The two passes of a build over one split: what is handed to the workers, and what comes back."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lattice import progress
+from lattice.builder.counts import Tally
+from lattice.builder.drafts import Draft, Drafter
+from lattice.builder.numbering import Numberer, Placed, plans
+from lattice.builder.words import WordIds
+from lattice.builder.workers import Workers
+from lattice.corpus.notes import Reading
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.slices import SLICE_BYTES, Slice, slices
+from lattice.dataset.manifest import shard_name
+from lattice.dataset.shards import Shard
+from lattice.errors import LatticeError
+from lattice.io.files import StrPath, link_or_copy
+
+
+@dataclass
+class Split:
+    """A split as it is being built."""
+
+    name: str
+    sources: Sequence[StrPath]
+    options: ReadOptions
+    tally: Tally = field(default_factory=Tally)
+    readings: list[Reading] = field(default_factory=list)  # one a source
+    drafts: list[Placed] = field(default_factory=list)
+    reused: int = 0  # the characters of the drafts that an interrupted build left
+    shards: list[Shard] = field(default_factory=list)
+
+    @property
+    def labelled(self) -> bool:
+        return any(reading.labelled for reading in self.readings if reading.documents)
+
+    def draft(self, drafter: Drafter, words: WordIds, workers: Workers) -> None:
+        """Read and match the sources, and give ids to the words that are new."""
+        running: deque[tuple[int, int]] = deque()  # of each slice at work: source and size
+
+        def every_slice() -> Iterator[Slice]:
+            for number, source in enumerate(self.sources):
+                for piece in slices(source, self.options, SLICE_BYTES):
+                    running.append((number, piece.size))
+                    yield piece
+
+        with progress.task(f"Matching {self.name}", _plain_size(self.sources)) as advance:
+            for draft in workers.map(drafter, every_slice()):
+                source, size = running.popleft()
+                self._add(draft, source)
+                words.add(draft.rows, draft.counts)
+                advance(size)
+        if not self.tally.documents:
+            hint = f"Give a {self.name} file with text in it, or leave this one out."
+            raise LatticeError("holds no document", hint, self.readings[0].file)
+
+    def number(self, stage: Path, numberer: Numberer, workers: Workers) -> None:
+        """Write the shards, and give them their names in `stage`."""
+        (stage / self.name).mkdir()
+        with progress.task(f"Writing {self.name}", self.tally.characters) as advance:
+            for shard in filter(None, workers.map(numberer, plans(self.drafts))):
+                name = shard_name(self.name, len(self.shards))
+                link_or_copy(shard.path, stage / name)
+                self.shards.append(replace(shard, path=Path(name)))
+                advance(shard.characters)
+
+    def record(self) -> dict[str, Any]:
+        """Its entry in the manifest."""
+        return {
+            "labelled": self.labelled,
+            **asdict(self.tally),
+            "files": [reading.to_json() for reading in self.readings],
+            "shards": [asdict(shard) | {"path": shard.path.as_posix()} for shard in self.shards],
+        }
+
+    def _add(self, draft: Draft, source: int) -> None:
+        if draft.tally.documents:
+            self._check_alike(draft.reading)
+            documents, characters = self.tally.documents, self.tally.characters
+            last_start = characters + draft.last_start
+            self.drafts.append(Placed(draft.path, documents, characters, last_start))
+        if source < len(self.readings):
+            self.readings[source] = self.readings[source].merge(draft.reading)
+        else:
+            self.readings.append(draft.reading)
+        self.tally += draft.tally
+        self.reused += draft.tally.characters if draft.reused else 0
+
+    def _check_alike(self, reading: Reading) -> None:
+        first = next((earlier for earlier in self.readings if earlier.documents), reading)
+        if first.labelled != reading.labelled:
+            labelled, bare = (first, reading) if first.labelled else (reading, first)
+            raise LatticeError(
+                f"has no labels, while {labelled.file}, also in {self.name}, has",
+                "Labelled and unlabelled files cannot share a split: give this one with "
+                "--test, or build it apart.",
+                bare.file,
+            )
+
+
+def _plain_size(sources: Sequence[StrPath]) -> int | None:
+    """The bytes to be read, for the progress bar; None unless the files' sizes say."""
+    paths = list(map(Path, sources))
+    packed = {".gz", ".bz2", ".xz", ".zip", ".tgz", ".parquet"}
+    if all(path.is_file() and path.suffix.lower() not in packed for path in paths):
+        return sum(path.stat().st_size for path in paths)
+    return None

@@ -1,0 +1,1 @@
+"""Which files a corpus has, and which split each belongs to."""

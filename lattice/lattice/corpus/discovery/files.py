@@ -1,0 +1,152 @@
+"""A file, folder or archive as the corpus files in it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
+from lattice.corpus.notes import Notes
+from lattice.corpus.options import ReadOptions
+from lattice.errors import LatticeError
+from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
+from lattice.io.files import StrPath
+from lattice.io.text import NotTextError
+
+# Files that lie beside corpora and could pass for plain text.
+_OTHER_SUFFIXES = {
+    *(".py", ".pyc", ".ipynb", ".sh", ".bat", ".js", ".java", ".c", ".cpp", ".r", ".pl"),
+    *(".md", ".rst", ".html", ".pdf", ".svg", ".log", ".toml", ".yaml", ".yml", ".ini", ".cfg"),
+    *(".vec", ".npy", ".npz", ".pkl", ".pt", ".pth", ".bin", ".safetensors", ".bak", ".lock"),
+}
+_OTHER_STEMS = {"readme", "license", "licence", "notice", "makefile"}
+_OUR_RECORDS = ("manifest.json", "model.json", "lexicon.json")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of the files in an archive or a folder. It stands wherever a path may."""
+
+    path: Path
+    entries: frozenset[str]  # relative to `path`
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __str__(self) -> str:
+        return os.fspath(self.path / os.path.commonpath(list(self.entries)))
+
+
+def corpus_files(
+    source: StrPath, options: ReadOptions, left_out: Notes, *, eager: bool = False
+) -> Iterator[tuple[CorpusFile, Layout]]:
+    """The corpus files of `source`, each with its layout. Read each before asking for the next.
+
+    Beside labelled files, a folder's or archive's other files are `left_out`.
+    """
+    labelled = None  # whether any file is; asked only once an unlabelled one is met
+    taken = False
+    for file, layout in _detected(source, options, eager):
+        if isinstance(layout, Layout) and layout.labelled:
+            labelled = True
+        elif isinstance(layout, Layout | UnreadLabelsError) and _is_collection(source, file.member):
+            labelled = _has_labels(source, options) if labelled is None else labelled
+            if isinstance(layout, UnreadLabelsError) and not labelled:
+                raise layout  # the collection's only labels
+            if isinstance(layout, Layout) and labelled:
+                layout = NotCorpusError("it has no labels, and other files have")
+        if isinstance(layout, Layout):
+            taken = True
+            yield file, layout
+        else:
+            left_out.file = file.name
+            left_out.add("files_left_out", None, layout.cause)
+    if not taken:
+        hint = "Give files in one of the formats of docs/formats.md."
+        raise LatticeError("holds no corpus file", hint, name_of(source))
+
+
+def name_of(source: StrPath) -> str:
+    return "standard input" if os.fspath(source) == STANDARD_INPUT else str(source)
+
+
+def is_pipe(file: StrPath) -> bool:
+    """Whether a file can be read only once."""
+    return os.fspath(file) == STANDARD_INPUT or not Path(file).is_file()
+
+
+def may_be_corpus(entry: str) -> bool:
+    """Whether a file in a folder or archive could be a corpus, going by its relative path."""
+    path = PurePosixPath(entry.lower())
+    return not (is_hidden(entry) or path.suffix in _OTHER_SUFFIXES or path.stem in _OTHER_STEMS)
+
+
+def entries_in(folder: Path) -> list[str]:
+    """The files under `folder` that may be corpus files, leaving out this product's own output."""
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [f for f in folders if not is_hidden(f) and not is_output(Path(parent, f))]
+        paths = (Path(parent, name) for name in files)
+        found += (path.relative_to(folder).as_posix() for path in paths if path.is_file())
+    return sorted(filter(may_be_corpus, found))
+
+
+def is_output(folder: Path) -> bool:
+    """Whether `folder` is a dataset, a model or a compiled lexicon."""
+    for record in (folder / name for name in _OUR_RECORDS):
+        if os.path.isfile(record):  # noqa: PTH113 (unlike Path's, it is silent on a closed folder)
+            with record.open("rb") as file:
+                if b'"format": "flat-lattice ' in file.read(200):
+                    return True
+    return False
+
+
+def refuse_output(folder: Path) -> None:
+    if is_output(folder):
+        cause = "a folder that flat-lattice wrote, where a corpus is needed"
+        raise LatticeError(cause, "Name the corpus files themselves.", folder)
+
+
+def _members(source: StrPath) -> Iterator[Member]:
+    chosen = source.entries if isinstance(source, Selection) else None
+    if not _is_folder(source):
+        for member in members(source):
+            entry = member.entry
+            if entry is None or (may_be_corpus(entry) and (chosen is None or entry in chosen)):
+                yield member
+        return
+    folder = Path(source)
+    refuse_output(folder)
+    for entry in entries_in(folder) if chosen is None else sorted(chosen):
+        yield from _members(folder / entry)
+
+
+def _detected(
+    source: StrPath, options: ReadOptions, eager: bool = False
+) -> Iterator[tuple[CorpusFile, Layout | LatticeError]]:
+    """Each file with its layout or, in a collection, with the reason why it is no corpus."""
+    for member in _members(source):
+        file = CorpusFile(member, options, eager=eager and member.live)
+        try:
+            layout: Layout | LatticeError = detect(file)
+        except (NotTextError, NotCorpusError) as error:
+            if not _is_collection(source, member):
+                raise
+            layout = error
+        yield file, layout
+
+
+def _has_labels(source: StrPath, options: ReadOptions) -> bool:
+    if not _is_folder(source) and is_pipe(source):
+        cause = "an archive of unlabelled files cannot be read from a pipe"
+        raise LatticeError(cause, "Save it, and give the file's name.", name_of(source))
+    layouts = (layout for _, layout in _detected(source, options))
+    return any(isinstance(layout, Layout) and layout.labelled for layout in layouts)
+
+
+def _is_folder(source: StrPath) -> bool:
+    return os.fspath(source) != STANDARD_INPUT and Path(source).is_dir()
+
+
+def _is_collection(source: StrPath, member: Member) -> bool:
+    return member.entry is not None or _is_folder(source)

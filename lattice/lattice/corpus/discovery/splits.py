@@ -1,0 +1,184 @@
+"""Which files are train, dev and test."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from lattice.corpus.discovery.files import (
+    Selection,
+    entries_in,
+    is_output,
+    is_pipe,
+    may_be_corpus,
+    refuse_output,
+)
+from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
+from lattice.corpus.options import SPLITS, ReadOptions
+from lattice.errors import LatticeError
+from lattice.io.archives import STANDARD_INPUT, is_hidden, members
+from lattice.io.files import StrPath
+from lattice.io.text import NotTextError
+
+log = logging.getLogger(__name__)
+
+_SPLIT_OF = {
+    "train": "train",
+    "dev": "dev",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+    "test": "test",
+}
+_MANY = 8  # a folder's files for one split are listed one by one, up to so many
+_MANY_UNNAMED = 32  # so many of its other files are opened, to see whether they have labels
+_NAME_THEM = "Name the files with --train, --dev and --test."
+
+Found = list[tuple[str, StrPath]]  # a split, and a source for it
+
+
+def find_splits(
+    corpus: Sequence[StrPath],
+    train: Sequence[StrPath] = (),
+    dev: Sequence[StrPath] = (),
+    test: Sequence[StrPath] = (),
+    ignore: Iterable[StrPath] = (),
+    options: ReadOptions | None = None,
+) -> dict[str, list[StrPath]]:
+    """Each split's sources, to be given to `slices` or `read_corpus` as they are.
+
+    With nothing named, the current folder is searched, and the result may be empty. `ignore`
+    holds what a search must pass over, such as the lexicon and the output folder.
+    """
+    named: Found = [
+        (split, path)
+        for split, paths in zip(SPLITS, (train, dev, test), strict=True)
+        for path in paths
+    ]
+    for path in (*corpus, *train, *dev, *test):
+        if os.fspath(path) != STANDARD_INPUT and not Path(path).exists():
+            raise LatticeError("no such file or folder", "Check the path.", path)
+    passed = {Path(path).resolve() for path in (*ignore, *train, *dev, *test)}
+    options = options or ReadOptions()
+    found: Found = [] if corpus or named else _in_folder(Path(), passed, options)
+    for path in map(Path, corpus):
+        if os.fspath(path) == STANDARD_INPUT or not path.is_dir():
+            found += _in_file(path)
+        elif inside := _in_folder(path, passed, options):
+            found += inside
+        elif not named:
+            cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
+            raise LatticeError(cause, f"{_NAME_THEM} Each also takes a whole folder.", path)
+    splits: dict[str, dict[object, StrPath]] = {split: {} for split in SPLITS}
+    for split, source in found + named:
+        identity = source if isinstance(source, Selection) else Path(source).resolve()
+        splits[split].setdefault(identity, source)
+    return {split: list(sources.values()) for split, sources in splits.items() if sources}
+
+
+def _splits_in(name: str) -> set[str]:
+    parts = re.findall(r"[a-z]+", name.lower())
+    return {_SPLIT_OF[part] for part in parts if part in _SPLIT_OF}
+
+
+def _split_of(entry: str) -> str | None:
+    """The split of a relative path: that of a folder called just so, else its innermost name's."""
+    names = PurePosixPath(entry).parts
+    folders = [name for name in names[:-1] if name.lower() in _SPLIT_OF]
+    for name in reversed(folders or names):
+        if said := _splits_in(name):
+            return said.pop() if len(said) == 1 else None
+    return None
+
+
+def _by_split(entries: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for entry in entries:
+        if split := _split_of(entry):
+            groups.setdefault(split, []).append(entry)
+    return groups
+
+
+def _in_file(path: Path) -> Found:
+    entries = _archive_entries(path)
+    groups, said = _by_split(entries), _splits_in(path.name)
+    if len(groups) > 1 or (groups and len(said) != 1):
+        if others := [entry for entry in entries if not _split_of(entry)]:
+            listed = ", ".join(others[:_MANY]) + (", …" if len(others) > _MANY else "")
+            log.warning("%s: left out files whose names say no split: %s", path, listed)
+        return [(split, Selection(path, frozenset(group))) for split, group in groups.items()]
+    if len(said) > 1:
+        raise LatticeError(f"the name says both {' and '.join(sorted(said))}", _NAME_THEM, path)
+    return [(said.pop() if said else "train", path)]
+
+
+def _archive_entries(path: Path) -> list[str]:
+    if is_pipe(path):
+        return []
+    return [m.entry for m in members(path) if m.entry and may_be_corpus(m.entry)]
+
+
+def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
+    refuse_output(folder)
+    entries = []
+    for path in sorted(folder.iterdir()):
+        if is_hidden(path.name) or path.resolve() in passed:
+            continue
+        if path.is_file() and may_be_corpus(path.name):
+            entries.append(path.name)
+        elif path.name.lower() in _SPLIT_OF and path.is_dir() and not is_output(path):
+            entries += (f"{path.name}/{entry}" for entry in entries_in(path))
+    entries = [entry for entry in entries if (folder / entry).resolve() not in passed]
+    groups = _by_split(entries)
+    own = _SPLIT_OF.get(folder.resolve().name.lower())
+    if own and len(groups) < 2 and folder != Path():
+        groups = {own: entries}
+    elif groups:
+        _mention_labelled([folder / entry for entry in entries if not _split_of(entry)], options)
+
+    found: Found = []
+    for split, group in groups.items():
+        if len(group) > _MANY:
+            found.append((split, Selection(folder, frozenset(group))))
+        else:
+            found += ((split, path) for path in _corpora([folder / e for e in group], options))
+    return found
+
+
+def _mention_labelled(paths: list[Path], options: ReadOptions) -> None:
+    """Say which of the files that no split takes look like part of the corpus."""
+    for path in paths[:_MANY_UNNAMED]:
+        with suppress(LatticeError, OSError):  # a folder may hold anything
+            if (layout := _first_layout(path, options, [])) and layout.labelled:
+                cause = "left out: it has labels, but its name gives no one split"
+                log.warning("%s: %s. %s", path, cause, _NAME_THEM)
+
+
+def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
+    """Of one split's files, the best kind: gold labels, else predictions, else bare text."""
+    ranks: dict[Path, int] = {}
+    faults: list[LatticeError] = []
+    for path in paths:
+        if layout := _first_layout(path, options, faults):
+            ranks[path] = layout.labelled * (1 if layout.variant == "predictions" else 2)
+    best = max(ranks.values(), default=0)
+    for fault in faults:
+        if isinstance(fault, UnreadLabelsError) and not best:
+            raise fault  # the split's only labels
+        log.warning("%s: left out: %s", fault.file, fault.cause)
+    for path in (path for path in ranks if ranks[path] < best):
+        why = "holds predictions" if ranks[path] else "has no labels"
+        log.warning("%s: left out, as it %s and other files of its split have labels", path, why)
+    return [path for path in ranks if ranks[path] == best]
+
+
+def _first_layout(path: Path, options: ReadOptions, faults: list[LatticeError]) -> Layout | None:
+    for member in members(path):
+        try:
+            if member.entry is None or may_be_corpus(member.entry):
+                return detect(CorpusFile(member, options))
+        except (NotTextError, NotCorpusError) as error:
+            faults.append(error)
+    return None

@@ -1,1 +1,0 @@
-"""Opening users' files: compression, archives and encodings, all known by content."""

@@ -1,0 +1,1 @@
+"""Files and folders: archives, text, manifests, atomic folders and the cache."""

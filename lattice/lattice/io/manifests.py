@@ -1,0 +1,87 @@
+"""The JSON record that names a stored folder's format and version."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lattice.errors import LatticeError
+from lattice.io.files import write_text
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of stored folder, known by a JSON record that names its format and version."""
+
+    name: str
+    record: str  # the record's file name
+    version: int  # the newest format version that this release reads, and the one it writes
+    entries: frozenset[str]  # every other top-level name that such a folder may hold
+    made_by: str  # the command that makes one
+
+    @property
+    def format(self) -> str:
+        return f"flat-lattice {self.name}"
+
+    def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
+        record = {"format": self.format, "format_version": self.version, **fields}
+        write_text(folder / self.record, json.dumps(record, ensure_ascii=False, indent=2) + "\n")
+
+    def read(self, folder: Path) -> dict[str, Any]:
+        path = folder / self.record
+        cure = f"Give a folder made by `{self.made_by}`."
+        if not path.is_file():
+            cause = f"not a {self.name}: it has no {self.record}"
+            raise LatticeError(cause if folder.exists() else "no such folder", cure, folder)
+        try:
+            record = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(path, str(error)) from None
+        if not isinstance(record, dict) or record.get("format") != self.format:
+            raise LatticeError(f"not the record of a flat-lattice {self.name}", cure, path)
+        version = record.get("format_version")
+        if not isinstance(version, int) or version < 1:
+            raise self.damaged(path, "it names no format version")
+        if version > self.version:
+            raise LatticeError(
+                f"this {self.name} has format version {version}, "
+                f"and this release reads up to version {self.version}",
+                "Upgrade flat-lattice.",
+                path,
+            )
+        return record
+
+    def damaged(self, path: Path, detail: str) -> LatticeError:
+        cure = f"Copy the {self.name} again, or make it again with `{self.made_by}`."
+        return LatticeError(f"damaged ({detail})", cure, path)
+
+    def holds(self, folder: Path) -> bool:
+        """Whether `folder` is one of this kind, of any version."""
+        try:
+            return bool(json.loads((folder / self.record).read_bytes())["format"] == self.format)
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            return False
+
+    def check_replaceable(self, target: Path) -> None:
+        """Refuse a target that holds anything this product did not write."""
+        with suppress(OSError):  # there is no current folder
+            if Path.cwd().is_relative_to(target.resolve()):
+                cause = f"the {self.name} would replace the folder that this command runs in"
+                raise LatticeError(cause, "Name a folder within it, as with -o out.", target)
+        if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+            return
+        if not self.holds(target):
+            raise LatticeError(
+                f"exists and is not a {self.name}, so it will not be replaced",
+                "Choose another place with -o, or remove it yourself.",
+                target,
+            )
+        ours = {*self.entries, self.record, ".DS_Store"}
+        if foreign := sorted({entry.name for entry in target.iterdir()} - ours):
+            raise LatticeError(
+                f"holds {', '.join(foreign[:3])}, which replacing the {self.name} would delete",
+                "Move that elsewhere, or choose another place with -o.",
+                target,
+            )

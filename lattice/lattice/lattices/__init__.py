@@ -1,0 +1,1 @@
+"""Texts as FLAT's samples: windows, character ids, matched words and gold tags."""

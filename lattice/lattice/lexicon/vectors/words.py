@@ -1,0 +1,107 @@
+"""Words' vectors: gathered from their files' own matrices, with fallbacks, then normalised.
+
+Nothing derived is stored, so a lexicon of any options shares its matrices with the cache.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import count, takewhile
+
+import numpy as np
+
+from lattice.lexicon.arrays import Array
+from lattice.lexicon.matching.perfect_hash import scrambled
+from lattice.texts import Floats, Ints, Texts, bounds_of, ranges
+
+# The rules that give a word its vector, in the order they are tried.
+ORIGINS = ("file", "lowercase", "parts", "random")
+FROM_FILE, FROM_LOWERCASE, FROM_PARTS, RANDOM = range(len(ORIGINS))
+
+_ROWS_AT_ONCE = 1024
+
+
+class WordVectors:
+    """Each word is the mean of a run of matrix rows: mostly one, and none for a random vector."""
+
+    def __init__(self, arrays: Mapping[str, Array], words: Texts, dim: int) -> None:
+        self._words = words
+        self._dim = dim
+        self._parts = arrays["parts"]  # rows of the matrices, as if those were stacked
+        self._starts, self._ends = arrays["part-bounds"][:-1], arrays["part-bounds"][1:]
+        self._matrices = [arrays[name] for name in matrix_names(arrays)]
+
+    def take(self, rows: Ints) -> Floats:
+        """Vectors before normalising."""
+        starts = self._starts.take(rows)
+        counts = self._ends.take(rows) - starts
+        single = counts == 1
+        if single.all():
+            return self._gather(starts)
+        vectors = np.empty((len(rows), self._dim), np.float32)
+        vectors[single] = self._gather(starts[single])
+        if (several := counts > 1).any():
+            starts, n_parts = starts[several], counts[several]
+            parts = self._gather(ranges(starts, n_parts))
+            sums = np.add.reduceat(parts, bounds_of(n_parts)[:-1], dtype=np.float64)
+            vectors[several] = sums / n_parts[:, None]
+        if not counts.all():
+            vectors[counts == 0] = drawn(taken(self._words, rows[counts == 0]), self._dim)
+        return vectors
+
+    def in_steps(self, rows: Ints) -> Iterator[Floats]:
+        """`take`, a bounded number of rows at a time. There is always a first step."""
+        for at in range(0, max(len(rows), 1), _ROWS_AT_ONCE):
+            yield self.take(rows[at : at + _ROWS_AT_ONCE])
+
+    def cosines(self, row: int, others: Ints) -> Floats:
+        [target] = normalized(self.take(np.array([row])), "l2")
+        steps = (normalized(vectors, "l2") for vectors in self.in_steps(others))
+        products = np.concatenate([np.einsum("ij,j->i", vectors, target) for vectors in steps])
+        return products.clip(-1, 1)  # rounding can pass them
+
+    def _gather(self, parts: Ints) -> Floats:
+        rows = self._parts.take(parts)
+        if len(self._matrices) == 1:
+            return self._matrices[0].take(rows, axis=0)
+        vectors = np.empty((len(rows), self._dim), np.float32)
+        for matrix in self._matrices:
+            here = (rows >= 0) & (rows < len(matrix))
+            vectors[here] = matrix[rows[here]]
+            rows -= len(matrix)
+        return vectors
+
+
+def matrix_names(arrays: Mapping[str, Array]) -> list[str]:
+    return list(takewhile(arrays.__contains__, (f"vectors-{number}" for number in count())))
+
+
+def taken(words: Texts, rows: Ints) -> Texts:
+    starts = words.bounds[:-1][rows]
+    lengths = words.bounds[1:][rows] - starts
+    return Texts(words.codes[ranges(starts, lengths)], bounds_of(lengths))
+
+
+def drawn(words: Texts, dim: int) -> Floats:
+    """A draw from U(±√(3/dim)) for each word, which depends on its spelling and nothing else."""
+    places = ranges(np.zeros(len(words), np.int64), words.lengths).view(np.uint64)
+    seeds = np.add.reduceat(scrambled(places << np.uint64(32) | words.codes), words.bounds[:-1])
+    bits = scrambled(seeds[:, None] + np.arange(dim, dtype=np.uint64)) >> 40
+    vectors: Floats = (bits.astype(np.float32) - (2**23 - 0.5)) * ((3 / dim) ** 0.5 / 2**23)
+    return vectors
+
+
+def normalized(vectors: Floats, method: str) -> Floats:
+    """Normalise rows in place. A row of zeros stays zeros."""
+    if method == "l2":
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        # Zeros, or values whose squares float32 cannot hold.
+        if (extreme := (lengths < 1e-15) | (lengths > 1e15)).any():
+            wide = vectors[extreme].astype(np.float64)
+            vectors[extreme] = wide / np.linalg.norm(wide, axis=1, keepdims=True).clip(1e-300)
+            lengths[extreme] = 1
+        vectors /= lengths[:, None]
+    elif method == "minmax":
+        leaving = (np.abs(vectors) > 1).any(axis=1)
+        wide = vectors[leaving].astype(np.float64)
+        wide -= wide.min(axis=1, keepdims=True)
+        vectors[leaving] = wide / wide.max(axis=1, keepdims=True).clip(1e-300)
+    return vectors

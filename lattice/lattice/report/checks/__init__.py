@@ -1,0 +1,1 @@
+"""What `lattice check` finds, as data."""

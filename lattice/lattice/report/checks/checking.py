@@ -1,0 +1,98 @@
+"""Check a dataset, and measure how well its lexicon suits it."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from lattice import progress
+from lattice.dataset.dataset import Dataset
+from lattice.io.files import StrPath
+from lattice.report.checks import integrity
+from lattice.report.checks.census import Census
+from lattice.report.checks.findings import (
+    EXAMPLES,
+    Example,
+    Finding,
+    LabelFigures,
+    Report,
+    SplitFigures,
+)
+from lattice.report.checks.quality import quality_findings
+
+COMMONEST = 20  # in the lists of missed entities and of crossing words
+_PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+_AGAIN = "Copy the dataset again, or make it again with `lattice build`."
+
+
+def check(data: Dataset | StrPath) -> Report:
+    """What would stop training fails; what would weaken a model or flatter its score warns."""
+    dataset = data if isinstance(data, Dataset) else Dataset(data)
+    if damaged := list(integrity.damaged_files(dataset)):
+        message = f"Damaged or missing files: {len(damaged):,}. {_AGAIN}"
+        return Report((Finding("files", "fail", len(damaged), message, tuple(damaged)),))
+    files = Finding("files", "pass", 0, "Every file has its recorded hash.")
+
+    census = Census(dataset)
+    faults = _read(dataset, census)
+    if first := tuple(islice(faults, EXAMPLES)):
+        count = len(first) + sum(1 for _ in faults)
+        message = f"Faults in ids or spans: {count:,}. {_AGAIN}"
+        return Report((files, Finding("ids", "fail", count, message, first)))
+
+    splits = {split: _split_figures(census, split) for split in dataset.splits}
+    labels = _label_figures(census)
+    ids = Finding("ids", "pass", 0, "Every id and span is in range.")
+    findings = (files, ids, *quality_findings(census, splits, labels))
+    return Report(findings, splits, labels, census.crossing.commonest(COMMONEST))
+
+
+def _read(dataset: Dataset, census: Census) -> Iterator[Example]:
+    """Add every sound shard to the census, and yield the faults of the rest."""
+    yield from integrity.word_faults(dataset)
+    total = sum(shard.samples for split in dataset.splits for shard in dataset.shards(split))
+    with progress.task("Checking samples", total) as advance:
+        for split in dataset.splits:
+            first = 0
+            for shard in dataset.shards(split):
+                table = dataset.table(shard)
+                if faults := integrity.shard_faults(dataset, split, shard, table, first):
+                    yield from faults
+                else:
+                    census.add(split, table, first)
+                first += shard.samples
+                advance(shard.samples)
+
+
+def _split_figures(census: Census, split: str) -> SplitFigures:
+    counted = census.splits[split]
+    histogram = [counted.lengths[n] for n in range(max(counted.lengths, default=0) + 1)]
+    samples, so_far = sum(histogram), np.cumsum(histogram)
+    return SplitFigures(
+        documents=sum(map(len, counted.hashes)),
+        samples=samples,
+        characters=counted.characters,
+        words=counted.words,
+        entities=counted.labels.total(),
+        shared_with_train=len(census.shared(split, "train")) if split != "train" else 0,
+        tokens={
+            name: int(np.searchsorted(100 * so_far, percent * samples))
+            for name, percent in _PERCENTILES.items()
+        },
+        token_histogram=tuple(histogram),
+    )
+
+
+def _label_figures(census: Census) -> dict[str, LabelFigures]:
+    labelled = {name: s for name, s in census.splits.items() if census.dataset.labelled(name)}
+    figures = {}
+    for label in sorted({label for split in labelled.values() for label in split.labels}):
+        entities = {name: split.labels[label] for name, split in labelled.items()}
+        figures[label] = LabelFigures(
+            entities,
+            census.matched[label],
+            census.one_character[label],
+            census.matched[label] / sum(entities.values()),
+            census.missed[label].commonest(COMMONEST),
+        )
+    return figures

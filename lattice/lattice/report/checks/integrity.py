@@ -1,0 +1,123 @@
+"""Whether a dataset's files are the ones that were written, and hold what training expects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lattice.dataset import columns
+from lattice.dataset.dataset import Dataset
+from lattice.dataset.manifest import EMBEDDINGS, WORDS
+from lattice.dataset.shards import SCHEMA, Shard
+from lattice.errors import LatticeError
+from lattice.io.files import sha256
+from lattice.report.checks.findings import Example
+from lattice.texts import Ints, Texts, ranges
+
+_ROWS_AT_ONCE = 1 << 14  # of the embeddings
+
+
+def damaged_files(dataset: Dataset) -> Iterator[Example]:
+    """Every file whose hash is not the recorded one; of the lexicon's, the first."""
+    hashes = {dataset.path / name: digest for name, digest in dataset.manifest["sha256"].items()}
+    hashes |= {s.path: s.sha256 for split in dataset.splits for s in dataset.shards(split)}
+    for path, digest in hashes.items():
+        if not path.is_file():
+            yield Example("missing", file=str(path))
+        elif sha256(path) != digest:
+            yield Example("its hash is not the manifest's", file=str(path))
+    try:
+        dataset.lexicon.verify()
+    except LatticeError as error:
+        yield Example(error.cause, file=error.file or str(dataset.path))
+
+
+def word_faults(dataset: Dataset) -> Iterator[Example]:
+    """Every word id needs a finite vector, and a row of the lexicon."""
+    vectors, count = dataset.embeddings, len(dataset.words)
+    file = str(dataset.path / EMBEDDINGS)
+    if dataset.offset != len(dataset.vocabulary):
+        fault = f"word ids begin at {dataset.offset}, not at the vocabulary's size"
+        yield Example(fault, file=str(dataset.path))
+    if vectors.shape != (count, dataset.lexicon.dim):
+        yield Example(f"its shape is {vectors.shape}, for {count:,} word ids", file=file)
+    parts = (vectors[i : i + _ROWS_AT_ONCE] for i in range(0, len(vectors), _ROWS_AT_ONCE))
+    if not all(np.isfinite(part).all() for part in parts):
+        yield Example("a value is not finite", file=file)
+    rows = columns.integers(columns.whole_column(dataset.words, "row"))[1:]  # after </unk>
+    if ((rows < 0) | (rows >= len(dataset.lexicon))).any():
+        yield Example("a word's row is not in the lexicon", file=str(dataset.path / WORDS))
+
+
+def shard_faults(
+    dataset: Dataset, split: str, shard: Shard, table: pa.Table, first: int
+) -> list[Example]:
+    """One example a faulty sample. `first` is the index in the split of the shard's first."""
+    absent = () if dataset.labelled(split) else ("label_ids", "entities")
+    if (
+        not table.schema.equals(SCHEMA)
+        or len(table) != shard.samples
+        or any(table[name].null_count for name in SCHEMA.names if name not in absent)
+    ):
+        return [Example("its rows or columns are not the manifest's", file=str(shard.path))]
+    for fault, faulty in _sample_tests(dataset, split, table):
+        if faulty.any():
+            return [Example(fault, split, first + row) for row in np.flatnonzero(faulty).tolist()]
+    return []
+
+
+def lists(table: pa.Table, name: str) -> tuple[Ints, pa.Array]:
+    """A column of lists: their lengths, and their items end to end."""
+    column = columns.whole_column(table, name)
+    return np.diff(columns.integers(column.offsets)), column.flatten()
+
+
+def _sample_tests(
+    dataset: Dataset, split: str, table: pa.Table
+) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Faults, each with the samples that have it. A test may rely on those before it."""
+    texts = Texts.of(table["text"].to_pylist())
+    n_chars = texts.lengths
+    (n_tokens, ids), (n_heads, head), (n_tails, tail) = (
+        (lengths, columns.integers(items))
+        for lengths, items in (lists(table, name) for name in ("token_ids", "head", "tail"))
+    )
+    stated = columns.integers(columns.whole_column(table, "n_chars"))
+    uneven = (n_heads != n_tokens) | (n_tails != n_tokens) | (n_tokens < n_chars)
+    yield "its columns differ in length", uneven | (stated != n_chars) | (n_chars == 0)
+    too_long = (n_chars > dataset.max_chars) | (n_tokens > dataset.max_tokens)
+    yield "longer than the manifest allows", too_long
+
+    def owners(faulty: NDArray[np.bool_], lengths: Ints) -> NDArray[np.bool_]:
+        samples = np.zeros(len(lengths), np.bool_)
+        samples[np.searchsorted(np.cumsum(lengths), np.flatnonzero(faulty), side="right")] = True
+        return samples
+
+    place = ranges(np.zeros_like(n_tokens), n_tokens)  # per token, its position in its sample
+    size = np.repeat(n_chars, n_tokens)
+    is_word = place >= size
+    wrong = ids[~is_word] != dataset.vocabulary.ids(texts.codes)
+    yield "a character's id is not the vocabulary's", owners(wrong, n_chars)
+    outside = (ids < dataset.offset) | (ids >= dataset.offset + len(dataset.words))
+    yield "a word's id is out of range", owners(is_word & outside, n_tokens)
+    astray = np.where(
+        is_word, (head < 0) | (tail <= head) | (tail >= size), (head != place) | (tail != place)
+    )
+    yield "a head or tail is out of range", owners(astray, n_tokens)
+    if not dataset.labelled(split):
+        return
+
+    n_tags, items = lists(table, "label_ids")
+    tags = columns.integers(items)
+    yield "it has not one tag a character", n_tags != n_chars
+    yield "a tag's id is out of range", owners((tags < 0) | (tags >= len(dataset.labels)), n_tags)
+    n_entities, entities = lists(table, "entities")
+    start, end = (columns.integers(entities.field(name)) for name in ("start", "end"))
+    # An entity may outrun its window, but not its document.
+    opens = columns.integers(columns.whole_column(table, "offset")) == 0
+    yield "it continues no document", ~opens & (np.arange(len(opens)) == 0)
+    document_ends = np.append(texts.bounds[:-1][opens], len(texts.codes))[np.cumsum(opens)]
+    room = np.repeat(document_ends - texts.bounds[:-1], n_entities)
+    astray = (start < 0) | (start >= np.repeat(n_chars, n_entities)) | (end <= start) | (end > room)
+    yield "an entity lies outside its text", owners(astray, n_entities)

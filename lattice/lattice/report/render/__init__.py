@@ -1,0 +1,1 @@
+"""Lattices, checks and scores as HTML."""

@@ -1,0 +1,150 @@
+"""The page of `inspect --html`: the check's figures, then the lattices."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice, zip_longest
+
+from lattice.dataset.dataset import Dataset
+from lattice.report.checks.checking import COMMONEST, check
+from lattice.report.checks.findings import Finding, Report
+from lattice.report.inspection import Inspection, Located
+from lattice.report.render import charts
+from lattice.report.render.html import asset, entity_bar, label_hues, picture, safe, word_bars
+from lattice.report.render.page import Card, card_list, notice, page, panels, tiles
+
+# What a page takes from one split unless a limit is given. A token costs about 60 bytes.
+MAX_SAMPLES = 5_000
+MAX_TOKENS = 250_000
+_LEAST_ROWS = 6  # in a chart of the commonest
+
+
+def lattice_page(inspection: Inspection) -> str:
+    chosen: list[Located] = []
+    notices = []
+    for name, part in _parts(inspection):
+        taken, whole = _within_budget(part)
+        chosen += taken
+        if not whole:
+            hint = "Choose others with --grep, or more with --limit."
+            notices.append(notice(f"Only the first {len(taken):,} of {name} are listed. {hint}"))
+
+    dataset = inspection.source if isinstance(inspection.source, Dataset) else None
+    hues = _hues(inspection, chosen)
+    cards = [
+        Card(
+            each.sample.text,
+            each.split or "",
+            [entity.label for entity in each.sample.entities or ()],
+            each.caption,
+            _picture(each, hues),
+        )
+        for each in chosen
+    ]
+    choices = {name: getattr(inspection, name) for name in ("split", "index", "grep", "limit")}
+    narrowed = " ".join(f"--{name} {value}" for name, value in choices.items() if value is not None)
+    return page(
+        dataset.path.resolve().name if dataset else "Lattices",
+        f"Listed: {narrowed}" if narrowed else "Characters, lexicon words and gold entities",
+        _figures(check(dataset), hues) if dataset else "",
+        *notices,
+        card_list("Samples", cards, hues),
+    )
+
+
+def notebook_list(inspection: Inspection, most: int) -> str:
+    chosen = list(islice(inspection.located(), most + 1))
+    hues = _hues(inspection, chosen)
+    parts = [f"<style>{asset('picture.css')}</style>"]
+    for each in chosen[:most]:
+        parts += [f"<p><small>{safe(each.caption)}</small></p>", _picture(each, hues)]
+    if len(chosen) > most:
+        parts.append(f"<p><small>The first {most}; choose others with grep or limit.</small></p>")
+    return "".join(parts)
+
+
+def _parts(inspection: Inspection) -> Iterator[tuple[str, Inspection]]:
+    """A part a split, so that a large train leaves room for dev and test."""
+    source = inspection.source
+    if not isinstance(source, Dataset) or inspection.limit is not None:
+        yield "the samples", inspection
+        return
+    for split in inspection.splits:
+        size = sum(shard.samples for shard in source.shards(split))
+        name = f"the {split} samples found" if inspection.grep else f"{size:,} {split} samples"
+        yield name, replace(inspection, split=split)
+
+
+def _within_budget(inspection: Inspection) -> tuple[list[Located], bool]:
+    """The samples that fit, and whether they are all."""
+    taken: list[Located] = []
+    tokens = 0
+    for each in inspection.located():
+        if inspection.limit is None and (len(taken) >= MAX_SAMPLES or tokens >= MAX_TOKENS):
+            return taken, False
+        taken.append(each)
+        tokens += len(each.sample.text) + len(each.sample.words)
+    return taken, True
+
+
+def _hues(inspection: Inspection, chosen: list[Located]) -> dict[str, int]:
+    labels = {entity.label for each in chosen for entity in each.sample.entities or ()}
+    if isinstance(source := inspection.source, Dataset):
+        labels.update(*map(source.entity_types, source.splits))
+    return label_hues(labels)
+
+
+def _picture(located: Located, hues: Mapping[str, int]) -> str:
+    text, words = located.sample.text, located.sample.words
+    entities = [entity_bar(text, entity, hues) for entity in located.sample.entities or ()]
+    return picture(text, entities, word_bars(text, words, entities))
+
+
+def _figures(report: Report, hues: Mapping[str, int]) -> str:
+    splits = report.splits.values()
+    totals = {f"{name} samples": f"{split.samples:,}" for name, split in report.splits.items()}
+    if report.splits:
+        totals["characters"] = f"{sum(split.characters for split in splits):,}"
+        totals["matched words"] = f"{sum(split.words for split in splits):,}"
+        totals["gold entities"] = f"{sum(split.entities for split in splits):,}"
+    coverage = [
+        charts.Meter(name, row.coverage, [f"{row.coverage:.0%}", f"of {row.total:,}"], hues[name])
+        for name, row in report.labels.items()
+    ]
+    rows = max(_LEAST_ROWS, min(len(coverage), COMMONEST))
+    missed = [(found, name) for name, row in report.labels.items() for found in row.missed]
+    missed = sorted(missed, key=lambda pair: -pair[0].count)[:rows]
+    crossing = [(found.text, found.count) for found in report.crossing_words[:rows]]
+    figures = {
+        "Entities that are a lexicon word": charts.meters(coverage),
+        "Commonest entities it lacks": charts.counts(
+            [(found.text, found.count) for found, _ in missed], [hues[name] for _, name in missed]
+        ),
+        "Words that cross an edge": charts.counts(crossing),
+        "Samples by lattice length": _lengths(report),
+    }
+    return tiles(totals) + panels(figures) + _findings(report)
+
+
+def _lengths(report: Report) -> str:
+    per_split = (split.token_histogram for split in report.splits.values())
+    samples = [sum(column) for column in zip_longest(*per_split, fillvalue=0)]
+    step = max(1, -(-len(samples) // 32))
+    heights = [sum(samples[i : i + step]) for i in range(0, len(samples), step)]
+    return charts.histogram(heights, step, "tokens")
+
+
+def _findings(report: Report) -> str:
+    """What passed is folded away, so that the lattices are on the first screen."""
+    passed = [_finding(finding) for finding in report.checks if finding.status == "pass"]
+    shown = [_finding(finding) for finding in report.checks if finding.status != "pass"]
+    summary = f'<b class="pass">pass</b>{len(passed)} of {len(report.checks)} checks'
+    shown.append(f'<details class="passed"><summary>{summary}</summary>{"".join(passed)}</details>')
+    return f'<section class="panel findings">{"".join(shown)}</section>'
+
+
+def _finding(finding: Finding) -> str:
+    line = f'<b class="{finding.status}">{finding.status}</b>{safe(finding.message)}'
+    if not finding.examples:
+        return f'<div class="finding">{line}</div>'
+    examples = "".join(f'<li lang="zh">{safe(str(example))}</li>' for example in finding.examples)
+    return f'<details class="finding"><summary>{line}</summary><ul>{examples}</ul></details>'

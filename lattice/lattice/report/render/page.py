@@ -1,0 +1,124 @@
+"""A self-contained page: figures in panels, then a list of pictures to search and filter."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lattice.errors import LatticeError
+from lattice.io.files import write_text
+from lattice.report.render.html import asset, safe
+from lattice.report.render.layout import visible
+
+_DOCTYPE = "<!DOCTYPE html>"
+_WORD_KEY = (
+    '<span><i class="key"></i>lexicon word</span>'
+    '<span><i class="key exact"></i>is exactly an entity</span>'
+    '<span><i class="key crossing"></i>crosses an entity’s edge</span>'
+)
+
+
+@dataclass(frozen=True)
+class Card:
+    """One picture in the list. The browser lays out only those that are asked for."""
+
+    text: str  # what the search box looks in
+    group: str  # a split, or a kind of mistake
+    labels: Sequence[str]
+    caption: str
+    picture: str  # HTML
+    detail: str = ""  # follows the caption
+
+
+def page(title: str, subtitle: str, *parts: str) -> str:
+    """The whole document. `parts` are HTML; its policy lets it run one script and fetch nothing."""
+    script = asset("page.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return f"""{_DOCTYPE}
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>{safe(title)} · flat-lattice</title>
+<style>{asset("page.css")}{asset("picture.css")}</style>
+</head>
+<body>
+<header><h1>{safe(title)}</h1><p>{safe(subtitle)}</p></header>
+<main>{"".join(parts)}</main>
+<div id="hover" role="tooltip" lang="zh" hidden></div>
+<script>{script}</script>
+</body>
+</html>
+"""
+
+
+def write_page(path: Path, html: str) -> None:
+    """Only a page is replaced: with its value forgotten, --html would take a corpus's name."""
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        start = b"?"
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(len(_DOCTYPE))
+        if start not in (b"", _DOCTYPE.encode()):
+            cause = "exists and is not a page, so it will not be replaced"
+            raise LatticeError(cause, "Give --html a name that ends in .html.", path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, html)
+
+
+def panels(bodies: Mapping[str, str]) -> str:
+    """Titled boxes of HTML, side by side. An empty one is left out."""
+    boxes = [
+        f'<section class="panel"><h2>{safe(title)}</h2>{body}</section>'
+        for title, body in bodies.items()
+        if body
+    ]
+    return f'<div class="panels">{"".join(boxes)}</div>' if boxes else ""
+
+
+def tiles(figures: Mapping[str, str]) -> str:
+    cells = (f"<div><dt>{safe(name)}</dt><dd>{safe(n)}</dd></div>" for name, n in figures.items())
+    return f'<dl class="tiles">{"".join(cells)}</dl>'
+
+
+def notice(message: str) -> str:
+    return f'<p class="notice">{safe(message)}</p>'
+
+
+def card_list(noun: str, cards: Sequence[Card], hues: Mapping[str, int]) -> str:
+    """The search box, a filter by group and one by label, and the cards."""
+    groups = dict.fromkeys(card.group for card in cards)
+    buttons = [_button("group", group, "") for group in groups if group]
+    buttons += [_button("labels", label, f"--hue:{hue}") for label, hue in hues.items()]
+    records = json.dumps([_record(card) for card in cards], ensure_ascii=False)
+    records = records.encode(errors="backslashreplace").decode()  # lone surrogates
+    # Only these can end a script element early, or keep it from ending.
+    for opening in ("<!", "</s", "</S"):
+        records = records.replace(opening, "\\u003c" + opening[1:])
+    return f"""<section id="list" data-noun="{safe(noun)}">
+<div class="toolbar">
+<input id="search" type="search" lang="zh" placeholder="Search the text" aria-label="Search">
+<div class="filters">{"".join(buttons)}</div>
+</div>
+<p class="legend"><output id="count"></output>{_WORD_KEY}</p>
+<div id="cards"></div>
+<button id="more" hidden>Show more</button>
+<noscript>{notice(f"The {noun} need JavaScript.")}</noscript>
+<script id="records" type="application/json">{records}</script>
+</section>"""
+
+
+def _record(card: Card) -> dict[str, object]:
+    labels = sorted({visible(label) for label in card.labels})  # as the buttons spell them
+    return {**vars(card), "labels": labels, "detail": visible(card.detail)}
+
+
+def _button(field: str, value: str, style: str) -> str:
+    return (
+        f'<button data-field="{field}" value="{safe(value)}" style="{style}" aria-pressed="false">'
+        f"{safe(value)}</button>"
+    )

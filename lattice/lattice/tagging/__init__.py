@@ -1,0 +1,1 @@
+"""Text to entities, with no torch. A back end only turns arrays into scores."""

@@ -1,0 +1,52 @@
+"""Strict entity scores: an entity is right if its start, end and label all are."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lattice.corpus.documents import Entity
+from lattice.tagging.predictions import PredictedEntity
+
+
+@dataclass
+class Tally:
+    """Entities by label, and documents."""
+
+    gold: Counter[str] = field(default_factory=Counter)
+    predicted: Counter[str] = field(default_factory=Counter)
+    correct: Counter[str] = field(default_factory=Counter)
+    documents: int = 0
+    perfect: int = 0
+
+    def add(self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]) -> None:
+        """Count one document."""
+        wanted, found = ({(e.label, e.start, e.end) for e in side} for side in (gold, predicted))
+        self.gold.update(span[0] for span in wanted)
+        self.predicted.update(span[0] for span in found)
+        self.correct.update(span[0] for span in wanted & found)
+        self.documents += 1
+        self.perfect += wanted == found
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
+
+    def scores(self) -> dict[str, Any]:
+        """Fractions of 1. A fraction of nothing is 0."""
+        labels = {}
+        for label in sorted(self.gold | self.predicted):
+            counts = {n: getattr(self, n)[label] for n in ("gold", "predicted", "correct")}
+            labels[label] = _fractions(**counts) | counts
+        return {
+            **_fractions(self.gold.total(), self.predicted.total(), self.correct.total()),
+            "sentence_accuracy": self.perfect / max(self.documents, 1),
+            "labels": labels,
+        }
+
+
+def _fractions(gold: int, predicted: int, correct: int) -> dict[str, float]:
+    return {
+        "precision": correct / max(predicted, 1),
+        "recall": correct / max(gold, 1),
+        "f1": 2 * correct / max(gold + predicted, 1),
+    }

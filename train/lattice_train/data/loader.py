@@ -1,0 +1,127 @@
+"""A dataset's shards as a stream of training steps, and its dev documents."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from lattice.corpus.documents import Document
+from lattice.dataset.dataset import Dataset
+from lattice.dataset.shards import Shard
+from lattice.lattices.lattices import Lattices
+from lattice.tagging.batching import cut_batches, sizes
+from lattice.texts import Ints
+from lattice_train.data.batches import States
+from lattice_train.settings import Settings
+
+_MOST_HELD_OUT = 5000  # documents
+
+
+@dataclass(frozen=True)
+class Part:
+    """One batch of a step."""
+
+    lattices: Lattices
+    states: States | None
+    weight: float  # of its summed loss; 0 if it only keeps this rank in step with the others
+    seed: int  # of its dropout, which is so the same on any rank and after any restart
+
+
+@dataclass(frozen=True)
+class Step:
+    parts: list[Part]  # this rank's
+    samples: int  # over all ranks
+
+
+class TrainLoader:
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        self._dataset, self._settings = dataset, settings
+        self._shards = dataset.shards("train")
+        self._read = lru_cache(1)(self._joined)  # a corpus that fits the buffer is read once
+        self.has_dev = "dev" in dataset.splits and bool(dataset.entity_types("dev"))
+
+    @cached_property
+    def held_out(self) -> Ints:
+        """The train documents that stand in for a missing dev split. The seed has no say."""
+        documents = self._dataset.manifest["splits"]["train"]["documents"]
+        count = 0 if self.has_dev else int(documents * self._settings.holdout)
+        return np.random.default_rng(0).choice(documents, min(count, _MOST_HELD_OUT), replace=False)
+
+    def dev_documents(self) -> Iterator[Document]:
+        return self._dataset.documents("dev") if self.has_dev else iter(self._held_documents)
+
+    @cached_property
+    def _held_documents(self) -> list[Document]:
+        held = set(self.held_out.tolist())
+        documents = self._dataset.documents("train") if held else ()
+        return [document for number, document in enumerate(documents) if number in held]
+
+    @cached_property
+    def samples(self) -> int:
+        """In one epoch."""
+        if len(self.held_out):
+            return sum(map(len, self.shards()))
+        return sum(shard.samples for shard in self._shards)
+
+    def shards(self) -> Iterator[Lattices]:
+        return (self._lattices(shard) for shard in self._shards)
+
+    def steps(
+        self,
+        epoch: int,
+        rank: int = 0,
+        ranks: int = 1,
+        states_of: Callable[[Lattices], States] | None = None,
+    ) -> Iterator[Step]:
+        """Every rank cuts the same batches, and takes its share of each step's."""
+        settings = self._settings
+        random = np.random.default_rng([settings.seed, epoch])
+        at_once = ranks * settings.accumulate
+        for buffer in self._buffers(random):
+            shards, lattices = self._read(buffer)
+            if not len(lattices):
+                continue
+            states = states_of and [sample for shard in shards for sample in states_of(shard)]
+            batches = cut_batches(
+                *sizes(lattices), settings.batch_size, settings.batch_cost, random
+            )
+            seeds = random.integers(2**62, size=len(batches)).tolist()
+            # By the mean batch, not each one's own size, so that every sample counts the same.
+            # The ranks' gradients are then averaged.
+            weight = len(batches) / len(lattices) / settings.accumulate
+            for first in range(0, len(batches), at_once):
+                step = range(first, min(first + at_once, len(batches)))
+                parts = [
+                    Part(
+                        lattices.take(batches[i]),
+                        states and [states[sample] for sample in batches[i]],
+                        weight if step[rank::ranks] else 0.0,
+                        seeds[i],
+                    )
+                    for i in step[rank::ranks] or step[:1]
+                ]
+                yield Step(parts, sum(len(batches[i]) for i in step))
+
+    def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
+        """The shards in random order, as many together as the shuffle buffer holds."""
+        buffer: list[int] = []
+        held = 0
+        for number in random.permutation(len(self._shards)).tolist():
+            characters = self._shards[number].characters
+            if buffer and held + characters > self._settings.shuffle_buffer:
+                yield tuple(sorted(buffer))
+                buffer, held = [], 0
+            buffer.append(number)
+            held += characters
+        yield tuple(sorted(buffer))
+
+    def _joined(self, buffer: tuple[int, ...]) -> tuple[list[Lattices], Lattices]:
+        shards = [self._lattices(self._shards[number]) for number in buffer]
+        return shards, Lattices.join(shards)
+
+    def _lattices(self, shard: Shard) -> Lattices:
+        lattices = self._dataset.lattices(shard)
+        if not len(self.held_out):
+            return lattices
+        return lattices.take(np.flatnonzero(~np.isin(lattices.doc, self.held_out)))

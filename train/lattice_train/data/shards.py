@@ -1,0 +1,63 @@
+"""A dataset's samples as tensors, for users' own `DataLoader`."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from lattice.dataset.dataset import Dataset
+from lattice.io.files import StrPath
+from lattice.texts import bounds_of
+
+_PADDING = {"token_ids": 0, "head": 0, "tail": 0, "label_ids": -100}  # cross_entropy skips -100
+_SHARDS_KEPT = 8
+
+
+class ShardDataset(torch.utils.data.Dataset[dict[str, Tensor]]):
+    """One split of a dataset, by sample number.
+
+    An item holds `token_ids`, `head` and `tail` [L], `n_chars`, and `label_ids` [n] if the split is
+    labelled. Shards are read when needed, and the last few are kept.
+    """
+
+    def __init__(self, path: StrPath | Dataset, split: str = "train") -> None:
+        self.dataset = path if isinstance(path, Dataset) else Dataset(path)
+        self.split = split
+        self._shards = self.dataset.shards(split)
+        self._bounds = bounds_of(np.array([shard.samples for shard in self._shards]))
+        self._table = lru_cache(_SHARDS_KEPT)(self.dataset.table)
+
+    def __reduce__(self) -> tuple[type["ShardDataset"], tuple[Dataset, str]]:
+        return type(self), (self.dataset, self.split)
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        index = range(len(self))[index]
+        shard = int(np.searchsorted(self._bounds, index, side="right")) - 1
+        table: pa.Table = self._table(self._shards[shard])
+        row = index - int(self._bounds[shard])
+        values = {name: table[name][row].as_py() for name in (*_PADDING, "n_chars")}
+        return {name: torch.tensor(value) for name, value in values.items() if value is not None}
+
+
+def collate(samples: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """Pad items into a batch, and add `mask` [B, L], true for real tokens.
+
+    A sample's words follow its own characters directly. `label_ids` are padded with -100, and the
+    rest with 0.
+    """
+    batch = {
+        name: pad_sequence([sample[name] for sample in samples], True, padding)
+        for name, padding in _PADDING.items()
+        if name in samples[0]
+    }
+    batch["n_chars"] = torch.stack([sample["n_chars"] for sample in samples])
+    tokens = torch.tensor([len(sample["token_ids"]) for sample in samples])
+    batch["mask"] = torch.arange(batch["token_ids"].shape[1]) < tokens[:, None]
+    return batch

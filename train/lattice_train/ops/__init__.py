@@ -1,0 +1,1 @@
+"""Numerical operations: each has a plain torch reference, and CPU and GPU kernels."""
