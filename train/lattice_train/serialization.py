@@ -15,7 +15,7 @@ from torch import Tensor
 from lattice.errors import LatticeError
 from lattice.io.files import replacing, sha256, write_text
 from lattice.io.folders import remove
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.feature_vocab import FeatureVocab
@@ -29,7 +29,7 @@ from lattice_train.spec import ModelSpec
 WEIGHTS, METRICS, VOCAB, LEXICON = "model.safetensors", "metrics.jsonl", "vocab.txt", "lexicon"
 CHECKPOINT = "checkpoint.safetensors"
 _ENTRIES = frozenset({WEIGHTS, METRICS, VOCAB, LEXICON, CHECKPOINT})
-MODEL = Kind("model", "model.json", 1, _ENTRIES, "lattice train")
+MODEL = FolderFormat("model", "model.json", 1, _ENTRIES, "lattice train")
 
 
 def save_model(folder: Path, spec: ModelSpec, model: Model, training: Mapping[str, Any]) -> None:

@@ -1,13 +1,15 @@
 """manifest.json: what a dataset folder holds."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from lattice.corpus.options import SPLITS
-from lattice.io.manifests import Kind
+from lattice.io.manifests import Count, FileName, FolderFormat, Positive
 
 EMBEDDINGS, WORDS, VOCAB, LEXICON = "embeddings.npy", "words.parquet", "vocab.txt", "lexicon"
-DATASET = Kind(
+DATASET = FolderFormat(
     name="dataset",
     record="manifest.json",
     version=1,
@@ -15,26 +17,45 @@ DATASET = Kind(
     made_by="lattice build",
 )
 
-# The keys that readers rely on, with their types. A list stands for any number of its one item.
-_SHAPE = {
-    "settings": {"max_chars": int, "max_tokens": int, "matched_only": bool},
-    "labels": [str],
-    "offset": int,
-    "lexicon": {"fingerprint": str},
-    "splits": dict,
-    "sha256": dict.fromkeys((EMBEDDINGS, WORDS, VOCAB), str),
-}
-_SPLIT_SHAPE = {
-    "labelled": bool,
-    "documents": int,
-    "samples": int,
-    "characters": int,
-    "matches": int,
-    "most_characters": int,
-    "most_tokens": int,
-    "entity_types": dict,
-    "shards": [{"path": str, "samples": int, "characters": int, "tokens": int, "sha256": str}],
-}
+
+# The schemas hold the keys that readers rely on. A manifest has others, for people to read.
+class _Settings(Struct):
+    max_chars: Positive
+    max_tokens: Positive
+    matched_only: bool
+
+
+class _Shard(Struct):
+    path: str
+    samples: Positive
+    characters: Count
+    tokens: Count
+    sha256: str
+
+
+class _Split(Struct):
+    labelled: bool
+    documents: Count
+    samples: Count
+    characters: Count
+    matches: Count
+    most_characters: Count
+    most_tokens: Count
+    entity_types: dict[str, Count]
+    shards: list[_Shard]
+
+
+class _Lexicon(Struct):
+    fingerprint: str
+
+
+class _Manifest(Struct):
+    settings: _Settings
+    labels: Annotated[list[str], Meta(min_length=1)]
+    offset: Positive
+    lexicon: _Lexicon
+    splits: Annotated[dict[str, Any], Meta(min_length=1)]
+    sha256: dict[FileName, str]
 
 
 def shard_name(split: str, number: int) -> str:
@@ -42,31 +63,15 @@ def shard_name(split: str, number: int) -> str:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    manifest = DATASET.read(folder)
-    if fault := _fault(manifest, _SHAPE, "") or _fault_in_splits(manifest["splits"]):
-        raise DATASET.damaged(folder / DATASET.record, f"{fault.lstrip('.')} is missing or wrong")
-    return manifest
-
-
-def _fault_in_splits(splits: dict[str, Any]) -> str | None:
-    if not splits or not set(splits) <= set(SPLITS):
-        return "splits"
-    for name, split in splits.items():
-        if fault := _fault(split, _SPLIT_SHAPE, f"splits.{name}"):
-            return fault
-        shards = split["shards"]
-        in_order = all(shard["path"] == shard_name(name, i) for i, shard in enumerate(shards))
-        if not in_order or sum(shard["samples"] for shard in shards) != split["samples"]:
-            return f"splits.{name}.shards"
-    return None
-
-
-def _fault(value: Any, shape: Any, place: str) -> str | None:
-    """The first place where `value` does not have `shape`."""
-    if isinstance(shape, dict) and isinstance(value, dict):
-        parts = [(value.get(key), inner, f"{place}.{key}") for key, inner in shape.items()]
-    elif isinstance(shape, list) and isinstance(value, list):
-        parts = [(item, shape[0], f"{place}[{i}]") for i, item in enumerate(value)]
-    else:
-        return None if type(value) is shape else place
-    return next(filter(None, (_fault(*part) for part in parts)), None)
+    record = DATASET.read(folder)
+    manifest = DATASET.validate(folder, record, _Manifest)
+    sound = {"sha256": set(manifest.sha256) == {EMBEDDINGS, WORDS, VOCAB}}
+    for name, value in manifest.splits.items():
+        split = DATASET.validate(folder, value, _Split, f"splits.{name}")
+        in_order = all(s.path == shard_name(name, i) for i, s in enumerate(split.shards))
+        complete = sum(shard.samples for shard in split.shards) == split.samples
+        sound |= {f"splits.{name}": name in SPLITS, f"splits.{name}.shards": in_order and complete}
+    for key in sound:
+        if not sound[key]:
+            raise DATASET.damaged(folder / DATASET.record, f"{key} is wrong")
+    return record

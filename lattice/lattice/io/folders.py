@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lattice.errors import LatticeError
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 
 
 def staging_folder(target: Path) -> Path:
@@ -17,7 +17,7 @@ def staging_folder(target: Path) -> Path:
 
 
 @contextmanager
-def staged(target: Path, kind: Kind, *, resumable: bool = False) -> Iterator[Path]:
+def staged(target: Path, kind: FolderFormat, *, resumable: bool = False) -> Iterator[Path]:
     """Yield a folder to fill; it takes `target`'s place when the block ends without an error.
 
     A `resumable` staging folder outlives a failure, and is handed back as it was on the next try.

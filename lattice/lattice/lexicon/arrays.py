@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
 
@@ -21,7 +21,7 @@ Array = NDArray[Any]
 class Arrays(Mapping[str, Array]):
     """The arrays of a folder, memory-mapped. They stay usable if the folder is then deleted."""
 
-    def __init__(self, folder: Path, kind: Kind) -> None:
+    def __init__(self, folder: Path, kind: FolderFormat) -> None:
         self.folder = folder.absolute()
         self.kind = kind
         record = kind.read(folder)
@@ -76,7 +76,7 @@ class Arrays(Mapping[str, Array]):
 
 
 class ArrayWriter:
-    def __init__(self, folder: Path, kind: Kind) -> None:
+    def __init__(self, folder: Path, kind: FolderFormat) -> None:
         self._folder = folder
         self._kind = kind
         self._descriptions: dict[str, dict[str, Any]] = {}

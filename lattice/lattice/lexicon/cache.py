@@ -14,7 +14,7 @@ from typing import Any
 from lattice.errors import LatticeError
 from lattice.io.cache import cache_folder
 from lattice.io.folders import remove
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 from lattice.lexicon.arrays import Arrays, ArrayWriter, digest
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def stamp(path: Path) -> str:
 
 
 def cached(
-    kind: Kind,
+    kind: FolderFormat,
     request: object,
     stamps: object,
     compile_into: Callable[[ArrayWriter], Mapping[str, Any]],
@@ -72,7 +72,7 @@ def cached(
         return Arrays(home / state, kind)
 
 
-def _sound(entry: Path, kind: Kind) -> Arrays | None:
+def _sound(entry: Path, kind: FolderFormat) -> Arrays | None:
     try:
         arrays = Arrays(entry, kind)
         # The record was written last, so an array that is newer has been tampered with.

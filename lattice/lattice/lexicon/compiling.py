@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.trie import Trie
@@ -17,7 +17,7 @@ from lattice.lexicon.vectors.tables import write_table
 from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
 from lattice.texts import Ints, Texts, bounds_of
 
-LEXICON = Kind("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
+LEXICON = FolderFormat("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
 
 MAX_SOURCES = 64  # a word's sources are the bits of one number
 DIM_WITHOUT_VECTORS = 50

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lattice import progress
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
-from lattice.io.manifests import Kind
+from lattice.io.manifests import FolderFormat
 from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally
@@ -26,7 +26,7 @@ from lattice.texts import Floats, Ints, Texts, bounds_of
 Paths = StrPath | Sequence[StrPath]
 PerFile = str | Sequence[str] | None  # one value for every file, or one for each; "auto" detects
 
-_SOURCE = Kind("lexicon source", "source.json", 1, frozenset(), "lattice build")
+_SOURCE = FolderFormat("lexicon source", "source.json", 1, frozenset(), "lattice build")
 # Members of an archive that come with a lexicon and are not part of it.
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|copying|notice|changelog|说明|.*\.(md|pdf|html?)$")
 

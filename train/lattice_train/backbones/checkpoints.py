@@ -82,7 +82,7 @@ def _read_config(folder: Path) -> BackboneConfig:
         hint = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
         raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)
     # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
-    settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
+    settings = {key: value for file in found[::-1] for key, value in files.read(file).items()}
     return layouts.config_from(settings, found[0])
 
 
