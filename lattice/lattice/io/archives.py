@@ -34,6 +34,8 @@ _SIGNATURES = re.compile(
     rb"|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<rar>Rar!\x1a\x07)|(?P<sevenzip>7z\xbc\xaf\x27\x1c)",
     re.DOTALL,
 )
+# A zip that holds these entries is one file: an Excel or OpenDocument workbook.
+_WORKBOOKS = ({"xl/workbook.xml"}, {"mimetype", "content.xml"})
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
@@ -170,6 +172,12 @@ class _Archive:
         with self._explained():
             archive = zipfile.ZipFile(file)
         entries = {_zip_name(info): info for info in archive.infolist()}
+        if any(parts <= entries.keys() for parts in _WORKBOOKS):
+            file.seek(0)
+            yield Member(
+                self.name, None, self.packed(), io.BufferedReader(_Reader(file.read), PEEK)
+            )
+            return
         for entry in sorted(entries):
             if entry.endswith("/") or is_hidden(entry):
                 continue

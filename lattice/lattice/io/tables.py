@@ -1,0 +1,144 @@
+"""The rows of a CSV, TSV or Excel file, however it was saved."""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
+
+from lattice.errors import LatticeError
+from lattice.io.archives import Member
+from lattice.io.text import Text, decode
+from lattice.io.workbooks import is_workbook, sheets
+
+DELIMITERS = "\t,;|"  # of two that fit a file equally well, the earlier is taken
+HEAD = 200  # rows from which a table is judged
+MAX_TITLE = 20  # rows above the header
+
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's first line
+
+
+class Row(NamedTuple):
+    line: int  # on which it begins, or its number in the sheet
+    cells: list[str]  # as they stand: not trimmed
+
+
+class Table:
+    """One sheet or delimited file, without its blank rows. `head` can be looked at beforehand."""
+
+    def __init__(self, name: str, rows: Iterable[Row], delimiter: str | None = None) -> None:
+        self.name = name  # for messages
+        self.delimiter = delimiter  # None for a sheet
+        self._rest = (row for row in rows if any(map(str.strip, row.cells)))
+        head = list(islice(self._rest, HEAD))
+        self._width = max((len(row.cells) for row in head), default=0)
+        self.head = [self._padded(row) for row in head]
+
+    def rows(self, start: int = 0) -> Iterator[Row]:
+        """The rows from `head[start]` on, none shorter than those of the head. Call it once."""
+        return chain(self.head[start:], map(self._padded, self._rest))
+
+    def columns(self, start: int = 0) -> list[int]:
+        """The columns that are not empty in `head[start:]`."""
+        rows = self.head[start:]
+        return [i for i in range(self._width) if any(row.cells[i].strip() for row in rows)]
+
+    def header(self, names: Container[str]) -> int | None:
+        """The place in `head` of the first row that has a cell whose `column_key` is in `names`."""
+        top = enumerate(self.head[: MAX_TITLE + 1])
+        return next((i for i, row in top if any(column_key(c) in names for c in row.cells)), None)
+
+    def title_rows(self) -> int:
+        """How many rows at the top look like a title: they fill at most half of a usual row."""
+        filled = [sum(bool(cell.strip()) for cell in row.cells) for row in self.head]
+        usual = max(Counter(filled).items(), key=lambda each: each[::-1], default=(0, 0))[0]
+        return len(list(takewhile(lambda count: count * 2 <= usual, filled[:MAX_TITLE])))
+
+    def _padded(self, row: Row) -> Row:
+        row.cells.extend([""] * (self._width - len(row.cells)))
+        return row
+
+
+def column_key(name: str) -> str:
+    """A column's name without what people vary: case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
+
+
+def read_tables(member: Member, encoding: str | None = None) -> Iterator[Table]:
+    """A workbook's visible sheets that hold anything, or the one table of a text file."""
+    if not is_workbook(member):
+        yield delimited(Text(member, encoding).blocks(), member.name)
+        return
+    for name, rows in sheets(member):
+        table = Table(f"{member.name}, sheet {name}", (Row(*each) for each in enumerate(rows, 1)))
+        if table.head:
+            yield table
+
+
+def delimited(blocks: Iterable[bytes], name: str, delimiters: str = DELIMITERS) -> Table:
+    """The table in runs of whole UTF-8 lines, split at whichever of `delimiters` fits best."""
+    lines = _lines(blocks, name)
+    sample = list(islice(lines, HEAD))
+    if sample and (declared := _DECLARATION.fullmatch(sample[0])):
+        delimiters, sample[0] = declared[1], "\n"
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        widths: Counter[int] = Counter()
+        with suppress(LatticeError):  # the sample may end inside a cell
+            widths.update(len(r.cells) for r in _rows(sample, name, delimiter) if len(r.cells) > 1)
+        return widths.total(), max(widths.values(), default=0)
+
+    best = max(delimiters, key=fit)
+    if not fit(best)[0] and "," in delimiters:  # one column, quoted as in any CSV
+        best = ","
+    return Table(name, _rows(chain(sample, lines), name, best), best)
+
+
+def _lines(blocks: Iterable[bytes], name: str) -> Iterator[str]:
+    number = 1
+    for block in blocks:
+        yield from io.StringIO(decode(block, name, number), newline="")
+        number += block.count(b"\n")
+
+
+def _rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
+    source, number = iter(lines), 1
+    again: deque[str] = deque()  # lines that a stray quotation mark took for its own
+    taken: list[str] = []  # the lines of the present row
+    spaced = None  # whether the table is typed as "a, b, c", which its first row shows
+
+    def feed() -> Iterator[str]:
+        while line := (again.popleft() if again else next(source, "")):
+            taken.append(line)
+            yield line
+
+    for line in feed():
+        if spaced is None and delimiter in line:
+            spaced = delimiter != "\t" and line.count(delimiter) == line.count(f"{delimiter} ")
+        try:
+            rest = chain([line], feed())
+            cells = next(
+                csv.reader(rest, delimiter=delimiter, skipinitialspace=bool(spaced), strict=True)
+            )
+        except csv.Error as error:
+            if delimiter != "\t":
+                raise _malformed(error, name, number) from None
+            # Programs join cells with tabs and quote nothing, so the mark is part of the text.
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            cells = line.rstrip("\r\n").split("\t")
+        yield Row(number, cells)
+        number += len(taken)
+        taken.clear()
+
+
+def _malformed(error: csv.Error, name: str, line: int) -> LatticeError:
+    cause = "a cell opens a quotation mark that does not close at the cell's end"
+    hint = 'Put the whole cell in quotation marks, and write each mark inside it twice ("").'
+    if "limit" in str(error):
+        cause = f"a cell is longer than the limit of {csv.field_size_limit():,} characters"
+        hint = "Look for a quotation mark that is never closed, or use JSON lines for long texts."
+    return LatticeError(cause, hint, name, line)
