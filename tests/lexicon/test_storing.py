@@ -165,8 +165,8 @@ def test_a_saved_lexicon_names_what_is_wrong_with_it(files, tmp_path):
         with pytest.raises(LatticeError, match=r"vectors-0\.bin: damaged"):
             check()
     record = json.loads((saved / "lexicon.json").read_bytes())
-    (saved / "lexicon.json").write_text(json.dumps(record | {"format_version": 2}))
-    with pytest.raises(LatticeError, match="format version 2"):
+    (saved / "lexicon.json").write_text(json.dumps(record | {"format_version": 3}))
+    with pytest.raises(LatticeError, match="format version 3"):
         Lexicon.open(saved)
 
 

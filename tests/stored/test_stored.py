@@ -22,7 +22,11 @@ KINDS = [
 ]
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.glob("v*")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    [path.parent for path in sorted(STORED.glob("v*/expected.json"))],
+    ids=lambda folder: folder.name,
+)
 def test_the_same_results(folder):
     def close(text):
         return pytest.approx(float(text), abs=2e-4)

@@ -66,7 +66,7 @@ def command(
 
 
 def _show_report(report: dict[str, Any]) -> None:
-    folds = [f"--{name.replace('_', '-')}" for name in ("lowercase", "fold_digits") if report[name]]
+    folds = [f"--{name.replace('_', '-')}" for name, value in report.items() if value is True]
     settings = " ".join([f"--normalize {report['normalize']}", *folds])
     print(f"{report['words']:,} words x {report['dim']} ({settings})")
     print(f"Vectors: {origins(report['origins']) or 'none'}")

@@ -51,6 +51,10 @@ _READING = (
 _FOLDING = (
     click.option("--lowercase", is_flag=True, help="Match words whatever their letter case."),
     click.option("--fold-digits", is_flag=True, help="Match any digit with any other."),
+    click.option("--fold-width", is_flag=True, help="Match full-width forms with ASCII ones."),
+    click.option(
+        "--fold-traditional", is_flag=True, help="Match traditional characters with simplified."
+    ),
 )
 _VECTORS = (
     click.option(

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
+
+_SINCE_VERSION_2 = {"fold_width", "fold_traditional"}
 
 
 class Arrays(Mapping[str, Array]):
@@ -115,7 +118,9 @@ class ArrayWriter:
     def finish(self, fields: Mapping[str, Any]) -> None:
         fingerprint = digest([fields, self._descriptions])
         record = {"fingerprint": fingerprint, "contents": fields, "arrays": self._descriptions}
-        self._kind.write(self._folder, record)
+        # A folder that uses nothing new stays readable by the releases that know only version 1.
+        kind = self._kind if _SINCE_VERSION_2 & fields.keys() else replace(self._kind, version=1)
+        kind.write(self._folder, record)
 
 
 def digest(value: object) -> str:

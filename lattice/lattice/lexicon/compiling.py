@@ -17,7 +17,7 @@ from lattice.lexicon.vectors.tables import write_table
 from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
 from lattice.texts import Ints, Texts, bounds_of
 
-LEXICON = FolderFormat("lexicon", "lexicon.json", 1, frozenset(), "lattice build")
+LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
 
 MAX_SOURCES = 64  # a word's sources are the bits of one number
 DIM_WITHOUT_VECTORS = 50
@@ -50,6 +50,12 @@ class Plan:
 
 def stored_words(arrays: Mapping[str, Array]) -> Texts:
     return Texts(arrays["word-codes"], arrays["word-bounds"])
+
+
+def stored_folding(arrays: Arrays) -> Folding:
+    options = {name: arrays.fields.get(name, False) for name in Folding().options}
+    pairs = arrays["simplified"].tobytes().decode("utf-32-le") if "simplified" in arrays else ""
+    return Folding(**options, pairs=pairs)
 
 
 def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
@@ -105,7 +111,7 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
             np.concatenate([np.diff(base["part-bounds"]), made.n_parts]),
             np.concatenate([base["parts"], made.parts]),
         )
-    _write_words(writer, words, trie, membership, made)
+    _write_words(writer, words, plan.folding, trie, membership, made)
     for number, (arrays, name) in enumerate(matrices):
         writer.share(f"vectors-{number}", arrays, name)
 
@@ -125,7 +131,10 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
         "words": len(words),
         "whole_size": whole_size,
         "dim": dim,
-        **asdict(plan.folding),
+        # Version 1 has the first two. Naming the others only when set keeps its fingerprints.
+        "lowercase": False,
+        "fold_digits": False,
+        **{name: True for name, asked in plan.folding.options.items() if asked},
         "normalize": plan.normalize,
         "origins": _counted(made.origins),
         "sources": sources,
@@ -137,9 +146,10 @@ def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, 
     """A lexicon of just these ascending rows, whose vectors are worked out and stored."""
     fields = whole.fields
     words = taken(stored_words(whole), rows)
-    trie, _ = Trie.of(Folding(fields["lowercase"], fields["fold_digits"]).texts(words))
+    folding = stored_folding(whole)
+    trie, _ = Trie.of(folding.texts(words))
     made = Recipes(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
-    _write_words(writer, words, trie, whole["membership"][rows], made)
+    _write_words(writer, words, folding, trie, whole["membership"][rows], made)
     vectors = WordVectors(whole, stored_words(whole), fields["dim"])
     writer.add("vectors-0", np.float32, vectors.in_steps(rows))
     writer.add("ranks", np.int32, [whole["ranks"][rows] if "ranks" in whole else rows])
@@ -162,7 +172,12 @@ def _common_width(plan: Plan, read: Sequence[Arrays]) -> int:
 
 
 def _write_words(
-    writer: ArrayWriter, words: Texts, trie: Trie, membership: Array, made: Recipes
+    writer: ArrayWriter,
+    words: Texts,
+    folding: Folding,
+    trie: Trie,
+    membership: Array,
+    made: Recipes,
 ) -> None:
     writer.add("word-codes", np.uint32, [words.codes])
     writer.add("word-bounds", np.int64, [words.bounds])
@@ -171,6 +186,8 @@ def _write_words(
     writer.add("part-bounds", np.int64, [bounds_of(made.n_parts)])
     writer.add("parts", np.int32, [made.parts])
     trie.write(writer)
+    if folding.fold_traditional:
+        writer.add("simplified", np.uint32, [Texts.of([folding.pairs]).codes])
 
 
 def _write_given(writer: ArrayWriter, name: str, file: SourceFile, plan: Plan) -> dict[str, Any]:

@@ -24,13 +24,19 @@ class Gazetteer:
     """
 
     def __init__(
-        self, words: Iterable[str] = (), *, lowercase: bool = False, fold_digits: bool = False
+        self,
+        words: Iterable[str] = (),
+        *,
+        lowercase: bool = False,
+        fold_digits: bool = False,
+        fold_width: bool = False,
+        fold_traditional: bool = False,
     ) -> None:
         import pygtrie
 
         if isinstance(words, str):
             raise TypeError("give a list of words; `Gazetteer.load` takes a file's name")
-        self._folding = Folding(lowercase, fold_digits)
+        self._folding = Folding(lowercase, fold_digits, fold_width, fold_traditional)
         self._trie = pygtrie.CharTrie()  # folded word -> row
         self._words: dict[int, str] = {}  # row -> the word as it was first spelled
         self._next_row = 0
@@ -41,9 +47,11 @@ class Gazetteer:
     @classmethod
     def of(cls, lexicon: Lexicon) -> "Gazetteer":
         """A lexicon's words, with the same rows and folding."""
-        folding = lexicon.folding
-        words = lexicon.words(np.arange(len(lexicon)))
-        return cls(words, lowercase=folding.lowercase, fold_digits=folding.fold_digits)
+        gazetteer = cls()
+        gazetteer._folding = lexicon.folding
+        for word in lexicon.words(np.arange(len(lexicon))):
+            gazetteer.add(word)
+        return gazetteer
 
     @classmethod
     def load(cls, source: Paths, **options: Any) -> "Gazetteer":

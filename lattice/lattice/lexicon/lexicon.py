@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.compiling import LEXICON, Plan, compile_subset, stored_words
+from lattice.lexicon.compiling import LEXICON, Plan, compile_subset, stored_folding, stored_words
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.matches import Match, Matches, as_texts
 from lattice.lexicon.matching.trie import Trie
@@ -47,7 +47,7 @@ class Lexicon:
         self._trie = Trie.from_arrays(arrays)
         self._vectors = WordVectors(arrays, self._words, fields["dim"])
         self.dim: int = fields["dim"]
-        self.folding = Folding(fields["lowercase"], fields["fold_digits"])
+        self.folding = stored_folding(arrays)
         self.normalize: str = fields["normalize"]
         self.fingerprint = arrays.fingerprint
         self.max_word_length = self._trie.depth
@@ -69,6 +69,8 @@ class Lexicon:
         *,
         lowercase: bool = False,
         fold_digits: bool = False,
+        fold_width: bool = False,
+        fold_traditional: bool = False,
         normalize: str = "l2",
         max_words: int | None = None,
         exclude: Paths = (),
@@ -98,6 +100,8 @@ class Lexicon:
             changes = {
                 "--lowercase": lowercase and not lexicon.folding.lowercase,
                 "--fold-digits": fold_digits and not lexicon.folding.fold_digits,
+                "--fold-width": fold_width and not lexicon.folding.fold_width,
+                "--fold-traditional": fold_traditional and not lexicon.folding.fold_traditional,
                 "--normalize": normalize not in ("l2", lexicon.normalize),
                 "--char-vectors": char_vectors,
                 "--bigram-vectors": bigram_vectors,
@@ -109,7 +113,7 @@ class Lexicon:
 
         tables = table_files(char_vectors, bigram_vectors, skip_bad_rows)
         files, excluded = source_files(paths, **reading), source_files(paths_of(exclude))
-        folding = Folding(lowercase, fold_digits)
+        folding = Folding(lowercase, fold_digits, fold_width, fold_traditional)
         return cls(open_compiled(Plan(files, excluded, tables, folding, normalize)))
 
     def extended(
