@@ -24,7 +24,9 @@ def make(kind, **changes):
     torch.manual_seed(0)
     config = BackboneConfig.sized("nezha" if kind == "inline" else kind, "tiny", 50)
     config = replace(config, **{"width": 24, "feed_forward": 32, "heads": 3, **changes})
-    backbone = Backbone(config, WORD_DIM if kind == "inline" else None)
+    backbone = Backbone(config)
+    if kind == "inline":
+        backbone.admit_words(WORD_DIM)
     for parameter in backbone.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return backbone.eval()
@@ -63,7 +65,10 @@ def test_parameter_counts_of_the_transformer_with_a_crf_over_90_tags(size, count
 def test_config_as_json_and_state_rebuild_the_backbone(kind):
     backbone = make(kind)
     config = BackboneConfig(**json.loads(json.dumps(asdict(backbone.config))))
-    rebuilt = Backbone(config, WORD_DIM if backbone.inline else None).eval()
+    rebuilt = Backbone(config)
+    if backbone.inline:
+        rebuilt.admit_words(WORD_DIM)
+    rebuilt.eval()
     rebuilt.load_state_dict(backbone.state_dict())
     assert torch.equal(states(rebuilt, *batch()), states(backbone, *batch()))
 
@@ -147,9 +152,9 @@ def test_inline_is_plain_nezha_at_step_0_and_without_words():
 
 def test_only_a_nezha_built_for_words_reads_them():
     with pytest.raises(LatticeError, match="nezha backbone only"):
-        Backbone(make("bert").config, WORD_DIM)
+        make("bert").admit_words(WORD_DIM)
     ids, mask, words = batch()
-    with pytest.raises(ValueError, match="word_dim"):
+    with pytest.raises(ValueError, match="admit_words"):
         make("nezha").states(ids, mask, words=words)
 
 

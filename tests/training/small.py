@@ -3,7 +3,7 @@
 import torch
 
 from lattice.tagging.feature_vocab import FeatureVocab
-from lattice_train.backbones.checkpoints import find_checkpoint
+from lattice_train.backbones.pretrained import find_pretrained
 from lattice_train.data.loader import TrainLoader
 from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
@@ -31,7 +31,7 @@ def untrained(dataset, recipe="flat", **changes):
     """A recipe's spec, its model with starting weights, and its feed."""
     settings = resolve(recipe, changes)
     feed = TrainLoader(dataset, settings)
-    checkpoint = find_checkpoint(settings.backbone) if settings.backbone else None
+    checkpoint = find_pretrained(settings.backbone) if settings.backbone else None
     spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
     torch.manual_seed(0)
     return spec, assemble(spec, checkpoint), feed

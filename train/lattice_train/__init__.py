@@ -1,7 +1,7 @@
 """Train on lattice datasets, and tag text. The names in `__all__` are the public interface."""
 
 from lattice.tagging.predictions import Prediction
-from lattice_train.backbones.checkpoints import load_backbone
+from lattice_train.backbones.pretrained import load_backbone
 from lattice_train.data.shards import ShardDataset, collate
 from lattice_train.evaluation import evaluate
 from lattice_train.tagger import Tagger

@@ -12,8 +12,8 @@ from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.features import WordFeatures
 from lattice.texts import Texts
-from lattice_train.backbones.checkpoints import Checkpoint
 from lattice_train.backbones.config import BackboneConfig
+from lattice_train.backbones.pretrained import Pretrained
 from lattice_train.settings import Settings
 
 _MARKERS = 2  # [CLS] and [SEP]
@@ -33,7 +33,7 @@ class ModelSpec:
 
     @classmethod
     def draw(
-        cls, dataset: Dataset, settings: Settings, seen: FeatureVocab, checkpoint: Checkpoint | None
+        cls, dataset: Dataset, settings: Settings, seen: FeatureVocab, checkpoint: Pretrained | None
     ) -> "ModelSpec":
         backbone = _backbone(dataset, settings, checkpoint)
         max_chars = dataset.max_chars
@@ -70,7 +70,7 @@ class ModelSpec:
 
 
 def _backbone(
-    dataset: Dataset, settings: Settings, checkpoint: Checkpoint | None
+    dataset: Dataset, settings: Settings, checkpoint: Pretrained | None
 ) -> BackboneConfig | None:
     if settings.architecture == "none":
         return None
@@ -83,7 +83,7 @@ def _backbone(
     return config
 
 
-def _check_fit(dataset: Dataset, settings: Settings, checkpoint: Checkpoint) -> None:
+def _check_fit(dataset: Dataset, settings: Settings, checkpoint: Pretrained) -> None:
     config, ours, name = checkpoint.config, dataset.vocabulary.tokens, settings.backbone
     if config.architecture != settings.architecture:
         cause = f"this is a {config.architecture} checkpoint, not a {settings.architecture} one"

@@ -60,9 +60,9 @@ class Layer(nn.Module):
 
 
 class Backbone(nn.Module):
-    """Turns character ids into states. With `word_dim`, a NEZHA reads matched words as well."""
+    """Turns character ids into states. After `admit_words`, a NEZHA reads matched words as well."""
 
-    def __init__(self, config: BackboneConfig, word_dim: int | None = None) -> None:
+    def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
         self.config = config
         pre_norm = config.architecture == "transformer"
@@ -70,8 +70,6 @@ class Backbone(nn.Module):
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.final_norm = nn.LayerNorm(config.width, config.norm_eps) if pre_norm else nn.Identity()
         self.inline: Inline | None = None
-        if word_dim is not None:
-            self.admit_words(word_dim)
 
     @property
     def embedding(self) -> nn.Embedding:
@@ -118,7 +116,7 @@ class Backbone(nn.Module):
         if last < 1:
             raise ValueError(f"last must be at least 1, not {last}")
         if words is not None and self.inline is None:
-            raise ValueError("this backbone was built without word_dim, so it cannot read words")
+            raise ValueError("this backbone reads words only after admit_words")
         mask = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
 
         hidden = self.inputs(input_ids)

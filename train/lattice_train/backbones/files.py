@@ -1,4 +1,4 @@
-"""Reading a checkpoint's files, with a plain reason for each that cannot be read."""
+"""Reading a pretrained model's files, with a plain reason for each that cannot be read."""
 
 import json
 import pickle
@@ -23,7 +23,7 @@ def read_text(file: Path) -> str:
         raise LatticeError("the file is not UTF-8", "Restore the original.", file) from None
 
 
-def read(file: Path) -> dict[str, Any]:
+def read_json(file: Path) -> dict[str, Any]:
     try:
         value = json.loads(read_text(file))
     except json.JSONDecodeError as error:
@@ -37,7 +37,7 @@ def weight_files(entry: Path) -> list[Path]:
     """The files that hold tensors: `entry` itself, or those that it lists if it is an index."""
     if entry.suffix != ".json":
         return [entry]
-    listed = read(entry).get("weight_map")
+    listed = read_json(entry).get("weight_map")
     names = sorted(set(map(str, listed.values()))) if isinstance(listed, dict) else []
     if not names or any(Path(name).name != name for name in names):
         raise LatticeError("its weight_map does not list files beside it", _FETCH_AGAIN, entry)

@@ -100,7 +100,7 @@ def config_from(settings: Mapping[str, Any], file: Path) -> BackboneConfig:
             **{ours: settings[theirs] for theirs, ours in names.items() if theirs in settings},
         )
     except LatticeError as error:
-        raise LatticeError(error.cause, "Restore the checkpoint's own config.", file) from None
+        raise LatticeError(error.cause, "Restore the model's own config.", file) from None
 
 
 def foreign_name(name: str) -> str:
@@ -131,7 +131,7 @@ def state_from(
         )
     hint = "The config and the weights must be of one whole model: fetch both again."
     if missing := names.keys() - found.keys():
-        raise LatticeError(f"the checkpoint lacks {_some(missing)}", hint, file)
+        raise LatticeError(f"the file lacks {_some(missing)}", hint, file)
     if surplus := [name for name in found if name not in names and not _STORED_TABLE.search(name)]:
         raise LatticeError(f"the config has no place for {_some(surplus)}", hint, file)
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from lattice.texts import Texts
-from lattice_train.backbones.checkpoints import Checkpoint
 from lattice_train.backbones.encoder import Backbone
+from lattice_train.backbones.pretrained import Pretrained
 from lattice_train.models import model_class
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 
 
-def assemble(spec: ModelSpec, checkpoint: Checkpoint | None = None) -> Model:
+def assemble(spec: ModelSpec, checkpoint: Pretrained | None = None) -> Model:
     backbone = None
     if checkpoint:
         backbone = checkpoint.load()

@@ -15,7 +15,7 @@ from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.io.folders import staged, staging_folder
 from lattice.tagging.feature_vocab import FeatureVocab
-from lattice_train.backbones.checkpoints import Checkpoint, find_checkpoint
+from lattice_train.backbones.pretrained import Pretrained, find_pretrained
 from lattice_train.data.loader import TrainLoader
 from lattice_train.data.states import FrozenStates
 from lattice_train.devices import default_precision, explaining_memory, reuse_freed_memory
@@ -77,7 +77,7 @@ def train(
         on_cpu, precision = ranks.device.type == "cpu", default_precision(ranks.device)
         samples = sum(shard.samples for shard in dataset.shards("train"))
         chosen = resolve(recipe, changes, samples=samples, on_cpu=on_cpu, precision=precision)
-        checkpoint = find_checkpoint(chosen.backbone) if chosen.backbone else None
+        checkpoint = find_pretrained(chosen.backbone) if chosen.backbone else None
         fingerprints = {
             "dataset": dataset.fingerprint,
             "checkpoint": checkpoint and checkpoint.fingerprint,
@@ -106,7 +106,7 @@ def _train(
     dataset: Dataset,
     output: Path,
     settings: Settings,
-    checkpoint: Checkpoint | None,
+    checkpoint: Pretrained | None,
     ranks: DistributedContext,
     run: Run,
     resumed: bool,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lattice.errors import LatticeError
+from lattice.io import hub
 from lattice.io.files import StrPath
 from lattice.lexicon.formats.binary_vectors import finite_rows
 from lattice.lexicon.formats.entries import Entries, Tally, decoded
@@ -67,18 +68,8 @@ def character_source(given: StrPath, skip_bad_rows: bool) -> SourceFile:
 
 def _from_hub(name: str) -> Path:
     """The path of a model's weights, downloaded with its vocabulary unless both are at hand."""
-    from huggingface_hub import hf_hub_download
-
-    failure: Exception | None = None
-    for local in (True, False):
-        for weights in _WEIGHTS:
-            try:
-                hf_hub_download(name, _VOCABULARY, local_files_only=local)
-                return Path(hf_hub_download(name, weights, local_files_only=local))
-            except Exception as error:  # the hub's client raises its HTTP library's own errors too
-                failure = error
-    raise LatticeError(
-        f"no such file or folder, and the hub gave no such BERT ({type(failure).__name__})",
-        "Check the name and the network, or give the folder of a downloaded model.",
-        name,
-    )
+    vocabulary = hub.fetch(name, [_VOCABULARY])
+    if vocabulary and (weights := hub.fetch(name, _WEIGHTS, vocabulary.parent.name)):
+        return weights
+    hint = f"A BERT has {_VOCABULARY}, and {' or '.join(_WEIGHTS)}."
+    raise LatticeError("this model on the hub is not a BERT", hint, name)

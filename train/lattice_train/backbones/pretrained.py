@@ -1,7 +1,8 @@
-"""Pretrained BERT and NEZHA checkpoints: finding one, and loading it exactly or not at all."""
+"""A pretrained BERT or NEZHA: finding one, and loading it exactly or not at all."""
 
 import hashlib
 import json
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -14,16 +15,19 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from lattice.errors import LatticeError
+from lattice.io import hub
 from lattice.io.files import sha256
 from lattice_train.backbones import files, layouts
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 
+log = logging.getLogger(__name__)
+
 _CONTENTS = "Give a folder with config.json, vocab.txt, and model.safetensors or pytorch_model.bin."
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Pretrained:
     config: BackboneConfig
     vocabulary: tuple[str, ...] | None = field(repr=False)  # None if there is no vocab.txt
     weights: Path  # the file of tensors, or the index of several
@@ -34,8 +38,8 @@ class Checkpoint:
         contents = [asdict(self.config), *map(_sha256, files.weight_files(self.weights))]
         return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
-    def load(self, word_dim: int | None = None) -> Backbone:
-        """The backbone in float32 and eval mode. With `word_dim`, a NEZHA that reads words."""
+    def load(self) -> Backbone:
+        """The backbone in float32 and eval mode."""
         tensors = {}
         for file in files.weight_files(self.weights):
             tensors.update(files.read_tensors(file))
@@ -45,8 +49,6 @@ class Checkpoint:
         # Copies, because the file's tensors may be mapped, transposed, or views of one another.
         state = {name: torch.empty(tensor.shape).copy_(tensor) for name, tensor in state.items()}
         backbone.load_state_dict(state, assign=True)
-        if word_dim is not None:
-            backbone.admit_words(word_dim)
         return backbone.eval()
 
 
@@ -55,24 +57,35 @@ def load_backbone(name_or_dir: str | PathLike[str]) -> Backbone:
 
     Call it with `input_ids` and `attention_mask` [B, n] to get the last hidden states [B, n, d].
     """
-    return find_checkpoint(name_or_dir).load()
+    return find_pretrained(name_or_dir).load()
 
 
-def find_checkpoint(name_or_dir: str | PathLike[str]) -> Checkpoint:
-    """Locate a checkpoint, fetching it if need be, and read all but its weights."""
+def find_pretrained(name_or_dir: str | PathLike[str]) -> Pretrained:
+    """Locate a pretrained model, fetching it if need be, and read all but its weights."""
     name = fspath(name_or_dir)
     folder = Path(name).expanduser()
     if folder.is_file():
         raise LatticeError("a backbone is a folder, and this is a file", _CONTENTS, name)
-    if folder.is_dir():
-        config = _read_config(folder)
-    else:
-        from lattice_train.backbones import hub  # slow to import, and a folder does not need it
+    if not folder.is_dir():
+        folder = _download(name)
+    config = _read_config(folder)
+    return Pretrained(config, _read_vocabulary(folder, config), _find_weights(folder))
 
-        folder = hub.fetch_config(name)
-        config = _read_config(folder)  # refuses another architecture before its weights are fetched
-        hub.fetch_rest(name, folder)
-    return Checkpoint(config, _read_vocabulary(folder, config), _find_weights(folder))
+
+def _download(name: str) -> Path:
+    """The folder of the hub's cache that holds the model's files, all from one commit."""
+    if (config := hub.fetch(name, layouts.CONFIG_FILES)) is None:
+        raise LatticeError(f"{name} has no {layouts.CONFIG_FILES[0]}", _CONTENTS)
+    folder = config.parent
+    _read_config(folder)  # refuses another architecture before its weights are fetched
+    if entry := hub.fetch(name, layouts.WEIGHT_FILES, folder.name):
+        for file in files.weight_files(entry):
+            hub.fetch(name, [file.name], folder.name)
+    try:
+        hub.fetch(name, [layouts.VOCABULARY_FILE], folder.name)
+    except LatticeError as error:  # the model itself is whole, and can be used offline
+        log.warning("Going on without %s: %s", layouts.VOCABULARY_FILE, error.cause)
+    return folder
 
 
 def _read_config(folder: Path) -> BackboneConfig:
@@ -82,7 +95,7 @@ def _read_config(folder: Path) -> BackboneConfig:
         hint = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
         raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)
     # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
-    settings = {key: value for file in found[::-1] for key, value in files.read(file).items()}
+    settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
     return layouts.config_from(settings, found[0])
 
 
@@ -94,7 +107,7 @@ def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | 
     lines = files.read_text(file).rstrip("\r\n").split("\n")
     hint = "Use the vocabulary that came with the weights."
     if len(lines) == 1:
-        raise LatticeError("it does not hold one token a line", hint, file)
+        raise LatticeError("it does not hold one token per line", hint, file)
     if len(lines) > config.vocab_size:
         cause = f"it has {len(lines):,} tokens, but the model has rows for {config.vocab_size:,}"
         raise LatticeError(cause, hint, file)

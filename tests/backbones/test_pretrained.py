@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from lattice.errors import LatticeError
-from lattice_train.backbones.checkpoints import find_checkpoint, load_backbone
+from lattice_train.backbones.pretrained import find_pretrained, load_backbone
 from tests.backbones.tiny import write_checkpoint
 
 VOCABULARY = ("[PAD]", "[UNK]", "\u2028", "\x85", " ", "重", "庆")
@@ -131,7 +131,8 @@ def test_an_old_bert_in_half_precision_loads_ready_to_train(bert):
 
 
 def test_a_nezha_loaded_for_words_starts_as_itself(nezha):
-    backbone = find_checkpoint(nezha).load(word_dim=4)
+    backbone = find_pretrained(nezha).load()
+    backbone.admit_words(4)
     assert len(list(backbone.new_parameters())) > 0
     assert_close(backbone(IDS), load_backbone(nezha)(IDS))
 
@@ -141,9 +142,9 @@ def test_a_nezha_loaded_for_words_starts_as_itself(nezha):
 )
 def test_vocabulary_is_split_at_newlines_alone(bert, start, newline, end):
     (bert / "vocab.txt").write_bytes((start + newline.join(VOCABULARY) + end).encode())
-    assert find_checkpoint(bert).vocabulary == VOCABULARY
+    assert find_pretrained(bert).vocabulary == VOCABULARY
     (bert / "vocab.txt").unlink()
-    assert find_checkpoint(bert).vocabulary is None
+    assert find_pretrained(bert).vocabulary is None
 
 
 @pytest.mark.parametrize("content", [b"", b"a\rb\rc\r", "重\n庆\n".encode("gbk")])
@@ -153,14 +154,14 @@ def test_a_vocabulary_that_would_be_misread_is_refused(bert, content):
 
 
 def test_fingerprint_follows_the_contents_and_not_the_place(bert, tmp_path):
-    first = find_checkpoint(bert).fingerprint
-    assert find_checkpoint(shutil.copytree(bert, tmp_path / "copy")).fingerprint == first
+    first = find_pretrained(bert).fingerprint
+    assert find_pretrained(shutil.copytree(bert, tmp_path / "copy")).fingerprint == first
     configure(tmp_path / "copy", num_attention_heads=2)
-    assert find_checkpoint(tmp_path / "copy").fingerprint != first
+    assert find_pretrained(tmp_path / "copy").fingerprint != first
     tensors = take_tensors(bert)
     tensors[QUERY][3, 4] += 1e-3
     save_file(tensors, bert / "model.safetensors")
-    assert find_checkpoint(bert).fingerprint != first
+    assert find_pretrained(bert).fingerprint != first
 
 
 @pytest.mark.parametrize(
