@@ -18,12 +18,10 @@ import lattice
 from benchmarks.measure import HEADER, row
 from lattice.lattices.lattices import make_lattices
 from lattice.texts import Texts
-from lattice_train.data.loader import Part
+from lattice_train.data.loader import MicroBatch, Samples, Step
 from lattice_train.devices import choose_device, default_precision, reuse_freed_memory
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.learner import Learner
+from tests.training import small
 from tests.training.dense import DenseEncoder
-from tests.training.small import untrained
 
 STORED = Path(__file__).parents[1] / "tests" / "stored" / "v1" / "dataset"
 PEER = "the dense formula"
@@ -31,12 +29,18 @@ PEER = "the dense formula"
 
 def learner_of(dataset: lattice.Dataset, device: torch.device, dense: bool):
     reuse_freed_memory()
-    spec, model, feed = untrained(dataset, "flat-paper", precision=default_precision(device))
+    spec, model, feed = small.untrained(dataset, "flat-paper", precision=default_precision(device))
     if dense:
         model.lattice = DenseEncoder(model.lattice)
-    learner = Learner(spec, model, DistributedContext(device))
-    learner.freeze(False)
-    return learner, feed
+    return small.learner_of(spec, model, feed, device), feed
+
+
+def learn(learner, steps) -> list[torch.Tensor]:
+    return [learner.step(step) for step in learner.passes.collated(steps)]
+
+
+def step_of(lattices) -> Step:
+    return Step([MicroBatch(Samples(lattices), 0.1, 0)], len(lattices))
 
 
 def peak_bytes(device: torch.device) -> int:
@@ -56,7 +60,7 @@ def measure(data: Path, device: torch.device, n: int, dense: bool) -> tuple[floa
         texts = Texts.of([text[i * length : (i + 1) * length] for i in range(10)])
         lattices = make_lattices(texts, dataset.lexicon, max_chars=length, max_tokens=10**6)
         lattices = replace(lattices, label_ids=np.zeros(10 * length, np.int64))
-        return learner.step([Part(lattices, None, 0.1, 0)], 0.0)
+        return learn(learner, [step_of(lattices)])[0]
 
     step(5)  # libraries, kernels and gradients are all in memory after this
     before = peak_bytes(device)

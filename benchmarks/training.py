@@ -23,7 +23,6 @@ from benchmarks.measure import (
     whole_process,
 )
 from lattice_train.data.batches import make_batch
-from lattice_train.data.loader import Part
 from lattice_train.decoders.crf import CRF
 from lattice_train.serialization import load_model
 from tests.training.dense import DenseEncoder
@@ -34,15 +33,15 @@ CPU = torch.device("cpu")
 def epoch(dataset: lattice.Dataset, share: float) -> None:
     """The peer takes `share` of an epoch's random batches, and its time is scaled up."""
     learner, feed = steps.learner_of(dataset, CPU, dense=False)
-    learner.step(next(feed.steps(0)).parts, 0.1)
-    ours = best_seconds(lambda: [learner.step(step.parts, 0.1) for step in feed.steps(0)], 2)
+    steps.learn(learner, [next(feed.steps(0))])
+    ours = best_seconds(lambda: steps.learn(learner, feed.steps(0)), 2)
 
     learner, feed = steps.learner_of(dataset, CPU, dense=True)
     [samples] = feed.shards()
     order = np.random.default_rng(0).permutation(len(samples))
     batches = np.array_split(order, len(order) // 10)
-    parts = [[Part(samples.take(b), None, 0.1, 0)] for b in batches[: int(share * len(batches))]]
-    theirs = best_seconds(lambda: [learner.step(part, 0.1) for part in parts], 1)
+    parts = [steps.step_of(samples.take(b)) for b in batches[: int(share * len(batches))]]
+    theirs = best_seconds(lambda: steps.learn(learner, parts), 1)
     peer = f"{steps.PEER}, random batches of ten"
     row("A Resume epoch of flat-paper", ours, peer, theirs * len(batches) / len(parts))
 
@@ -57,7 +56,7 @@ def crf(dataset: lattice.Dataset) -> None:
     )
     batches = []
     for step in feed.steps(0):
-        samples = step.parts[0].lattices
+        samples = step.batches[0].data.lattices
         lengths = torch.from_numpy(samples.texts.lengths)
         mask = torch.arange(int(lengths.max())) < lengths[:, None]
         tags = torch.zeros(mask.shape, dtype=torch.int64)

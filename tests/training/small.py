@@ -8,6 +8,9 @@ from lattice_train.data.loader import TrainLoader
 from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
 from lattice_train.spec import ModelSpec
+from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.learner import Learner
+from lattice_train.training.tagging import Tagging
 from tests.backbones.tiny import write_checkpoint
 
 NARROW = {"width": 32, "heads": 2, "feed_forward": 32}
@@ -35,3 +38,11 @@ def untrained(dataset, recipe="flat", **changes):
     spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
     torch.manual_seed(0)
     return spec, assemble(spec, checkpoint), feed
+
+
+def learner_of(spec, model, loader, device):
+    """A learner of the tagging objective, ready for its first step."""
+    context = DistributedContext(torch.device(device))
+    learner = Learner(Tagging(spec, model, loader, context), spec.settings, context)
+    learner.begin_epoch(0)
+    return learner

@@ -117,11 +117,12 @@ def test_a_stream_holds_few_shards_and_gives_the_ranks_every_sample_once(sharded
     assert sum(shard.characters for shard in read) <= 2500
 
     def documents(steps):
-        return [doc for s in steps for p in s.parts if p.weight for doc in p.lattices.doc.tolist()]
+        real = [batch for step in steps for batch in step.batches if batch.weight]
+        return [doc for batch in real for doc in batch.data.lattices.doc.tolist()]
 
     ranks = [list(feed.steps(0, rank, 3)) for rank in range(3)]
     assert len({len(steps) for steps in ranks}) == 1
-    assert all(step.parts for steps in ranks for step in steps)
+    assert all(step.batches for steps in ranks for step in steps)
     taken = [doc for steps in ranks for doc in documents(steps)]
     assert sorted(taken) == sorted(set(range(402)) - held)
     assert sum(step.samples for step in ranks[0]) == feed.samples == 362

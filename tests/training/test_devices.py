@@ -14,9 +14,7 @@ from lattice_train.devices import autocast, choose_device
 from lattice_train.models.base import Model
 from lattice_train.serialization import read_metrics
 from lattice_train.settings import recipe_names
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.learner import Learner
-from tests.training.small import NO_DROPOUT, changes, untrained
+from tests.training.small import NO_DROPOUT, changes, learner_of, untrained
 
 CASES = [(recipe, {}) for recipe in recipe_names()]
 CASES += [("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"})]
@@ -35,17 +33,16 @@ class NoStrays(TorchDispatchMode):
 def first_step(dataset, recipe, extra, folder, device):
     settings = changes(recipe, dataset, folder) | extra | {"freeze": False}
     spec, model, feed = untrained(dataset, recipe, **settings)
-    learner = Learner(spec, model, DistributedContext(torch.device(device)))
-    learner.freeze(False)
-    return learner, next(feed.steps(0)).parts
+    learner = learner_of(spec, model, feed, device)
+    return learner, next(learner.passes.collated(feed.steps(0)))
 
 
 @every_recipe
 def test_a_step_stays_on_its_device_and_reads_nothing_back(recipe, extra, prebuilt, tmp_path):
     """A meta tensor holds no values, so any attempt to read one on the host raises."""
-    learner, parts = first_step(prebuilt, recipe, extra, tmp_path, "meta")
+    learner, step = first_step(prebuilt, recipe, extra, tmp_path, "meta")
     with NoStrays():
-        assert learner.step(parts, 1.0).is_meta
+        assert learner.step(step).is_meta
     assert all(parameter.grad.is_meta for parameter in learner.model.parameters())
 
 
@@ -103,11 +100,11 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
 @pytest.mark.gpu
 @every_recipe
 def test_a_cuda_step_never_waits(recipe, extra, prebuilt, tmp_path):
-    learner, parts = first_step(prebuilt, recipe, extra | {"precision": "bf16"}, tmp_path, "cuda")
-    learner.step(parts, 1.0)
+    learner, step = first_step(prebuilt, recipe, extra | {"precision": "bf16"}, tmp_path, "cuda")
+    learner.step(step)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = learner.step(parts, 1.0)
+        loss = learner.step(step)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

@@ -19,6 +19,7 @@ from lattice_train import serialization as folders
 from lattice_train.serialization import read_metrics
 from lattice_train.training import loop
 from lattice_train.training.learner import Learner
+from lattice_train.training.tagging import Tagging
 from tests.training.small import NARROW, changes
 
 OPTIONS = {"epochs": 3, "device": "cpu", "settings": NARROW | {"rate": 0.01}}
@@ -149,14 +150,14 @@ def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path
         assert evaluate(tmp_path / "m", prebuilt, split="dev")["f1"] == best
 
 
-def test_early_stopping_keeps_the_best_epoch(prebuilt, tmp_path, monkeypatch):
-    scores, kept = iter([0.2, 0.5, 0.4, 0.3, 0.9]), []
+def test_early_stopping_keeps_the_first_of_the_best_epochs(prebuilt, tmp_path, monkeypatch):
+    scores, kept = iter([0.2, 0.5, 0.4, 0.5, 0.9]), []
 
     def score(self, _):
-        kept.append(self.learner.model.output.weight.detach().clone())
+        kept.append(self.model.output.weight.detach().clone())
         return {"dev_f1": next(scores)}
 
-    monkeypatch.setattr(loop.Loop, "_score", score)
+    monkeypatch.setattr(Tagging, "score", score)
     best = train(prebuilt, tmp_path / "m", settings=NARROW | {"patience": 2, "average": False})
     assert (best["epoch"], len(kept)) == (2, 4)
     assert torch.equal(

@@ -23,6 +23,7 @@ from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 from lattice_train.models import model_class
 from lattice_train.models.base import Model
+from lattice_train.renames import tensor_name
 from lattice_train.settings import Settings
 from lattice_train.spec import ModelSpec
 
@@ -75,7 +76,7 @@ def _load(folder: Path, record: Mapping[str, Any]) -> tuple[ModelSpec, Model]:
     if lexicon.fingerprint != record["lexicon"]:
         raise MODEL.damaged(folder / LEXICON, "it is not the lexicon that the model learned with")
 
-    tensors = load_file(folder / WEIGHTS)
+    tensors = {tensor_name(name): t for name, t in load_file(folder / WEIGHTS).items()}
     names = [name for name in tensors if name.startswith("seen.")]
     seen = {name.removeprefix("seen."): tensors.pop(name).numpy() for name in names}
     config = BackboneConfig(**record["backbone"]) if record["backbone"] else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,19 +19,23 @@ from lattice_train.settings import Settings
 _MOST_HELD_OUT = 5000  # documents
 
 
-@dataclass(frozen=True)
-class Part:
-    """One batch of a step."""
-
+class Samples(NamedTuple):
     lattices: Lattices
-    states: States | None
+    states: States | None = None
+
+
+@dataclass(frozen=True)
+class MicroBatch:
+    """One forward and backward pass of a step."""
+
+    data: Any  # the objective's samples, and later their collated batch
     weight: float  # of its summed loss; 0 if it only keeps this rank in step with the others
     seed: int  # of its dropout, which is so the same on any rank and after any restart
 
 
 @dataclass(frozen=True)
 class Step:
-    parts: list[Part]  # this rank's
+    batches: list[MicroBatch]  # this rank's
     samples: int  # over all ranks
 
 
@@ -92,16 +97,18 @@ class TrainLoader:
             weight = len(batches) / len(lattices) / settings.accumulate
             for first in range(0, len(batches), at_once):
                 step = range(first, min(first + at_once, len(batches)))
-                parts = [
-                    Part(
-                        lattices.take(batches[i]),
-                        states and [states[sample] for sample in batches[i]],
+                own = [
+                    MicroBatch(
+                        Samples(
+                            lattices.take(batches[i]),
+                            states and [states[sample] for sample in batches[i]],
+                        ),
                         weight if step[rank::ranks] else 0.0,
                         seeds[i],
                     )
                     for i in step[rank::ranks] or step[:1]
                 ]
-                yield Step(parts, sum(len(batches[i]) for i in step))
+                yield Step(own, sum(len(batches[i]) for i in step))
 
     def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
         """The shards in random order, as many together as the shuffle buffer holds."""

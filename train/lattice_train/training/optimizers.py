@@ -1,17 +1,69 @@
-"""The optimisers, and the schedule of their rates."""
+"""The optimisers, the schedule of their learning rates, and the loss scale."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lattice.errors import LatticeError
+from lattice_train.settings import Settings
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
 Group = dict[str, Any]
 
 MAX_TRUST = 10.0
+
+
+class ScheduledOptimizer:
+    """From gradients to new weights: the loss scale, clipping, the schedule and the update."""
+
+    def __init__(
+        self,
+        learned: Mapping[str, Tensor],
+        pretrained: Container[str],
+        settings: Settings,
+        device: torch.device,
+    ) -> None:
+        self._learned, self._settings = learned, settings
+        groups = [
+            {
+                "params": [p for name, p in learned.items() if (name in pretrained) == old],
+                "lr": rate,
+                "full_rate": rate,
+            }
+            for old, rate in ((False, settings.rate), (True, settings.backbone_rate))
+        ]
+        self._optimizer = make_optimizer(
+            settings.optimizer,
+            groups,
+            weight_decay=settings.weight_decay,
+            momentum=settings.momentum,
+        )
+        self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
+        self.steps = 0
+
+    def step(self, position: int, total: int) -> None:
+        settings = self._settings
+        if settings.clip:
+            self.scaler.unscale_(self._optimizer)
+            nn.utils.clip_grad_norm_(self._learned.values(), settings.clip)
+        factor = rate_factor(position, total, settings.warmup, settings.decay)
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["full_rate"] * factor
+        self.scaler.step(self._optimizer)
+        self.scaler.update()
+        self.steps += 1
+
+    def moments(self) -> dict[str, dict[str, Tensor]]:
+        """What the optimiser keeps for each parameter, by the parameter's name."""
+        return {name: self._optimizer.state.get(p, {}) for name, p in self._learned.items()}
+
+    def load_moments(self, moments: Mapping[str, dict[str, Tensor]]) -> None:
+        order = [p for group in self._optimizer.param_groups for p in group["params"]]
+        numbers = {parameter: number for number, parameter in enumerate(order)}
+        state = {numbers[self._learned[name]]: each for name, each in moments.items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
 
 
 def make_optimizer(

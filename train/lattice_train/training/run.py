@@ -32,8 +32,9 @@ from lattice_train.training.checkpoints import (
 )
 from lattice_train.training.distributed import DistributedContext, joined
 from lattice_train.training.learner import Learner
-from lattice_train.training.loop import Diverged, Loop
-from lattice_train.training.signals import Interrupted, deferring_signals
+from lattice_train.training.loop import Diverged, Loop, OnEpoch
+from lattice_train.training.signals import Interrupted, Stop, deferring_signals
+from lattice_train.training.tagging import Tagging
 
 log = logging.getLogger(__name__)
 
@@ -50,11 +51,13 @@ def train(
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
+    on_epoch: OnEpoch | None = None,
 ) -> dict[str, float]:
     """Train a recipe, `flat` by default, and write the best epoch's model to `output`.
 
     `settings` change the recipe's. With `resume`, an interrupted run goes on, and lends its recipe
-    and settings wherever none are given. Returns the best epoch's metrics.
+    and settings wherever none are given. `on_epoch` is called with each epoch's metrics, and
+    the best epoch's are returned.
     """
     dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
     if "train" not in dataset.splits or not dataset.entity_types("train"):
@@ -98,7 +101,7 @@ def train(
             torch.random.fork_rng(cards),
             torch.cuda.device(-1 if on_cpu else ranks.device),
         ):
-            _train(dataset, output, chosen, checkpoint, ranks, run, run is earlier)
+            _train(dataset, output, chosen, checkpoint, ranks, run, run is earlier, on_epoch)
     return run.epochs[run.best_epoch - 1]
 
 
@@ -110,12 +113,16 @@ def _train(
     ranks: DistributedContext,
     run: Run,
     resumed: bool,
+    on_epoch: OnEpoch | None,
 ) -> None:
     reuse_freed_memory()
     torch.default_generator.manual_seed(settings.seed)
     feed = TrainLoader(dataset, settings)
     spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
-    learner = Learner(spec, assemble(spec, checkpoint), ranks)
+    model, stop, states = assemble(spec, checkpoint), Stop(), None
+    if checkpoint and settings.freeze and model.states_keep:
+        states = FrozenStates(spec, model, checkpoint.fingerprint, ranks, stop)
+    learner = Learner(Tagging(spec, model, feed, ranks, states), settings, ranks)
     folder = staging_folder(output)
     if resumed:
         restore(folder, learner)
@@ -123,7 +130,7 @@ def _train(
 
     diverged = None
     with ExitStack() as stack:
-        stop = stack.enter_context(deferring_signals())
+        stack.enter_context(deferring_signals(stop))
         if ranks.leads:
             stack.enter_context(staged(output, MODEL, resumable=True))
             _clear(folder)
@@ -131,11 +138,8 @@ def _train(
                 save_checkpoint(folder, run, learner)
             stack.enter_context(discard_if_unbegun(folder))
             _introduce(run, learner, feed, ranks)
-        states = None
-        if checkpoint and settings.freeze and learner.model.states_keep:
-            states = FrozenStates(spec, learner.model, checkpoint.fingerprint, ranks, stop)
         try:
-            Loop(spec, learner, feed, states, ranks, stop, run, folder).finish()
+            Loop(learner, run, folder, stop, on_epoch).finish()
         except Interrupted:
             cause = f"training was stopped in epoch {len(run.epochs) + 1}, and is saved"
             hint = "To go on, run the same command with --resume."
@@ -147,9 +151,9 @@ def _train(
                     (folder / CHECKPOINT).unlink()
                 raise diverged from None
         if ranks.leads:
-            learner.return_to_best()
+            learner.weights.return_to_best()
             write_metrics(folder, run.epochs)
-            save_model(folder, spec, learner.model, _history(run, diverged is None))
+            save_model(folder, spec, model, _history(run, diverged is None))
     if ranks.leads:
         (output / CHECKPOINT).unlink(missing_ok=True)  # last, so that no kill loses the run
     if diverged:

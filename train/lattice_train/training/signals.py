@@ -21,12 +21,11 @@ class Stop:
 
 
 @contextmanager
-def deferring_signals() -> Iterator[Stop]:
+def deferring_signals(stop: Stop) -> Iterator[None]:
     """Signals only set `requested`, except that a second Ctrl-C acts as it would have.
 
     SIGTERM may well come twice: from a scheduler, and passed on by torchrun.
     """
-    stop = Stop()
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     before = {number: signal.getsignal(number) for number in numbers}
@@ -39,7 +38,7 @@ def deferring_signals() -> Iterator[Stop]:
     for number in numbers:
         signal.signal(number, note)
     try:
-        yield stop
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

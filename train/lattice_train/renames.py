@@ -1,0 +1,27 @@
+"""The names that earlier releases stored, and what each is called now.
+
+Both tables apply, row by row, to whatever is loaded: models, checkpoints and recipes. An old name
+is therefore never used again for something else.
+"""
+
+import re
+
+SETTINGS: dict[str, str] = {}
+
+# A row names a tensor, or a module with all that is in it. `*` is a layer's number, as in
+# "backbone.layers.*.old": "backbone.layers.*.new".
+TENSORS: dict[str, str] = {}
+
+
+def setting_name(stored: str) -> str:
+    for old, new in SETTINGS.items():
+        if stored == old:
+            stored = new
+    return stored
+
+
+def tensor_name(stored: str) -> str:
+    for old, new in TENSORS.items():
+        pattern = re.escape(old).replace(r"\*", r"(\d+)")
+        stored = re.sub(rf"^{pattern}(?=\.|$)", new.replace("*", r"\1"), stored)
+    return stored

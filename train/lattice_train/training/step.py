@@ -1,0 +1,74 @@
+"""The forward and backward passes of one step. Nothing here reads a value back from the device."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from lattice_train.data.loader import Step
+from lattice_train.devices import autocast
+from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.objective import Objective
+
+
+class _Loss(nn.Module):
+    """An objective's loss as a module's forward pass, which is what DDP wraps."""
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__()
+        self.model, self.forward = objective.model, objective.loss
+
+
+class ForwardBackward:
+    """Make a new one whenever parameters are frozen or thawed, since DDP fixes them at first."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        context: DistributedContext,
+        precision: str,
+        scale: Callable[[Tensor], Tensor],
+    ) -> None:
+        self._objective, self._device = objective, context.device
+        self._precision, self._scale = precision, scale
+        self._loss: nn.Module = _Loss(objective)
+        if context.count > 1:
+            self._loss = DistributedDataParallel(self._loss)
+
+    def collated(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """The steps, with their samples as batches on the device."""
+        for step in steps:
+            batches = [
+                replace(each, data=self._objective.collate(each.data).to(self._device))
+                for each in step.batches
+            ]
+            yield replace(step, batches=batches)
+
+    def __call__(self, step: Step) -> Tensor:
+        """Leave a collated step's gradients in the parameters, and return its summed loss."""
+        self._objective.model.zero_grad()
+        total = torch.zeros((), device=self._device)
+        for batch in step.batches:
+            _seed_dropout(batch.seed, self._device)
+            with self._syncing(batch is step.batches[-1]):
+                with autocast(self._device, self._precision):
+                    loss = self._loss(batch.data)
+                self._scale(loss * batch.weight).backward()  # type: ignore[no-untyped-call]
+            if batch.weight:
+                total += loss.detach()
+        return total
+
+    def _syncing(self, now: bool) -> AbstractContextManager[Any]:
+        if isinstance(self._loss, DistributedDataParallel) and not now:
+            return self._loss.no_sync()  # type: ignore[no-any-return, no-untyped-call]
+        return nullcontext()
+
+
+def _seed_dropout(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)

@@ -1,0 +1,71 @@
+"""The objective of `lattice train`: a dataset's gold tags, scored by entity F1 on dev."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import islice
+from operator import add
+
+from torch import Tensor, nn
+
+from lattice.tagging.scoring import Tally
+from lattice_train.data.batches import Batch, make_batch
+from lattice_train.data.loader import Samples, Step, TrainLoader
+from lattice_train.data.states import FrozenStates
+from lattice_train.evaluation import tagged
+from lattice_train.models.base import Model
+from lattice_train.spec import ModelSpec
+from lattice_train.tagger import Tagger
+from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.objective import Objective
+
+
+class Tagging(Objective):
+    model: Model
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        model: Model,
+        loader: TrainLoader,
+        context: DistributedContext,
+        states: FrozenStates | None = None,
+    ) -> None:
+        self.model, self.samples = model, loader.samples
+        self._spec, self._loader, self._context, self._states = spec, loader, context, states
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        return self.model.backbone_parameters()
+
+    def steps(self, epoch: int) -> Iterator[Step]:
+        states, context = self._frozen_states(epoch), self._context
+        return self._loader.steps(
+            epoch, context.rank, context.count, states.for_training if states else None
+        )
+
+    def collate(self, samples: Samples) -> Batch:
+        return make_batch(self._spec, samples.lattices, samples.states)
+
+    def loss(self, batch: Batch) -> Tensor:
+        loss: Tensor = self.model(batch)
+        return loss
+
+    def score(self, epoch: int) -> dict[str, float]:
+        states, context, tally = self._frozen_states(epoch), self._context, Tally()
+        tagger = Tagger(
+            self._spec, self.model, context.device, states.for_scoring if states else None
+        )
+        documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
+        for document, prediction in tagged(tagger, documents):
+            tally.add(document.entities or (), prediction.entities)
+        tally = reduce(add, context.gather(tally))
+        scores = tally.scores()
+        return {f"dev_{name}": scores[name] for name in ("precision", "recall", "f1") if tally.gold}
+
+    def merit(self, metrics: Mapping[str, float]) -> float:
+        return metrics["dev_f1"]
+
+    def summary(self, metrics: Mapping[str, float]) -> str:
+        return f"dev F1 {100 * metrics['dev_f1']:.2f}"
+
+    def _frozen_states(self, epoch: int) -> FrozenStates | None:
+        return self._states if epoch < self._spec.settings.freeze else None
