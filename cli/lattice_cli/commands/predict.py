@@ -1,34 +1,46 @@
 """`lattice predict`"""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
+from click.core import ParameterSource
 
 from lattice.corpus.options import SCHEMES, ReadOptions
-from lattice_cli.display.terminal import print_json, printable
+from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import reading_options
 from lattice_cli.options.model import device_option, split_option
+from lattice_cli.options.output import FORMATS, format_of, refuse_inputs, whole
+
+_JSON = ("json", "doccano", "label-studio")
 
 
 @click.command("predict")
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("source", metavar="[FILE|DATA]", default="-")
 @click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The file to write, such as out.xlsx or out.csv.  [default: standard output]",
+)
+@click.option(
     "--output-format",
-    type=click.Choice(["json", "columns", "uer"]),
+    type=click.Choice(FORMATS),
     default="json",
-    show_default=True,
-    help="JSON lines, a character and its tag on each row, or UER's pred_label file.",
+    metavar="FORMAT",
+    help=f"{', '.join(FORMATS)}.  [default: by the extension of -o, else json]",
 )
 @click.option(
     "--output-scheme",
     type=click.Choice(list(SCHEMES), case_sensitive=False),
     default="BIO",
     show_default=True,
-    help="The tag scheme of columns and uer.",
+    help="The tag scheme of columns and uer. With json, it adds each character's tag.",
 )
 @split_option
 @device_option
@@ -37,6 +49,7 @@ from lattice_cli.options.model import device_option, split_option
 def command(
     model: Path,
     source: str,
+    output: Path | None,
     output_format: str,
     output_scheme: str,
     split: str | None,
@@ -45,27 +58,62 @@ def command(
     scheme: str | None,
     **loading: Any,
 ) -> None:
-    """Find the entities in a file, a dataset, or lines on standard input.
+    """Find the entities in a file, a table, a dataset, or lines on standard input.
 
     The words of --gaz files join the model's lexicon for this run, with no retraining.
     """
-    from lattice.corpus import writers
-    from lattice.corpus.documents import Document, Entity
+    output = None if output == Path("-") else output
+    form, tags = _chosen(output, output_format, output_scheme)
+    if output:
+        refuse_inputs(output, [source, model, *loading["gaz"], *loading["exclude"]])
+
+    from lattice.corpus.writers import as_text, sheets
+    from lattice.corpus.writers.results import Result
     from lattice_train import Tagger
     from lattice_train.reading import parts_of
 
     tagger = Tagger.load(model, **loading)
     parts = parts_of(source, split, ReadOptions(format=format, encoding=encoding, scheme=scheme))
-    if output_format == "uer":
-        sys.stdout.write(writers.UER_HEADER)
-    write = writers.uer if output_format == "uer" else writers.columns
-    on_terminal = sys.stdout.isatty()
-    for part in parts:
-        for document, found in zip(part, tagger([each.text for each in part]), strict=True):
-            if output_format == "json":
-                print_json(({} if document.id is None else {"id": document.id}) | found.to_dict())
-                continue
-            entities = tuple(Entity(e.start, e.end, e.label) for e in found.entities)
-            rows = write(Document(found.text, entities), output_scheme)
-            sys.stdout.write(printable(rows, keep="\t\n") if on_terminal else rows)
-        sys.stdout.flush()
+    results = (
+        [
+            Result(document, found.to_dict()["entities"])
+            for document, found in zip(part, tagger([each.text for each in part]), strict=True)
+        ]
+        for part in parts
+    )
+    if output is None:
+        _write(as_text(results, form, tagger.labels, tags), form, sys.stdout)
+        return
+    with whole(output) as path:
+        if form == "xlsx":
+            sheets.workbook(results, tagger.labels, path)
+            return
+        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            _write(as_text(results, form, tagger.labels, tags), form, file)
+
+
+def _chosen(output: Path | None, form: str, scheme: str) -> tuple[str, str | None]:
+    """The format and any tag scheme: each from its flag, or else from the file's extension."""
+    source_of = click.get_current_context().get_parameter_source
+    extension = output.suffix[1:].upper() if output else ""
+    if source_of("output_format") is ParameterSource.DEFAULT:
+        form = format_of(output)
+    if form == "xlsx" and output is None:
+        raise click.UsageError("A workbook needs a file. Add -o FILE.xlsx.")
+    if source_of("output_scheme") is not ParameterSource.DEFAULT:
+        if form not in ("json", "columns", "uer"):
+            raise click.UsageError(f"{form} holds spans, not tags. Leave out --output-scheme.")
+        return form, scheme
+    form = "tsv" if (form, extension) == ("csv", "TSV") else form
+    return form, extension if form == "columns" and extension in SCHEMES else None
+
+
+def _write(parts: Iterable[str], form: str, file: TextIO) -> None:
+    """Flush each part, so that a pipe's lines are answered as they arrive."""
+    for text in parts:
+        if form in _JSON:  # an escape is the same JSON, and no reader breaks a line at it
+            text = printable(text, keep="\n")
+        elif file.isatty():
+            text = printable(text.replace("\r\n", "\n").removeprefix("\ufeff"), keep="\t\n")
+        file.write(text)
+        file.flush()

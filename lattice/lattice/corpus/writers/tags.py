@@ -11,16 +11,16 @@ UER_HEADER = "pred_label\n"
 
 def columns(document: Document, scheme: str = "BIO") -> str:
     """A `character TAB tag` row for each character, then a blank line."""
-    rows = zip(document.text, _tags(document, scheme), strict=True)
+    rows = zip(document.text, tags_of(document, scheme), strict=True)
     return "".join(f"{character}\t{tag}\n" for character, tag in rows) + "\n"
 
 
 def uer(document: Document, scheme: str = "BIO") -> str:
     """The line that goes under UER_HEADER: a tag for each character, and no text."""
-    return " ".join(_tags(document, scheme)) + "\n"
+    return " ".join(tags_of(document, scheme)) + "\n"
 
 
-def _tags(document: Document, scheme: str) -> list[str]:
+def tags_of(document: Document, scheme: str) -> list[str]:
     letters = SCHEMES[scheme_named(scheme)]
     block = Block.of([document])
     if block.spans is None:
