@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lattice.dataset.dataset import Dataset
     from lattice.lexicon.gazetteer import Gazetteer
     from lattice.lexicon.lexicon import Lexicon
-    from lattice.lexicon.word2vec import train_vectors
+    from lattice.lexicon.vector_training import train_vectors
     from lattice.report.checks.checking import check
     from lattice.report.inspection import inspect
 
@@ -44,7 +44,7 @@ _MODULES = {
     "check": "report.checks.checking",
     "inspect": "report.inspection",
     "read_corpus": "corpus.reading",
-    "train_vectors": "lexicon.word2vec",
+    "train_vectors": "lexicon.vector_training",
 }
 
 if not TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """Many texts as one array of code points, which is what the fast paths work on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +21,23 @@ class Texts:
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
         return cls(np.frombuffer(joined, np.uint32), bounds_of(lengths))
 
+    @classmethod
+    def joined(cls, runs: Iterable["Texts"]) -> "Texts":
+        runs = [cls.of([]), *runs]
+        lengths = np.concatenate([run.lengths for run in runs])
+        return cls(np.concatenate([run.codes for run in runs]), bounds_of(lengths))
+
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
     @property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.bounds)
+
+    def take(self, rows: Ints) -> "Texts":
+        starts = self.bounds[:-1][rows]
+        lengths = self.bounds[1:][rows] - starts
+        return Texts(self.codes[ranges(starts, lengths)], bounds_of(lengths))
 
     def strings(self) -> list[str]:
         joined = self.codes.tobytes().decode("utf-32-le", "surrogatepass")

@@ -47,7 +47,7 @@ def test_neighbours(run, gaz):
     assert "0.800" in run("lexicon", *gaz, "--neighbours", "重庆").stdout
     assert "not in the lexicon" in run("lexicon", *gaz, "--neighbours", "上海", code=1).stderr
     assert "only word lists" in run("lexicon", gaz[3], "--neighbours", "重庆", code=1).stderr
-    assert "--gaz FILE" in run("lexicon", code=1).stderr
+    assert "with --gaz." in run("lexicon", code=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -83,8 +83,8 @@ def test_training_refuses_what_would_lose_a_file_or_learn_nothing(write, tmp_pat
     for output in (corpus, vectors):
         with pytest.raises(LatticeError, match="will not be replaced"):
             train_vectors(corpus, output, gaz=vectors)
-    with pytest.raises(LatticeError, match="--gaz FILE"):
+    with pytest.raises(LatticeError, match="Give gaz= for"):
         train_vectors(corpus, tmp_path / "out.vec")
-    with pytest.raises(LatticeError, match="--min-count"):
+    with pytest.raises(LatticeError, match="lower min_count="):
         train_vectors(corpus, tmp_path / "out.vec", gaz=vectors)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.vec", "raw.txt"]

@@ -128,7 +128,7 @@ def test_skipped_words_do_not_shift_later_rows(read, report, parser, caplog):
 )
 def test_a_bad_row_is_located_or_skipped(read, report, parser, row, message):
     text = "4 2\n" + ROWS.replace("人和", f"\n{row}\n人和")
-    with pytest.raises(LatticeError, match=f"line 5: .*{message}.*\n.*--skip-bad-rows"):
+    with pytest.raises(LatticeError, match=f"line 5: .*{message}.*\n.*skip_bad_rows=True"):
         read(text)
     assert read(text, skip_bad_rows=True) == VECTORS
     assert report(text, skip_bad_rows=True)["skipped"] == {"bad_rows": 1}
@@ -153,7 +153,7 @@ def test_a_binary_value_that_is_not_finite(read):
     ids=["at a line end", "within a row", "binary"],
 )
 def test_a_short_file_says_how_to_use_it(read, parser, data):
-    with pytest.raises(LatticeError, match=r"after 3 whole rows.*says 9\n.*--max-words 3"):
+    with pytest.raises(LatticeError, match=r"after 3 whole rows.*says 9\n.*max_words=3"):
         read(data)
     assert read(data, max_words=3) == VECTORS
 
@@ -183,8 +183,8 @@ def test_rows_added_after_the_header_was_written_are_kept(read, report):
         ("重庆,12\n药店,7\n", "commas"),
         ("重庆\r药店\r", "carriage return"),
         (bytes(range(256)) * 4, "binary data"),
-        (b"\x80\x04\x95", "--gaz-format gensim"),
-        ("重庆市\n".encode() * 9000 + "药店\n".encode("gbk") * 900, "--gaz-encoding"),
+        (b"\x80\x04\x95", "gaz_format='gensim'"),
+        ("重庆市\n".encode() * 9000 + "药店\n".encode("gbk") * 900, "gaz_encoding="),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isascii() else "",
 )
@@ -211,7 +211,7 @@ def test_word_lists(read, report, content, format, words):
 
 def test_a_doubtful_list_warns_and_can_be_forced(read, caplog):
     assert list(read("云计算 5\n重庆\n")) == ["云计算 5", "重庆"]
-    assert "--gaz-format jieba" in caplog.text
+    assert "gaz_format='jieba'" in caplog.text
     assert list(read("云计算 5\n重庆\n", gaz_format="jieba")) == ["云计算", "重庆"]
     assert list(read("小米 11\n", gaz_format="words")) == ["小米 11"]
 

@@ -29,7 +29,7 @@ def parsed(monkeypatch):
     """The names of the files that get parsed, in order."""
     names, entries = [], SourceFile.entries
     monkeypatch.setattr(
-        SourceFile, "entries", lambda file, tally: names.append(file.name) or entries(file, tally)
+        SourceFile, "entries", lambda file, log: names.append(file.name) or entries(file, log)
     )
     return names
 
@@ -155,7 +155,7 @@ def test_saving_some_rows(files, tmp_path, write, rows):
 
 def test_a_saved_lexicon_names_what_is_wrong_with_it(files, tmp_path):
     Lexicon.open(files).save(saved := tmp_path / "saved")
-    with pytest.raises(LatticeError, match="--lowercase cannot change"):
+    with pytest.raises(LatticeError, match="lowercase= cannot change"):
         Lexicon.open(saved, lowercase=True)
     with pytest.raises(LatticeError, match="not empty"):
         Lexicon.open(files).save(saved)

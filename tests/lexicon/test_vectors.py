@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from lattice import LatticeError, Lexicon
 from lattice.lexicon.matching.trie import Trie
-from lattice.lexicon.vectors.fallbacks import recipes
+from lattice.lexicon.vectors.fallbacks import compositions
 from lattice.lexicon.vectors.words import ORIGINS
 from lattice.texts import Texts
 
@@ -42,7 +42,7 @@ def test_each_fallback_in_its_turn(write):
 
 
 @given(st.dictionaries(st.text("甲乙aA", min_size=1, max_size=4), st.booleans(), min_size=1))
-def test_recipes_equal_the_rules_spelled_out(has_vector):
+def test_compositions_equal_the_rules_spelled_out(has_vector):
     own = {word: n for n, word in enumerate(has_vector) if has_vector[word]}
 
     def parts(word):
@@ -57,7 +57,7 @@ def test_recipes_equal_the_rules_spelled_out(has_vector):
         return found
 
     words = Texts.of(list(has_vector))
-    made = recipes(words, Trie.of(words)[0], np.array([own.get(w, -1) for w in has_vector]), 0)
+    made = compositions(words, Trie.of(words)[0], np.array([own.get(w, -1) for w in has_vector]), 0)
     assert made.n_parts.tolist() == [len(parts(word)) for word in has_vector]
     assert made.parts.tolist() == [part for word in has_vector for part in parts(word)]
 

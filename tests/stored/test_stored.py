@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 import lattice
 from lattice.dataset.dataset import DATASET
-from lattice.lexicon.compiling import LEXICON
+from lattice.lexicon.stored import LEXICON
 from lattice_train import Tagger, train
 from lattice_train.serialization import MODEL
 from tests.stored.write import results

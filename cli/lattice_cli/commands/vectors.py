@@ -47,7 +47,7 @@ def command(corpus: tuple[Path, ...], output: Path, **options: Any) -> None:
     CORPUS is plain text, one document a line, or any corpus that `build` reads. Words are cut
     with the --gaz lexicon.
     """
-    from lattice.lexicon.word2vec import train_vectors
+    from lattice.lexicon.vector_training import train_vectors
 
     trained = train_vectors(corpus, output, **options)
     path = printable(str(trained.path))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import mmap
 import os
 import re
@@ -44,7 +45,7 @@ class Arrays(Mapping[str, Array]):
             raise self.kind.damaged(path, "it is missing")
         with path.open("rb") as file:
             stat = self._stats[name] = os.fstat(file.fileno())
-            if stat.st_size != (size := int(np.prod(shape)) * dtype.itemsize):
+            if stat.st_size != (size := math.prod(shape) * dtype.itemsize):
                 raise self.kind.damaged(path, f"it has {stat.st_size:,} bytes, not {size:,}")
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
         self._arrays[name] = np.frombuffer(mapped, dtype).reshape(shape)

@@ -1,31 +1,34 @@
-"""Join read files into one lexicon, or cut one down. docs/lexicons.md gives the stored layout."""
+"""Join read files into one lexicon, or cut one down."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lattice.errors import LatticeError
-from lattice.io.manifests import FolderFormat
+from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
+from lattice.lexicon.cache import cached
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.trie import Trie
 from lattice.lexicon.sources import SourceFile
-from lattice.lexicon.vectors.fallbacks import Recipes, recipes
+from lattice.lexicon.stored import LEXICON, MAX_SOURCES, stored_folding, stored_words
+from lattice.lexicon.vectors.fallbacks import Compositions, compositions
 from lattice.lexicon.vectors.tables import write_table
-from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names, taken
+from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names
 from lattice.texts import Ints, Texts, bounds_of
 
-LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
+log = logging.getLogger(__name__)
 
-MAX_SOURCES = 64  # a word's sources are the bits of one number
 DIM_WITHOUT_VECTORS = 50
 TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
+_WARNINGS = {"bad_rows": "bad rows", "undecodable": "words that could not be decoded"}
 
 
 @dataclass(frozen=True)
-class Plan:
+class LexiconSpec:
     """What a lexicon is to be made from. With a `base`, that lexicon's rows come first."""
 
     files: Sequence[SourceFile]
@@ -35,51 +38,56 @@ class Plan:
     normalize: str
     base: Arrays | None = None
 
-    def request(self) -> object:
-        return [
-            [file.request() for file in self.files],
-            [file.request() for file in self.excluded],
-            {name: file.request() for name, file in self.tables.items()},
-            [asdict(self.folding), self.normalize],
-            None if self.base is None else self.base.fingerprint,
-        ]
 
-    def stamps(self) -> object:
-        return [file.stamp for file in (*self.files, *self.excluded, *self.tables.values())]
+def open_compiled(spec: LexiconSpec) -> Arrays:
+    """Compile a lexicon unless the cache has it. Either way, warn of what its files lost."""
+    request = [
+        [file.request() for file in spec.files],
+        [file.request() for file in spec.excluded],
+        {name: file.request() for name, file in spec.tables.items()},
+        [vars(spec.folding), spec.normalize, spec.base and spec.base.fingerprint],
+    ]
+    stamps = [file.stamp for file in (*spec.files, *spec.excluded, *spec.tables.values())]
+    arrays = cached(LEXICON, request, stamps, partial(_compile, spec))
+    tables = [arrays.fields["tables"][name] for name in spec.tables]
+    for source in (*arrays.fields["sources"][-len(spec.files) :], *tables):
+        for doubt in source["doubts"]:
+            # A doubt is stored with its flag, and is part of the fingerprint.
+            text, flag, format = f"{source['name']}: {doubt}".rpartition("--gaz-format ")
+            log.warning(Hint(text + "{gaz_format}.", gaz_format=format[:-1]) if flag else format)
+        for reason, what in _WARNINGS.items():
+            if count := source["skipped"].get(reason):
+                first = next(found for found in source["examples"] if found["reason"] == reason)
+                message = "%s: skipped %s: %d. The first is on line %d: %s."
+                log.warning(message, source["name"], what, count, first["line"], first["found"])
+    return arrays
 
 
-def stored_words(arrays: Mapping[str, Array]) -> Texts:
-    return Texts(arrays["word-codes"], arrays["word-bounds"])
-
-
-def stored_folding(arrays: Arrays) -> Folding:
-    options = {name: arrays.fields.get(name, False) for name in Folding().options}
-    pairs = arrays["simplified"].tobytes().decode("utf-32-le") if "simplified" in arrays else ""
-    return Folding(**options, pairs=pairs)
-
-
-def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
-    base = plan.base
+def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
+    base = spec.base
     sources = [] if base is None else list(base.fields["sources"])
-    if len(sources) + len(plan.files) > MAX_SOURCES:
+    if len(sources) + len(spec.files) > MAX_SOURCES:
         cause = f"a lexicon is made from at most {MAX_SOURCES} files"
         raise LatticeError(cause, "Join some of the word lists into one.")
-    read = [file.read_words() for file in plan.files]
-    dim = _common_width(plan, read)
+    read = [file.read_words() for file in spec.files]
+    dim = _common_width(spec, read)
 
     # Entries are the base's words, then each file's words that are not excluded, repeats and all.
     old = Texts.of([]) if base is None else stored_words(base)
     excluded, _ = Trie.of(
-        plan.folding.texts(_joined([stored_words(file.read()) for file in plan.excluded]))
+        spec.folding.texts(Texts.joined([stored_words(file.read()) for file in spec.excluded]))
     )
-    kept = [np.flatnonzero(excluded.find(plan.folding.texts(stored_words(r))) < 0) for r in read]
-    entries = _joined([old, *(taken(stored_words(r), k) for r, k in zip(read, kept, strict=True))])
+    kept = [np.flatnonzero(excluded.find(spec.folding.texts(stored_words(r))) < 0) for r in read]
+    entries = Texts.joined(
+        [old, *(stored_words(r).take(k) for r, k in zip(read, kept, strict=True))]
+    )
     if not len(entries):
-        raise LatticeError("every word of the lexicon is excluded", "Check the --exclude files.")
-    trie, rows = Trie.of(plan.folding.texts(entries))
+        hint = Hint("Check the files given as {exclude}.", exclude=...)
+        raise LatticeError("every word of the lexicon is excluded", hint)
+    trie, rows = Trie.of(spec.folding.texts(entries))
     # Rows count up as words first come, so an entry is new when it passes every earlier row.
     is_new = np.diff(np.maximum.accumulate(rows), prepend=-1) > 0
-    words = taken(entries, np.flatnonzero(is_new))
+    words = entries.take(np.flatnonzero(is_new))
 
     own = np.full(len(words), -1, np.int64)  # each word's row in the stacked matrices
     membership = np.zeros(len(words), np.uint64)
@@ -90,7 +98,7 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
         membership[: len(old)] = base["membership"]
         matrices = [(base, name) for name in matrix_names(base)]
     at = len(old)
-    for file, arrays, keep in zip(plan.files, read, kept, strict=True):
+    for file, arrays, keep in zip(spec.files, read, kept, strict=True):
         here = slice(at, at := at + len(keep))
         bit = np.uint64(1 << len(sources))
         membership[rows[here]] |= bit
@@ -104,22 +112,22 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
         dropped["repeated"] = len(keep) - distinct
         sources.append(_described(file, arrays, distinct, dropped))
 
-    made = recipes(plan.folding.texts(words), trie, own, len(old))
+    made = compositions(spec.folding.texts(words), trie, own, len(old))
     if base is not None:
-        made = Recipes(
+        made = Compositions(
             np.concatenate([base["origins"], made.origins]),
             np.concatenate([np.diff(base["part-bounds"]), made.n_parts]),
             np.concatenate([base["parts"], made.parts]),
         )
-    _write_words(writer, words, plan.folding, trie, membership, made)
+    _write_words(writer, words, spec.folding, trie, membership, made)
     for number, (arrays, name) in enumerate(matrices):
         writer.share(f"vectors-{number}", arrays, name)
 
     if base is None:
-        tables = {name: _write_given(writer, name, f, plan) for name, f in plan.tables.items()}
+        tables = {name: _write_given(writer, name, f, spec) for name, f in spec.tables.items()}
         if "characters" not in tables:
             stacked = {f"vectors-{n}": arrays[name] for n, (arrays, name) in enumerate(matrices)}
-            tables |= _write_own_characters(writer, plan.folding.texts(words), own, stacked, dim)
+            tables |= _write_own_characters(writer, spec.folding.texts(words), own, stacked, dim)
         whole_size = len(words)
     else:
         tables = _share_tables(writer, base)
@@ -134,8 +142,8 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
         # Version 1 has the first two. Naming the others only when set keeps its fingerprints.
         "lowercase": False,
         "fold_digits": False,
-        **{name: True for name, asked in plan.folding.options.items() if asked},
-        "normalize": plan.normalize,
+        **{name: True for name, asked in spec.folding.options.items() if asked},
+        "normalize": spec.normalize,
         "origins": _counted(made.origins),
         "sources": sources,
         "tables": tables,
@@ -145,10 +153,10 @@ def compile_lexicon(plan: Plan, writer: ArrayWriter) -> dict[str, Any]:
 def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, Any]:
     """A lexicon of just these ascending rows, whose vectors are worked out and stored."""
     fields = whole.fields
-    words = taken(stored_words(whole), rows)
+    words = stored_words(whole).take(rows)
     folding = stored_folding(whole)
     trie, _ = Trie.of(folding.texts(words))
-    made = Recipes(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
+    made = Compositions(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
     _write_words(writer, words, folding, trie, whole["membership"][rows], made)
     vectors = WordVectors(whole, stored_words(whole), fields["dim"])
     writer.add("vectors-0", np.float32, vectors.in_steps(rows))
@@ -157,9 +165,9 @@ def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, 
     return {**fields, "words": len(rows), "origins": _counted(made.origins)}
 
 
-def _common_width(plan: Plan, read: Sequence[Arrays]) -> int:
-    widths = [] if plan.base is None else [("the lexicon that it joins", plan.base.fields["dim"])]
-    for file, arrays in zip(plan.files, read, strict=True):
+def _common_width(spec: LexiconSpec, read: Sequence[Arrays]) -> int:
+    widths = [] if spec.base is None else [("the lexicon that it joins", spec.base.fields["dim"])]
+    for file, arrays in zip(spec.files, read, strict=True):
         if dim := arrays.fields["dim"]:
             widths.append((str(file.path), dim))
             if dim != widths[0][1]:
@@ -177,7 +185,7 @@ def _write_words(
     folding: Folding,
     trie: Trie,
     membership: Array,
-    made: Recipes,
+    made: Compositions,
 ) -> None:
     writer.add("word-codes", np.uint32, [words.codes])
     writer.add("word-bounds", np.int64, [words.bounds])
@@ -190,16 +198,18 @@ def _write_words(
         writer.add("simplified", np.uint32, [Texts.of([folding.pairs]).codes])
 
 
-def _write_given(writer: ArrayWriter, name: str, file: SourceFile, plan: Plan) -> dict[str, Any]:
-    """The table for --char-vectors or --bigram-vectors."""
+def _write_given(
+    writer: ArrayWriter, name: str, file: SourceFile, spec: LexiconSpec
+) -> dict[str, Any]:
+    """The table for `char_vectors` or `bigram_vectors`."""
     arrays, width = file.read_words(), TABLE_WIDTHS[name]
-    words, vector_rows = plan.folding.texts(stored_words(arrays)), arrays["vector-rows"]
+    words, vector_rows = spec.folding.texts(stored_words(arrays)), arrays["vector-rows"]
     usable = np.flatnonzero((words.lengths == width) & (vector_rows >= 0))
     if not len(usable):
         wanted = "one character" if width == 1 else "two characters"
         hint = f"Give a vector file of {name}."
         raise LatticeError(f"holds no vector for any entry of {wanted}", hint, file.path)
-    codes = taken(words, usable).codes.reshape(-1, width)
+    codes = words.take(usable).codes.reshape(-1, width)
     size = write_table(writer, name, codes, lambda n: arrays["vectors"][vector_rows[usable[n]]])
     dropped = {"other_length": len(words) - len(usable), "repeated": len(usable) - size}
     return _described(file, arrays, size, dropped)
@@ -212,7 +222,7 @@ def _write_own_characters(
     rows = np.flatnonzero((words.lengths == 1) & (own >= 0))
     if not len(rows):
         return {}
-    characters = taken(words, rows)
+    characters = words.take(rows)
     arrays = {**matrices, "parts": own[rows], "part-bounds": np.arange(len(rows) + 1)}
     vectors = WordVectors(arrays, characters, dim)
     size = write_table(writer, "characters", characters.codes[:, None], vectors.take)
@@ -236,9 +246,3 @@ def _described(
 
 def _counted(origins: Ints) -> dict[str, int]:
     return dict(zip(ORIGINS, np.bincount(origins, minlength=len(ORIGINS)).tolist(), strict=True))
-
-
-def _joined(runs: Sequence[Texts]) -> Texts:
-    runs = [Texts.of([]), *runs]
-    lengths = np.concatenate([run.lengths for run in runs])
-    return Texts(np.concatenate([run.codes for run in runs]), bounds_of(lengths))

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.compiling import LEXICON, Plan, compile_subset, stored_folding, stored_words
+from lattice.lexicon.compiling import LexiconSpec, compile_subset, open_compiled
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.matches import Match, Matches, as_texts
 from lattice.lexicon.matching.trie import Trie
-from lattice.lexicon.opening import open_compiled, open_saved, refuse_changes, table_files
 from lattice.lexicon.options import NORMALIZATIONS
-from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files
+from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files, table_files
+from lattice.lexicon.stored import LEXICON, open_saved, stored_folding, stored_words
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, normalized, taken
+from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, normalized
 from lattice.texts import Floats, Ints, Texts
 
 Rows = Ints | Sequence[int]
@@ -87,34 +87,33 @@ class Lexicon:
         """
         paths = paths_of(source)
         if not paths:
-            raise LatticeError(
-                "no lexicon was given", "Name a vector file or word list: --gaz FILE"
-            )
+            hint = Hint("Name a vector file or a word list with {gaz}.", gaz=...)
+            raise LatticeError("no lexicon was given", hint)
         if normalize not in NORMALIZATIONS:
             hint = f"Choose one of {', '.join(NORMALIZATIONS)}."
             raise LatticeError(f"unknown normalisation {normalize!r}", hint)
         reading: dict[str, Any] = {"gaz_format": gaz_format, "gaz_encoding": gaz_encoding}
         reading |= {"max_words": max_words, "skip_bad_rows": skip_bad_rows}
+        folding = Folding(lowercase, fold_digits, fold_width, fold_traditional)
         if paths[0].is_dir():
             lexicon = cls(open_saved(paths[0]))
-            changes = {
-                "--lowercase": lowercase and not lexicon.folding.lowercase,
-                "--fold-digits": fold_digits and not lexicon.folding.fold_digits,
-                "--fold-width": fold_width and not lexicon.folding.fold_width,
-                "--fold-traditional": fold_traditional and not lexicon.folding.fold_traditional,
-                "--normalize": normalize not in ("l2", lexicon.normalize),
-                "--char-vectors": char_vectors,
-                "--bigram-vectors": bigram_vectors,
-                "--max-words": max_words and not paths[1:],
-                "--exclude": exclude and not paths[1:],
+            had = lexicon.folding.options
+            changes = {name: asked and not had[name] for name, asked in folding.options.items()}
+            changes |= {
+                "normalize": normalize not in ("l2", lexicon.normalize),
+                "char_vectors": bool(char_vectors),
+                "bigram_vectors": bool(bigram_vectors),
+                "max_words": bool(max_words and not paths[1:]),
+                "exclude": bool(exclude and not paths[1:]),
             }
-            refuse_changes(paths[0], changes)
+            for name in filter(changes.get, changes):
+                cause = Hint(f"{{{name}}} cannot change a compiled lexicon", **{name: ...})
+                raise LatticeError(cause, "Give the files that it was made from.", paths[0])
             return lexicon.extended(paths[1:], exclude=exclude, **reading)
 
         tables = table_files(char_vectors, bigram_vectors, skip_bad_rows)
         files, excluded = source_files(paths, **reading), source_files(paths_of(exclude))
-        folding = Folding(lowercase, fold_digits, fold_width, fold_traditional)
-        return cls(open_compiled(Plan(files, excluded, tables, folding, normalize)))
+        return cls(open_compiled(LexiconSpec(files, excluded, tables, folding, normalize)))
 
     def extended(
         self,
@@ -134,8 +133,8 @@ class Lexicon:
         if not added:
             return self
         excluded = source_files(paths_of(exclude))
-        plan = Plan(added, excluded, {}, self.folding, self.normalize, base=self._arrays)
-        return Lexicon(open_compiled(plan))
+        spec = LexiconSpec(added, excluded, {}, self.folding, self.normalize, base=self._arrays)
+        return Lexicon(open_compiled(spec))
 
     def __len__(self) -> int:
         return len(self._words)
@@ -171,7 +170,7 @@ class Lexicon:
 
     def words(self, rows: Rows) -> list[str]:
         """The words as the first file to hold them spells them."""
-        return taken(self._words, _checked(rows)).strings()
+        return self._words.take(_checked(rows)).strings()
 
     def vectors(self, rows: Rows) -> Floats:
         """Normalised vectors, [len(rows), dim]."""
@@ -217,7 +216,8 @@ class Lexicon:
             raise LatticeError(f"{word!r} is not in the lexicon", "Ask about a word that is.")
         rows = np.flatnonzero(self._arrays["origins"] == FROM_FILE)
         if not len(rows):
-            raise LatticeError("this lexicon has only word lists", "Add a vector file with --gaz.")
+            hint = Hint("Add a vector file with {gaz}.", gaz=...)
+            raise LatticeError("this lexicon has only word lists", hint)
         rows = rows[rows != row]
         cosines = self._vectors.cosines(row, rows)
         best = np.argsort(-cosines, kind="stable")[:count]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,14 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice import progress
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
+from lattice.io.archives import members
 from lattice.io.files import StrPath
 from lattice.io.manifests import FolderFormat
 from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally
+from lattice.lexicon.formats import bert
+from lattice.lexicon.formats.detection import read_member
+from lattice.lexicon.formats.entries import MAX_WORD, Entries, ReadLog
+from lattice.lexicon.formats.gensim_models import sidecars
 from lattice.lexicon.options import FORMATS
-from lattice.lexicon.vectors.words import taken
 from lattice.texts import Floats, Ints, Texts, bounds_of
 
 Paths = StrPath | Sequence[StrPath]
@@ -38,10 +41,11 @@ class SourceFile:
     encoding: str | None = None
     max_words: int | None = None
     skip_bad_rows: bool = False
+    title: str = ""  # for a file that is part of something with a better name
 
     @property
     def name(self) -> str:
-        return self.path.name.encode(errors="replace").decode()
+        return (self.title or self.path.name).encode(errors="replace").decode()
 
     def request(self) -> object:
         place = str(self.path.absolute())
@@ -58,8 +62,8 @@ class SourceFile:
 
     def companions(self) -> list[Path]:
         """Other files that hold part of it."""
-        from lattice.lexicon.formats.gensim_models import sidecars
-
+        if self.format == "bert":
+            return [self.path.with_name(bert.VOCABULARY)]
         return sidecars(self.path) if self.format == "gensim" else []
 
     def read(self) -> Arrays:
@@ -70,41 +74,45 @@ class SourceFile:
         arrays = self.read()
         if not len(arrays["vector-rows"]):
             found = "".join(f": {example['found']}" for example in arrays.fields["examples"][:1])
-            hint = "Give word vectors, or a list with one word a line."
+            hint = "Give word vectors, or a list with one word per line."
             raise LatticeError(f"holds no usable words{found}", hint, self.path)
         return arrays
 
-    def entries(self, tally: Tally) -> Generator[Entries, None, None]:
-        from lattice.io.archives import members
-        from lattice.lexicon.formats.detection import read_member
-
+    def entries(self, log: ReadLog) -> Generator[Entries, None, None]:
+        if self.format == "bert":
+            log.file, log.format, log.encoding = str(self.path), "bert", "utf-8"
+            yield from bert.read_bert(self.path, log)
+            return
         for member in members(self.path):
             if member.entry and _PAPERWORK.match(PurePosixPath(member.entry).name):
                 continue
-            tally.file, tally.compression = member.name, member.compression
+            log.file, log.compression = member.name, member.compression
             with progress.task(f"Reading {self.name}", member.size) as advance:
                 whole = self.max_words is None
-                yield from read_member(member, self.format, self.encoding, tally, advance, whole)
+                yield from read_member(member, self.format, self.encoding, log, advance, whole)
 
     def _compile(self, writer: ArrayWriter) -> dict[str, Any]:
-        tally = Tally(self.skip_bad_rows)
-        words = _Words(tally, self.max_words)
+        log = ReadLog(self.skip_bad_rows)
+        words = _Words(log, self.max_words)
         try:
-            with closing(self.entries(tally)) as entries:
+            with closing(self.entries(log)) as entries:
                 writer.add("vectors", np.float32, words.collect(entries))
         except LatticeError as error:  # opening files is shared with corpora, whose option differs
-            hint = error.hint.replace("--encoding", "--gaz-encoding")
+            hint = error.hint
+            if isinstance(hint, Hint) and "encoding" in hint.options:
+                options = {f"gaz_{k}" if k == "encoding" else k: v for k, v in hint.options.items()}
+                hint = Hint(hint.template.replace("{encoding}", "{gaz_encoding}"), **options)
             raise LatticeError(error.cause, hint, error.file, error.line) from None
         words.write(writer)
         return {
-            "format": tally.format,
-            "encoding": tally.encoding,
-            "compression": tally.compression,
+            "format": log.format,
+            "encoding": log.encoding,
+            "compression": log.compression,
             "dim": words.dim,
-            "skipped": dict(tally.skipped),
-            "repaired": dict(tally.repaired),
-            "examples": tally.examples,
-            "doubts": tally.doubts,
+            "skipped": dict(log.skipped),
+            "repaired": dict(log.repaired),
+            "examples": log.examples,
+            "doubts": log.doubts,
         }
 
 
@@ -119,33 +127,47 @@ def source_files(
     max_words: int | None = None,
     skip_bad_rows: bool = False,
 ) -> list[SourceFile]:
-    formats = _for_each(paths, gaz_format, "--gaz-format")
-    encodings = _for_each(paths, gaz_encoding, "--gaz-encoding")
+    formats = _for_each(paths, gaz_format, "gaz_format")
+    encodings = _for_each(paths, gaz_encoding, "gaz_encoding")
     if unknown := set(formats) - set(FORMATS):
         hint = f"Choose one of {', '.join(FORMATS)}."
         raise LatticeError(f"unknown lexicon format {unknown.pop()!r}", hint)
     if max_words is not None and max_words < 1:
-        raise LatticeError(f"--max-words is {max_words}", "Give 1 or more.")
+        raise LatticeError(
+            Hint("{max_words} leaves no words", max_words=max_words), "Give 1 or more."
+        )
     return [
         SourceFile(path, form, None if coding == "auto" else coding, max_words, skip_bad_rows)
         for path, form, coding in zip(paths, formats, encodings, strict=True)
     ]
 
 
+def table_files(
+    characters: StrPath | None, bigrams: StrPath | None, skip_bad_rows: bool
+) -> dict[str, SourceFile]:
+    given = {"characters": characters, "bigrams": bigrams}
+    file = partial(SourceFile, skip_bad_rows=skip_bad_rows)
+    files = {name: file(Path(path)) for name, path in given.items() if path is not None}
+    if characters is not None and (found := bert.find_bert(characters)):
+        files["characters"] = file(found[0], "bert", title=found[1])
+    return files
+
+
 def _for_each(paths: Sequence[Path], given: PerFile, option: str) -> list[str]:
     values = [given] if isinstance(given, str) else list(given or ["auto"])
     if len(values) not in (1, len(paths)):
-        cause = f"{option} is given {len(values)} times, for {len(paths)} --gaz files"
-        raise LatticeError(cause, "Give it once for all, or once for each; `auto` detects.")
+        cause = f"{{{option}}} is given {len(values)} times, for {len(paths)} lexicon files"
+        hint = "Give it once for all files, or once for each file, where `auto` detects."
+        raise LatticeError(Hint(cause, **{option: ...}), hint)
     return values * len(paths) if len(values) == 1 else values
 
 
 class _Words:
     """Keeps the usable words of a file while its vectors stream past to the disk."""
 
-    def __init__(self, tally: Tally, max_words: int | None) -> None:
+    def __init__(self, log: ReadLog, max_words: int | None) -> None:
         self.dim: int | None = None
-        self._tally = tally
+        self._tally = log
         self._wanted = max_words
         self._runs = [Texts.of([])]
         self._vector_rows: list[Ints] = []  # per kept word: its row in the matrix, or -1
@@ -154,9 +176,9 @@ class _Words:
         rows = n_vectors = 0
         for entries in file:
             if self._wanted is not None and rows + len(entries.lines) > self._wanted:
-                entries = entries.part(0, self._wanted - rows)
+                entries = entries.slice(0, self._wanted - rows)
             kept = np.flatnonzero(self._usable(entries))
-            self._runs.append(taken(entries.words, kept))
+            self._runs.append(entries.words.take(kept))
             if entries.vectors is None:
                 self._vector_rows.append(np.full(len(kept), -1, np.int32))
             else:
@@ -184,7 +206,7 @@ class _Words:
         broken = count(words.codes >> 11 == 0xD800 >> 11) > 0
         usable: NDArray[np.bool_] = ~blank & ~broken & (lengths <= MAX_WORD)
         for row in np.flatnonzero(~usable).tolist():
-            [word], line = entries.part(row, row + 1).words.strings(), int(entries.lines[row])
+            [word], line = entries.slice(row, row + 1).words.strings(), int(entries.lines[row])
             if blank[row]:
                 self._tally.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
             elif broken[row]:
@@ -206,10 +228,10 @@ class _Words:
 
     def _check_encoding(self, rows: int) -> None:
         """A few cut words are usual. Many mean that the file is not what it was taken for."""
-        tally = self._tally
-        if (broken := tally.skipped["undecodable"]) > max(20, rows // 20):
+        log = self._tally
+        if (broken := log.skipped["undecodable"]) > max(20, rows // 20):
             raise LatticeError(
-                f"{broken:,} of its {rows:,} words are not {tally.encoding}",
-                "Save all of it in one encoding, or name its encoding with --gaz-encoding.",
-                tally.file,
+                f"{broken:,} of its {rows:,} words are not {log.encoding}",
+                Hint("Save all of it in one encoding, or name it with {encoding}.", encoding=...),
+                log.file,
             )

@@ -1,1 +1,1 @@
-"""One reader a lexicon format. Each yields `Entries`, and counts what it skips in a `Tally`."""
+"""One reader per format. Each yields `Entries`, and counts what it skips in a `ReadLog`."""

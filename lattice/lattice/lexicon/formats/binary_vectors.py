@@ -5,9 +5,9 @@ from typing import IO
 
 import numpy as np
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.text import canonical, detect
-from lattice.lexicon.formats.entries import MAX_WORD, Entries, Tally, quoted
+from lattice.lexicon.formats.entries import MAX_WORD, Entries, ReadLog, finite_rows, quoted
 from lattice.lexicon.formats.text_vectors import HEADER
 from lattice.progress import Advance
 from lattice.texts import Texts
@@ -16,49 +16,37 @@ _BLOCK = 4 << 20
 
 
 def read_binary_vectors(
-    stream: IO[bytes], encoding: str | None, tally: Tally, advance: Advance
+    stream: IO[bytes], encoding: str | None, log: ReadLog, advance: Advance
 ) -> Iterator[Entries]:
     if not (header := HEADER.fullmatch(stream.readline(100))):
         cause = "not word2vec binary: it does not begin with its number of rows and its width"
-        raise LatticeError(cause, "Leave out --gaz-format.", tally.file)
+        raise LatticeError(cause, Hint("Leave out {gaz_format}.", gaz_format=...), log.file)
     promised, dim = int(header[1]), int(header[2])
-    tally.check_width(dim)
+    log.check_width(dim)
     encoding = encoding and canonical(encoding)
     rows, data = 0, b""
     while more := stream.read(_BLOCK):
         advance(len(more))
         words, values, data = _split(data + more, 4 * dim, promised - rows)
         if encoding is None and not all(map(bytes.isascii, words)):
-            encoding = detect(b"\n".join(words), tally.file, rows + 1)
-        tally.encoding = encoding or "utf-8"
+            encoding = detect(b"\n".join(words), log.file, rows + 1)
+        log.encoding = encoding or "utf-8"
         entries = Entries(
-            Texts.of([word.decode(tally.encoding, "surrogateescape") for word in words]),
+            Texts.of([word.decode(log.encoding, "surrogateescape") for word in words]),
             np.arange(rows + 1, rows + 1 + len(words)),
             np.frombuffer(b"".join(values), "<f4").reshape(-1, dim),
         )
-        yield from finite_rows(entries, tally)
+        yield from finite_rows(entries, log)
         rows += len(words)
         if len(data) > 4 * (dim + MAX_WORD) + 2 or (rows == promised and data.strip()):
             raise LatticeError(
                 f"after {rows:,} rows of width {dim} comes {quoted(data)}, "
                 f"which does not fit the header's {promised:,} rows of that width",
-                "Download or copy the file again, or mend its header.",
-                tally.file,
+                "Download or copy the file again, or fix its header.",
+                log.file,
             )
     if rows < promised:
-        raise tally.cut_short(promised, rows)
-
-
-def finite_rows(entries: Entries, tally: Tally) -> Iterator[Entries]:
-    """`entries`, less any bad row with a value that is not finite."""
-    assert entries.vectors is not None
-    done = 0
-    for row in np.flatnonzero(~np.isfinite(entries.vectors).all(axis=1)).tolist():
-        yield entries.part(done, row)
-        [word] = entries.part(row, done := row + 1).words.strings()
-        cause = f"the row of {word[:24]!r} holds a value that is not a finite number"
-        tally.bad_row(int(entries.lines[row]), cause)
-    yield entries.part(done, len(entries.lines))
+        raise log.cut_short(promised, rows)
 
 
 def _split(data: bytes, row_bytes: int, most: int) -> tuple[list[bytes], list[bytes], bytes]:

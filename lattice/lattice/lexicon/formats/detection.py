@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
 from lattice.io.downloads import failed_download
 from lattice.io.text import MAX_LINE, Text
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
-from lattice.lexicon.formats.entries import Entries, Tally, quoted
+from lattice.lexicon.formats.entries import Entries, ReadLog, quoted
 from lattice.lexicon.formats.gensim_models import read_gensim_model
 from lattice.lexicon.formats.text_vectors import HEADER, fields_of, read_text_vectors
 from lattice.lexicon.formats.word_lists import (
@@ -39,36 +39,39 @@ _LINES = {
     "running text": r"(?s)^(?=.{12}).*[，。！？；]|^.{200}",
     "a table with commas or semicolons between its columns": r"^[^\t]*[,;]",
 }
+_IF_WORDS = "Give word vectors or a word list. If each line really is one word, add {gaz_format}."
 
 
 def read_member(
-    member: Member, format: str, encoding: str | None, tally: Tally, advance: Advance, whole: bool
+    member: Member, format: str, encoding: str | None, log: ReadLog, advance: Advance, whole: bool
 ) -> Iterator[Entries]:
     """`advance` is told the bytes of text read; `whole` says that every row will be wanted."""
     head = member.stream.peek()[:_SAMPLE_BYTES]
     if _PICKLE.match(head) and format != "gensim":
         raise LatticeError(
             "a Python pickle, as gensim saves, and loading one can run any code in it",
-            "If you trust the file, add --gaz-format gensim.",
+            Hint("If you trust the file, add {gaz_format}.", gaz_format="gensim"),
             member.name,
         )
     if format == "gensim" and not _PICKLE.match(head):
-        format = "auto"  # that option is leave to unpickle, and other files may stand beside one
+        format = (
+            "auto"  # that option is permission to unpickle, and other files may stand beside one
+        )
     if format == "auto" and head.startswith(_FASTTEXT_MAGIC):
         format = "fasttext-binary"
     if format == "auto" and _is_binary_vectors(head):
         format = "word2vec-binary"
 
-    tally.format = format
+    log.format = format
     if format in ("gensim", "fasttext-binary"):
-        yield from read_gensim_model(member, tally, fasttext=format != "gensim")
+        yield from read_gensim_model(member, log, fasttext=format != "gensim")
     elif format == "word2vec-binary":
-        yield from read_binary_vectors(member.stream, encoding, tally, advance)
+        yield from read_binary_vectors(member.stream, encoding, log, advance)
     else:
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
-        for entries in _read_text(_counted(_blocks(text), advance), format, size, tally):
-            tally.encoding = text.encoding
+        for entries in _read_text(_counted(_blocks(text), advance), format, size, log):
+            log.encoding = text.encoding
             yield entries
 
 
@@ -112,35 +115,35 @@ def _is_binary_vectors(head: bytes) -> bool:
     return bool(re.search("[\x00-\x08\ufffd]", body[: _SAMPLE_BYTES // 2].decode(errors="replace")))
 
 
-def _read_text(blocks: Iterator[bytes], format: str, size: int, tally: Tally) -> Iterator[Entries]:
+def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) -> Iterator[Entries]:
     start = b""
     for block in blocks:
         if len(start := start + block) >= _SAMPLE_BYTES:
             break
     if b"\n" not in start.rstrip() and b"\r" in start.strip():
         hint = r"Save it with \n or \r\n line ends."
-        raise LatticeError("its lines end in a bare carriage return", hint, tally.file)
+        raise LatticeError("its lines end in a bare carriage return", hint, log.file)
     lines = start.lstrip(b"\r\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     rows = [fields for line in lines if (fields := fields_of(line))]
     header = HEADER.match(start)
     if format in ("auto", "word2vec"):
-        _refuse_sparse(rows, tally.file)
+        _refuse_sparse(rows, log.file)
     if format == "auto":
         is_vectors = _is_vectors(lines, int(header[2]) if header else None)
-        format = "word2vec" if is_vectors else _list_format(start, lines, tally)
-        if not is_vectors and not tally.doubts:
-            tally.doubts += doubts_about(lines, jieba=format == "jieba")
-    tally.format = format
+        format = "word2vec" if is_vectors else _list_format(start, lines, log)
+        if not is_vectors and not log.doubts:
+            log.doubts += doubts_about(lines, jieba=format == "jieba")
+    log.format = format
 
     if format != "word2vec":
         yield from read_word_list(chain([start], blocks), jieba=format == "jieba")
     elif header:
         start = b"\n" * header[0].count(b"\n") + start[header.end() :]
         promised, dim = int(header[1]), int(header[2])
-        yield from read_text_vectors(chain([start], blocks), dim, promised, size, tally)
+        yield from read_text_vectors(chain([start], blocks), dim, promised, size, log)
     elif rows:
         [(dim, _)] = Counter(len(fields) - 1 for fields in rows).most_common(1)
-        yield from read_text_vectors(chain([start], blocks), dim, None, size, tally)
+        yield from read_text_vectors(chain([start], blocks), dim, None, size, log)
 
 
 def _is_vectors(lines: list[bytes], header_width: int | None) -> bool:
@@ -171,7 +174,7 @@ def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
         )
 
 
-def _list_format(start: bytes, lines: list[bytes], tally: Tally) -> str:
+def _list_format(start: bytes, lines: list[bytes], log: ReadLog) -> str:
     rows = [row for line in lines if (row := line.strip(b" \t\r"))]
     untabbed = [row for row in rows if b"\t" not in row]  # a tab shows where a word ends
     mistaken = ["JSON"] if _JSON.match(start) else list(filter(None, [failed_download(start)]))
@@ -184,9 +187,8 @@ def _list_format(start: bytes, lines: list[bytes], tally: Tally) -> str:
     if mistaken:
         raise LatticeError(
             f"not a lexicon: it looks like {mistaken[0]}, beginning {quoted(start.lstrip())}",
-            "Give word vectors, or a list with one word a line. "
-            "If each line is a word after all, add --gaz-format words.",
-            tally.file,
+            Hint(_IF_WORDS, gaz_format="words"),
+            log.file,
         )
 
     # "云计算 5" is a word and its frequency, but "小米 11" is a word. Go by the other rows.
@@ -198,7 +200,7 @@ def _list_format(start: bytes, lines: list[bytes], tally: Tally) -> str:
         return "words"
     jieba = 2 * len(chinese) > sum(not row.isascii() for row in rows)
     taken_as = "a word and its frequency or tag" if jieba else "one word"
-    tally.doubts.append(
+    log.doubts.append(
         f"{quoted(chinese[0])} is read as {taken_as}, and so are rows like it. "
         f"If that is wrong, add --gaz-format {'words' if jieba else 'jieba'}."
     )

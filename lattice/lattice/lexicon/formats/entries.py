@@ -1,11 +1,12 @@
 """What every reader yields, and the limits that all share."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.texts import Floats, Ints, Texts
 
 MAX_WORD = 1024  # characters
@@ -21,7 +22,7 @@ class Entries:
     lines: Ints  # per word; in a binary file, its row counted from 1
     vectors: Floats | None = None
 
-    def part(self, start: int, stop: int) -> "Entries":
+    def slice(self, start: int, stop: int) -> "Entries":
         bounds = self.words.bounds[start : stop + 1]
         words = Texts(self.words.codes[bounds[0] : bounds[-1]], bounds - bounds[0])
         vectors = None if self.vectors is None else self.vectors[start:stop]
@@ -29,7 +30,7 @@ class Entries:
 
 
 @dataclass
-class Tally:
+class ReadLog:
     """What was detected, skipped and repaired while reading one file."""
 
     skip_bad_rows: bool
@@ -49,7 +50,7 @@ class Tally:
 
     def bad_row(self, line: int, cause: str) -> None:
         if not self.skip_bad_rows:
-            hint = "Mend the row, or pass over such rows with --skip-bad-rows."
+            hint = Hint("Fix the row, or skip such rows with {skip_bad_rows}.", skip_bad_rows=True)
             raise LatticeError(cause, hint, self.file, line)
         self.skip("bad_rows", line, cause)
 
@@ -68,8 +69,20 @@ class Tally:
         if promised is not None:
             cause += f", but its header says {promised:,}"
         if rows:
-            hint += f" If it was shortened on purpose, add --max-words {rows}."
+            hint = Hint(hint + " If it was shortened on purpose, add {max_words}.", max_words=rows)
         return LatticeError(cause, hint, self.file, line)
+
+
+def finite_rows(entries: Entries, log: ReadLog) -> Iterator[Entries]:
+    """`entries`, less any bad row with a value that is not finite."""
+    assert entries.vectors is not None
+    done = 0
+    for row in np.flatnonzero(~np.isfinite(entries.vectors).all(axis=1)).tolist():
+        yield entries.slice(done, row)
+        [word] = entries.slice(row, done := row + 1).words.strings()
+        cause = f"the row of {word[:24]!r} holds a value that is not a finite number"
+        log.bad_row(int(entries.lines[row]), cause)
+    yield entries.slice(done, len(entries.lines))
 
 
 def decoded(words: bytes) -> Texts:

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,23 @@ import numpy as np
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
-from lattice.lexicon.formats.binary_vectors import finite_rows
-from lattice.lexicon.formats.entries import Entries, Tally
+from lattice.lexicon.formats.entries import Entries, ReadLog, finite_rows
 from lattice.texts import Texts
 
 _ROWS_AT_ONCE = 8192
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")  # how gensim spells a byte that is not UTF-8
 
 
-def read_gensim_model(member: Member, tally: Tally, *, fasttext: bool) -> Iterator[Entries]:
+def read_gensim_model(member: Member, log: ReadLog, *, fasttext: bool) -> Iterator[Entries]:
     vectors = _loaded(member, fasttext)
-    tally.check_width(vectors.vector_size)
+    log.check_width(vectors.vector_size)
     for at in range(0, len(vectors.index_to_key), _ROWS_AT_ONCE):
         words = list(map(str, vectors.index_to_key[at : at + _ROWS_AT_ONCE]))
         if fasttext:
             words = [_ESCAPED_BYTE.sub(lambda x: chr(0xDC00 + int(x[1], 16)), w) for w in words]
         lines = np.arange(at + 1, at + 1 + len(words))
         values = np.asarray(vectors.vectors[at : at + len(words)], np.float32)
-        yield from finite_rows(Entries(Texts.of(words), lines, values), tally)
+        yield from finite_rows(Entries(Texts.of(words), lines, values), log)
 
 
 def _loaded(member: Member, fasttext: bool) -> Any:
@@ -62,6 +62,4 @@ def _loaded(member: Member, fasttext: bool) -> Any:
 
 def sidecars(path: Path) -> list[Path]:
     """The array files that gensim saves beside a big model."""
-    from glob import escape
-
     return sorted(path.parent.glob(f"{escape(path.name)}.*.np[yz]"))

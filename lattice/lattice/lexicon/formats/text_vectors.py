@@ -1,4 +1,4 @@
-"""word2vec text, which is also GloVe's form and fastText's .vec: a word and its values a line."""
+"""word2vec text, which is also GloVe's form and fastText's .vec: a word and its values per line."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lattice.lexicon.formats.entries import Entries, Tally, decoded, quoted
+from lattice.lexicon.formats.entries import Entries, ReadLog, decoded, quoted
 from lattice.lexicon.formats.numbers import POWERS, parse_plain_rows
 from lattice.texts import Floats
 
@@ -35,13 +35,13 @@ def fields_of(line: bytes) -> list[bytes]:
 
 
 def read_text_vectors(
-    blocks: Iterable[bytes], dim: int, promised: int | None, size: int, tally: Tally
+    blocks: Iterable[bytes], dim: int, promised: int | None, size: int, log: ReadLog
 ) -> Iterator[Entries]:
     """Rows of width `dim`. If the header `promised` a number of them, its line is blank by now.
 
     `size` is the bytes that are known to be wanted.
     """
-    tally.check_width(dim)
+    log.check_width(dim)
     line, rows, bad = 1, 0, 0
     for block in _parsed(blocks, dim, size):
         n_lines = len(block.vectors) + len(block.others)
@@ -49,18 +49,18 @@ def read_text_vectors(
         entries, done = Entries(decoded(block.words), lines, block.vectors), 0
         for place, cause in block.others.items():
             if cause is not None:
-                # The rows before a fault go first: they may be all that --max-words wants.
-                yield entries.part(done, done := int(lines.searchsorted(line + place)))
-                if not (block.ended or tally.skip_bad_rows) and rows + done + 1 < (promised or 0):
-                    raise tally.cut_short(promised, rows + done, line + place)
-                tally.bad_row(line + place, cause)
+                # The rows before a fault go first: they may be all that `max_words` wants.
+                yield entries.slice(done, done := int(lines.searchsorted(line + place)))
+                if not (block.ended or log.skip_bad_rows) and rows + done + 1 < (promised or 0):
+                    raise log.cut_short(promised, rows + done, line + place)
+                log.bad_row(line + place, cause)
                 bad += 1
-        yield entries.part(done, len(lines))
+        yield entries.slice(done, len(lines))
         line, rows = line + n_lines, rows + len(lines)
     if promised is not None and rows + bad < promised:
-        raise tally.cut_short(promised, rows)
+        raise log.cut_short(promised, rows)
     if promised is not None and rows > promised:
-        tally.repaired["rows_beyond_header"] += rows - promised
+        log.repaired["rows_beyond_header"] += rows - promised
 
 
 def _parsed(blocks: Iterable[bytes], dim: int, size: int) -> Iterator[_Block]:

@@ -19,7 +19,7 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """One cell a match: by text, then by head, and longest first within a head."""
+    """One cell per match: by text, then by head, and longest first within a head."""
 
     text_index: NDArray[np.int32]
     head: NDArray[np.int32]

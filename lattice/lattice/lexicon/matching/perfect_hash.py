@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Keys = NDArray[np.uint64]
 Slots = NDArray[np.int64]
 
-CELLS_A_BUCKET = 8  # four slots of two cells
+CELLS_PER_BUCKET = 8  # four slots of two cells
 _EMPTY = np.uint64(2**64 - 1)  # as a value, -1
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -45,7 +45,7 @@ class PerfectHash:
     def of(cls, keys: Keys) -> "PerfectHash":
         """A table of distinct keys, at most three quarters full, with every value -1."""
         n_buckets = max(2, 1 << (len(keys) // 3).bit_length())
-        table = cls(np.full(n_buckets * CELLS_A_BUCKET, _EMPTY), np.zeros(n_buckets, np.uint16))
+        table = cls(np.full(n_buckets * CELLS_PER_BUCKET, _EMPTY), np.zeros(n_buckets, np.uint16))
         buckets = table._buckets(keys)
         sizes = np.bincount(buckets)
         starts = np.cumsum(sizes) - sizes

@@ -1,4 +1,4 @@
-"""The compiled trie: one hash table of edges a depth, through which whole arrays step together.
+"""The compiled trie: one hash table of edges per depth, through which whole arrays step together.
 
 An edge's key is its parent node above its character's 21 bits. A node is named by its slot in its
 depth's table; but at depth 1 by its character, so that matching can begin at depth 2.
@@ -10,16 +10,16 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.matching.folding import Codes
 from lattice.lexicon.matching.matches import Matches
-from lattice.lexicon.matching.perfect_hash import CELLS_A_BUCKET, Keys, PerfectHash
+from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET, Keys, PerfectHash
 from lattice.texts import Ints, Texts, bounds_of
 
 Rows = NDArray[np.int32]
 
-MAX_DENSITY = 64  # matches a character, on average over a stride
+MAX_DENSITY = 64  # matches per character, on average over a stride
 
 _CODE_BITS = np.uint64(21)
 _STOP = 2**21 - 1  # no character has this code, so no edge does
@@ -69,7 +69,7 @@ class Trie:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Trie":
-        pilots, cells = arrays["trie-pilots"], arrays["trie-cells"].reshape(-1, CELLS_A_BUCKET)
+        pilots, cells = arrays["trie-pilots"], arrays["trie-cells"].reshape(-1, CELLS_PER_BUCKET)
         spans = pairwise(bounds_of(arrays["trie-sizes"]).tolist())
         return cls([PerfectHash(cells[a:b].ravel(), pilots[a:b]) for a, b in spans])
 
@@ -169,7 +169,7 @@ class Trie:
             if (n_found := n_found + len(found[-1])) > MAX_DENSITY * _STRIDE:
                 raise LatticeError(
                     f"more than {MAX_DENSITY} lexicon words begin at each character of a long text",
-                    "Remove long repetitive words with --exclude, or repetitive text.",
+                    Hint("Remove that text, or long repetitive words with {exclude}.", exclude=...),
                 )
             nodes = slots.view(np.uint64)
         cells = np.concatenate(found)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from lattice.lexicon.matching.folding import LOWER_CASE
 from lattice.lexicon.matching.trie import Trie
-from lattice.lexicon.vectors.words import FROM_FILE, FROM_LOWERCASE, FROM_PARTS, RANDOM, taken
+from lattice.lexicon.vectors.words import FROM_FILE, FROM_LOWERCASE, FROM_PARTS, RANDOM
 from lattice.texts import Ints, Texts
 
 
 @dataclass(frozen=True)
-class Recipes:
+class Compositions:
     """How the vectors of a run of words are made: each is the mean of its parts."""
 
     origins: NDArray[np.uint8]  # per word: an index into ORIGINS
@@ -20,16 +20,16 @@ class Recipes:
     parts: Ints  # matrix rows, word after word
 
 
-def recipes(words: Texts, trie: Trie, own: Ints, first: int) -> Recipes:
-    """Recipes for the folded `words` from row `first` on. `own` is each word's matrix row or -1."""
+def compositions(words: Texts, trie: Trie, own: Ints, first: int) -> Compositions:
+    """For the folded `words` from row `first` on. `own` is each word's matrix row, or -1."""
     own = np.append(own, -1)  # so that a word that is not found, row -1, has no vector
     single = own[first:-1].copy()
     origins = np.where(single >= 0, FROM_FILE, RANDOM).astype(np.uint8)
     if (own < 0).all():
-        return Recipes(origins, np.zeros(len(single), np.int64), single[:0])
+        return Compositions(origins, np.zeros(len(single), np.int64), single[:0])
 
     lacking = np.flatnonzero(single < 0)
-    single[lacking] = own[trie.find(LOWER_CASE.texts(taken(words, lacking + first)))]
+    single[lacking] = own[trie.find(LOWER_CASE.texts(words.take(lacking + first)))]
     origins[lacking[single[lacking] >= 0]] = FROM_LOWERCASE
 
     whole = np.flatnonzero(single >= 0)
@@ -49,4 +49,4 @@ def recipes(words: Texts, trie: Trie, own: Ints, first: int) -> Recipes:
         cutting, at, ends = cutting[at < ends], at[at < ends], ends[at < ends]
     owner = np.concatenate(owners)
     in_order = np.concatenate(parts)[np.argsort(owner, kind="stable")]
-    return Recipes(origins, np.bincount(owner, minlength=len(single)), in_order)
+    return Compositions(origins, np.bincount(owner, minlength=len(single)), in_order)

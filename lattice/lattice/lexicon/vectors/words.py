@@ -44,7 +44,7 @@ class WordVectors:
             sums = np.add.reduceat(parts, bounds_of(n_parts)[:-1], dtype=np.float64)
             vectors[several] = sums / n_parts[:, None]
         if not counts.all():
-            vectors[counts == 0] = drawn(taken(self._words, rows[counts == 0]), self._dim)
+            vectors[counts == 0] = drawn(self._words.take(rows[counts == 0]), self._dim)
         return vectors
 
     def in_steps(self, rows: Ints) -> Iterator[Floats]:
@@ -72,12 +72,6 @@ class WordVectors:
 
 def matrix_names(arrays: Mapping[str, Array]) -> list[str]:
     return list(takewhile(arrays.__contains__, (f"vectors-{number}" for number in count())))
-
-
-def taken(words: Texts, rows: Ints) -> Texts:
-    starts = words.bounds[:-1][rows]
-    lengths = words.bounds[1:][rows] - starts
-    return Texts(words.codes[ranges(starts, lengths)], bounds_of(lengths))
 
 
 def drawn(words: Texts, dim: int) -> Floats:

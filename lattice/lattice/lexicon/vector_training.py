@@ -1,4 +1,4 @@
-"""Train word or character vectors on a user's own text, with gensim."""
+"""`lattice.train_vectors`: cut a user's own text into tokens, and write their vectors."""
 
 import re
 import tempfile
@@ -8,9 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from lattice import progress
 from lattice.corpus.reading import read_corpus
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, replacing
 from lattice.lexicon.formats.entries import MAX_WIDTH, MAX_WORD
 from lattice.lexicon.formats.text_vectors import HEADER
@@ -18,9 +17,9 @@ from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.matching.matches import Matches
 from lattice.lexicon.options import UNITS
 from lattice.lexicon.sources import Paths, paths_of
+from lattice.lexicon.vectors.skip_gram import TokenFile, train_skip_gram
 
 _TEXTS_AT_ONCE = 2048
-_TOKENS_A_LINE = 10_000  # gensim ignores the rest of a longer sentence
 _LATIN_RUN = re.compile(f"[0-9A-Za-z]{{1,{MAX_WORD}}}")
 
 
@@ -57,11 +56,11 @@ def train_vectors(
     if unit not in UNITS:
         raise LatticeError(f"unknown unit {unit!r}", f"Choose one of {', '.join(UNITS)}.")
     if (unit == "word") != (isinstance(gaz, Lexicon) or bool(gaz)):
-        hint = "Give --gaz FILE for word vectors, or --unit character without it."
+        hint = Hint("Give {gaz} for word vectors, or {unit} without it.", gaz=..., unit="character")
         raise LatticeError("a lexicon is needed to cut words, and only for that", hint)
     if min(window, min_count, epochs, jobs) < 1 or not (dim is None or 2 <= dim <= MAX_WIDTH):
-        hint = f"--dim is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
-        raise LatticeError("a setting is out of range", hint)
+        hint = f"{{dim}} is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
+        raise LatticeError("a setting is out of range", Hint(hint, dim=...))
     _check_replaceable(output, [] if isinstance(gaz, Lexicon) else paths_of(gaz))
     lexicon = None
     if unit == "word":
@@ -75,12 +74,11 @@ def train_vectors(
         for document in read_corpus(path, format=format, encoding=encoding)
     )
     output.parent.mkdir(parents=True, exist_ok=True)
-    # The text is cut once, into a file, because gensim reads it again every epoch.
     with tempfile.TemporaryDirectory(prefix=".lattice-", dir=output.parent) as scratch:
-        sentences = _Sentences(Path(scratch) / "tokens.txt")
+        sentences = TokenFile(Path(scratch) / "tokens.txt")
         tokens = sentences.write(_words(texts, lexicon) if lexicon else _characters(texts, unit))
         settings = {"window": window, "min_count": min_count, "seed": seed, "workers": jobs}
-        vectors = _trained(sentences, epochs, vector_size=dim or 100, **settings)
+        vectors = train_skip_gram(sentences, epochs, vector_size=dim or 100, **settings)
     with replacing(output) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"{len(vectors)} {vectors.vector_size}\n")
         for word, vector in zip(vectors.index_to_key, vectors.vectors, strict=True):
@@ -96,8 +94,8 @@ def _check_replaceable(output: Path, lexicon_files: Sequence[Path]) -> None:
             first = file.readline(100)
         if not first or HEADER.fullmatch(first):
             return
-    cause = "is a --gaz file, or is not a vector file, so it will not be replaced"
-    raise LatticeError(cause, "Choose another place with -o.", output)
+    cause = "is one of the lexicon's files, or is not a vector file, so it will not be replaced"
+    raise LatticeError(cause, Hint("Choose another place with {output}.", output=...), output)
 
 
 def _characters(texts: Iterable[str], unit: str) -> Iterator[list[str]]:
@@ -130,45 +128,3 @@ def _cut(texts: Sequence[str], matches: Matches, lexicon: Lexicon) -> Iterator[l
             words.append(text[at:end])
             at = end
         yield words
-
-
-@dataclass(frozen=True)
-class _Sentences:
-    path: Path
-
-    def write(self, sentences: Iterable[list[str]]) -> int:
-        tokens = 0
-        with (
-            self.path.open("w", encoding="utf-8", errors="replace") as file,
-            progress.task("Cutting text") as advance,
-        ):
-            for sentence in sentences:
-                for at in range(0, len(sentence), _TOKENS_A_LINE):
-                    file.write(" ".join(sentence[at : at + _TOKENS_A_LINE]) + "\n")
-                tokens += len(sentence)
-                advance(1)
-        return tokens
-
-    def __iter__(self) -> Iterator[list[str]]:
-        with self.path.open(encoding="utf-8") as file:
-            yield from map(str.split, file)
-
-
-def _trained(sentences: _Sentences, epochs: int, **settings: int) -> Any:
-    from gensim.models import Word2Vec
-    from gensim.models.callbacks import CallbackAny2Vec
-
-    model = Word2Vec(sg=1, **settings)
-    model.build_vocab(sentences)
-    if len(model.wv) < 2:
-        raise LatticeError(
-            f"fewer than two distinct tokens occur {settings['min_count']} times in the text",
-            "Give more text, or lower --min-count.",
-        )
-    with progress.task("Training vectors", epochs) as advance:
-        watcher = CallbackAny2Vec()
-        watcher.on_epoch_end = lambda _: advance(1)
-        model.train(
-            sentences, total_examples=model.corpus_count, epochs=epochs, callbacks=[watcher]
-        )
-    return model.wv

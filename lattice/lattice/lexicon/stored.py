@@ -1,0 +1,120 @@
+"""The stored lexicon: what its record must hold. docs/lexicons.md describes the arrays."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from lattice.errors import LatticeError
+from lattice.io.manifests import Count, FolderFormat, Positive
+from lattice.lexicon.arrays import Array, Arrays
+from lattice.lexicon.matching.folding import Folding
+from lattice.texts import Texts
+
+LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
+MAX_SOURCES = 64  # a word's sources are the bits of one number
+
+_HASHED_ON_OPENING = 32 << 20  # bytes; larger arrays wait for `Lexicon.verify`
+
+
+class _Table(Struct):
+    name: str | None
+    words: Count
+    dim: Positive
+
+
+class _Source(Struct):
+    name: str
+    words: Count
+    format: str | None
+    encoding: str | None
+    compression: str | None
+    dim: Positive | None
+    skipped: dict[str, Count]
+    repaired: dict[str, Count]
+
+
+class _Contents(Struct, forbid_unknown_fields=True):
+    words: Count
+    whole_size: Count
+    dim: Annotated[int, Meta(ge=1, le=1 << 14)]
+    lowercase: bool
+    fold_digits: bool
+    normalize: Literal["l2", "none", "minmax"]
+    origins: dict[Literal["file", "lowercase", "parts", "random"], Count]
+    sources: Annotated[list[_Source], Meta(min_length=1, max_length=MAX_SOURCES)]
+    tables: dict[Literal["characters", "bigrams"], _Table]
+    fold_width: bool = False
+    fold_traditional: bool = False
+
+
+class _Description(Struct):
+    dtype: Literal["|u1", "<u2", "<u4", "<u8", "<i4", "<i8", "<f4"]
+    shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
+    sha256: str
+
+
+class _Record(Struct):
+    fingerprint: str
+    contents: _Contents
+    arrays: dict[str, object]
+
+
+def open_saved(folder: Path) -> Arrays:
+    """A saved lexicon, or the one inside a dataset or a model."""
+    if not (folder / LEXICON.record).exists():
+        if not (folder / "lexicon").is_dir():
+            hint = "Give a vector file or word list, or the folder of a dataset or a model."
+            raise LatticeError("this folder holds no compiled lexicon", hint, folder)
+        folder /= "lexicon"
+    record = LEXICON.load(folder, _Record)
+    layout = _layout(record)
+    for name in (*layout, *record.arrays):
+        key = f"arrays.{name}"
+        found = LEXICON.validate(folder, record.arrays.get(name), _Description, key)
+        dtype, *shape = layout.get(name, ("",))
+        sizes = zip(shape, found.shape, strict=False)
+        fits = len(shape) == len(found.shape) and all(a in (None, b) for a, b in sizes)
+        if found.dtype != dtype or not fits:
+            detail = f"{key} does not fit the words, dim and tables in contents"
+            raise LEXICON.damaged(folder / LEXICON.record, detail)
+    arrays = Arrays(folder, LEXICON)
+    arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
+    return arrays
+
+
+def _layout(record: _Record) -> dict[str, tuple[str, *tuple[int | None, ...]]]:
+    """Each array's type and shape. None stands for any length."""
+    contents, n = record.contents, record.contents.words
+    layout: dict[str, tuple[str, *tuple[int | None, ...]]] = {
+        "word-codes": ("<u4", None),
+        "word-bounds": ("<i8", n + 1),
+        "membership": ("<u8", n),
+        "origins": ("|u1", n),
+        "part-bounds": ("<i8", n + 1),
+        "parts": ("<i4", None),
+        "trie-sizes": ("<i8", None),
+        "trie-pilots": ("<u2", None),
+        "trie-cells": ("<u8", None),
+    }
+    for number in range(sum(name.startswith("vectors-") for name in record.arrays)):
+        layout[f"vectors-{number}"] = ("<f4", None, contents.dim)
+    for name, table in contents.tables.items():
+        layout[f"{name}-keys"] = ("<u8", table.words)
+        layout[f"{name}-vectors"] = ("<f4", table.words, table.dim)
+    if "ranks" in record.arrays:
+        layout["ranks"] = ("<i4", n)
+    if contents.fold_traditional:
+        layout["simplified"] = ("<u4", None)
+    return layout
+
+
+def stored_words(arrays: Mapping[str, Array]) -> Texts:
+    return Texts(arrays["word-codes"], arrays["word-bounds"])
+
+
+def stored_folding(arrays: Arrays) -> Folding:
+    options = {name: arrays.fields.get(name, False) for name in Folding().options}
+    pairs = arrays["simplified"].tobytes().decode("utf-32-le") if "simplified" in arrays else ""
+    return Folding(**options, pairs=pairs)
