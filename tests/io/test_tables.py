@@ -101,7 +101,7 @@ def test_a_workbook_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch)
         sheet = book.add_worksheet()
         sheet.write("A1", "内容")
         sheet.write("XFD1048576", "远")
-    with pytest.raises(LatticeError, match=r"10,000,000 cells .* XFD1048576"):
+    with pytest.raises(LatticeError, match=r"10,000,000 cells: .* XFD1048576"):
         read(tmp_path / "far.xlsx")
     monkeypatch.setattr(workbooks, "MAX_BYTES", 1 << 20)
     with pytest.raises(LatticeError, match="1 MiB of text"):

@@ -29,12 +29,15 @@ class Row(NamedTuple):
 class Table:
     """One sheet or delimited file, without its blank rows. `head` can be looked at beforehand."""
 
-    def __init__(self, name: str, rows: Iterable[Row], delimiter: str | None = None) -> None:
-        self.name = name  # for messages
-        self.delimiter = delimiter  # None for a sheet
+    def __init__(
+        self, name: str, rows: Iterable[Row], delimiter: str | None = None, sheet: str | None = None
+    ) -> None:
+        self.name = name if sheet is None else f"{name}, sheet {sheet}"  # for messages
+        self.delimiter, self.sheet = delimiter, sheet  # it has one or the other
         self._rest = (row for row in rows if any(map(str.strip, row.cells)))
         head = list(islice(self._rest, HEAD))
-        self._width = max((len(row.cells) for row in head), default=0)
+        self.widths = [len(row.cells) for row in head]  # as the file has them
+        self._width = max(self.widths, default=0)
         self.head = [self._padded(row) for row in head]
 
     def rows(self, start: int = 0) -> Iterator[Row]:
@@ -73,7 +76,7 @@ def read_tables(member: Member, encoding: str | None = None) -> Iterator[Table]:
         yield delimited(Text(member, encoding).blocks(), member.name)
         return
     for name, rows in sheets(member):
-        table = Table(f"{member.name}, sheet {name}", (Row(*each) for each in enumerate(rows, 1)))
+        table = Table(member.name, (Row(*each) for each in enumerate(rows, 1)), sheet=name)
         if table.head:
             yield table
 

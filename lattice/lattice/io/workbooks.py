@@ -12,8 +12,8 @@ from lattice.errors import LatticeError
 from lattice.io.archives import Member
 
 # A sheet is read whole, as a rectangle, so these bound the memory.
-MAX_BYTES = 256 << 20  # of the file, of what it unpacks to, and of a sheet's text
-MAX_CELLS = 10_000_000  # from A1 to the last row and the last column that hold a value
+MAX_BYTES = 256 << 20  # of the file, of what it unpacks to, and of its cells' text
+MAX_CELLS = 10_000_000  # in all; a sheet's run from A1 to its last filled row and column
 
 _SIGNATURE = re.compile(
     rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # .xls, and any workbook with a password
@@ -81,15 +81,18 @@ def _excess(content: bytes) -> str | None:
     names = archive.namelist()
     strings = b"".join(archive.read(n) for n in names if n.lower().endswith("sharedstrings.xml"))
     lengths = [len(string) for string in re.split(rb"</(?:\w+:)?si>", strings)]
+    cells = text = 0
     for sheet in (archive.read(name) for name in names if name.endswith(".xml")):
         rows, letters = 0, {b"A"}
         for place in _PLACE.finditer(sheet):
             letters.add(place[1])
             rows = max(rows, int(place[2]))
         last = max(letters, key=lambda column: (len(column), column))
-        if rows * sum((c - 64) * 26**i for i, c in enumerate(last[::-1])) > MAX_CELLS:
-            return f"{MAX_CELLS:,} cells in a sheet: its values reach {last.decode()}{rows}"
+        cells += rows * sum((c - 64) * 26**i for i, c in enumerate(last[::-1]))
+        if cells > MAX_CELLS:
+            return f"{MAX_CELLS:,} cells: the values of a sheet reach {last.decode()}{rows}"
         used = (int(cell[1]) for cell in _SHARED.finditer(sheet))
-        if sum(lengths[index] for index in used if index < len(lengths)) > MAX_BYTES:
-            return f"{too_large} of text in a sheet"
+        text += sum(lengths[index] for index in used if index < len(lengths))
+        if text > MAX_BYTES:
+            return f"{too_large} of text"
     return None
