@@ -10,7 +10,7 @@ from pathlib import Path
 
 import lattice
 from benchmarks import accuracy
-from lattice.tagging.scoring import Tally
+from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger
 
 
@@ -25,7 +25,7 @@ def word_list(path: Path, words: list[str]) -> Path:
 
 
 def measure(tagger: Tagger, documents: list[lattice.Document], terms: set[str]) -> str:
-    listed, overall = Tally(), Tally()
+    listed, overall = Scorer(), Scorer()
     for document, found in zip(documents, tagger([d.text for d in documents]), strict=True):
         overall.add(document.entities, found.entities)
         wanted = [e for e in document.entities if document.text[e.start : e.end] in terms]

@@ -67,7 +67,7 @@ def crf(dataset: lattice.Dataset) -> None:
     emissions, tags, lengths, mask = batches[0]
     torch.testing.assert_close(ours(emissions, tags, lengths), -theirs(emissions, tags, mask))
     assert (
-        ours.best_tags(emissions, lengths)[0, : lengths[0]].tolist()
+        ours.scores(emissions, lengths).best_tags()[0, : lengths[0]].tolist()
         == theirs.decode(emissions, mask)[0]
     )
     row(
@@ -79,7 +79,7 @@ def crf(dataset: lattice.Dataset) -> None:
     with torch.no_grad():
         row(
             "CRF decoding, an epoch",
-            best_seconds(lambda: [ours.best_tags(e, n) for e, _, n, _ in batches]),
+            best_seconds(lambda: [ours.scores(e, n).best_tags() for e, _, n, _ in batches]),
             "pytorch-crf",
             best_seconds(lambda: [theirs.decode(e, m) for e, _, _, m in batches], 2),
         )
@@ -92,8 +92,8 @@ def dense_tagging(model: Path, texts: list[str]) -> tuple[float, list[int]]:
     network.lattice = DenseEncoder(network.lattice)
     counts, start = [], time.perf_counter()
     for first in range(0, len(texts), 5):
-        batch = make_batch(spec, spec.lattices(texts[first : first + 5]))
-        found = network.decoder.entities(network.emissions(batch), batch.lengths)
+        batch = make_batch(spec, spec.inputs.lattices(texts[first : first + 5]))
+        found = network.decoder.scores(network.emissions(batch), batch.lengths).entities()
         counts += np.bincount(found.sample, minlength=len(batch.lengths)).tolist()
     return time.perf_counter() - start, counts
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import lattice
+from lattice.tagging.batches import Shape, make_arrays
 from lattice.tagging.batching import cut_batches
 from lattice.tagging.features import segment_likelihoods
 from lattice_train import ShardDataset, collate
@@ -50,18 +51,39 @@ def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
         np.testing.assert_array_equal(batch.words.vectors[i][mask[i]], vectors)
 
 
+def test_arrays_are_small_and_padding_changes_nothing_in_them(dataset):
+    spec, _, feed = untrained(dataset, "nezha-flat", size="tiny")
+    lattices = next(feed.shards()).take(range(8))
+    plain = make_arrays(spec.inputs, lattices)
+    assert sum(array.nbytes for array in vars(plain).values()) < 200 * plain.lengths.sum()
+    padded = make_arrays(spec.inputs, lattices, Shape(11, 90, 70, 12))
+    assert (*padded.char_ids.shape, *padded.word_ids.shape[1:], len(padded.reaches)) == (
+        11,
+        90,
+        70,
+        12,
+    )
+    for name, array in vars(plain).items():
+        rest, corner = getattr(padded, name).copy(), tuple(map(slice, array.shape))
+        np.testing.assert_array_equal(rest[corner], array)
+        rest[corner] = padding = -1 if name.endswith("rows") else 0
+        assert name in ("reaches", "input_ids") or (rest == padding).all()
+
+
 def test_a_characters_own_id_depends_on_its_count_in_train(dataset):
     spec, _, _ = untrained(dataset)
     counts = Counter("".join(document.text for document in dataset.documents("train")))
-    assert [chr(c) for c in spec.seen.characters] == sorted(c for c in counts if counts[c] > 1)
-    ids = make_batch(spec, spec.lattices(["“的😀”"])).characters.ids[0].tolist()
+    assert [chr(c) for c in spec.inputs.feature_vocab.characters] == sorted(
+        c for c in counts if counts[c] > 1
+    )
+    ids = make_batch(spec, spec.inputs.lattices(["“的😀”"])).characters.ids[0].tolist()
     assert ids[2] == 0 and len(set(ids)) == 4
 
 
 def test_likelihoods_are_shares_of_every_segmentation(dataset):
     spec, _, _ = untrained(dataset)
     texts = ["曾任北方工业大学教授", "了", "重庆人和药店"]
-    lattices, expected = spec.lattices(texts), []
+    lattices, expected = spec.inputs.lattices(texts), []
     for text in texts:
         matches = dataset.lexicon.match(text)
 
@@ -83,7 +105,7 @@ def test_likelihoods_are_shares_of_every_segmentation(dataset):
 
 def test_pooling_averages_the_words_that_a_character_begins_is_inside_and_ends(dataset):
     spec, _, _ = untrained(dataset)
-    batch = make_batch(spec, spec.lattices(["曾任北方工业大学教授和博物馆馆长"]))
+    batch = make_batch(spec, spec.inputs.lattices(["曾任北方工业大学教授和博物馆馆长"]))
     head, tail, _ = (x[0].tolist() for x in batch.layout.words())
     words, pool = torch.randn(1, len(head), 4), WordPool(4)
     pooled = pool(words, batch.layout, batch.likelihood)[0]

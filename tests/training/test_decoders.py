@@ -77,7 +77,7 @@ def test_entities_are_the_best_paths_and_scores_their_posteriors(problem):
             expected.append((sample, *found.span(), int(found[0].islower())))
             stretch = paths(n)[:, found.start() : found.end()]
             posteriors.append(float(chances[(stretch == stretch[chances.argmax()]).all(1)].sum()))
-    *places, scores = crf.entities(emissions, lengths)
+    *places, scores = crf.scores(emissions, lengths).entities()
     assert list(zip(*places, strict=True)) == expected
     assert scores.tolist() == pytest.approx(posteriors, abs=1e-6)
 
@@ -127,7 +127,7 @@ def test_softmax_is_cross_entropy_and_still_decodes_well_formed():
     expected = torch.nn.functional.cross_entropy(emissions[real], tags[real], reduction="sum")
     torch.testing.assert_close(softmax(emissions, tags, lengths), expected)
     assert ENTITY.sub("", spelled(emissions[0].argmax(1))).strip("O")
-    assert not ENTITY.sub("", spelled(softmax.best_tags(emissions, lengths)[0])).strip("O")
+    assert not ENTITY.sub("", spelled(softmax.scores(emissions, lengths).best_tags()[0])).strip("O")
 
 
 def test_overconfidence_is_the_divergence_from_even_odds_at_the_real_characters():

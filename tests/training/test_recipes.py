@@ -44,9 +44,9 @@ def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
     for parameter in model.eval().parameters():  # opens the gates that start shut
         parameter += 0.05 * torch.randn_like(parameter)
     texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-    together = model.emissions(make_batch(spec, spec.lattices(texts)))
+    together = model.emissions(make_batch(spec, spec.inputs.lattices(texts)))
     for text, emissions in zip(texts, together, strict=True):
-        [alone] = model.emissions(make_batch(spec, spec.lattices([text])))
+        [alone] = model.emissions(make_batch(spec, spec.inputs.lattices([text])))
         torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
 
 
@@ -76,7 +76,7 @@ def test_other_settings_lower_the_loss(recipe, settings, prebuilt, tmp_path):
 @torch.no_grad()
 def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
     spec, _, _ = untrained(dataset, recipe, lexicon=False)
-    batch = make_batch(spec, spec.lattices(["北京的博物馆"]))
+    batch = make_batch(spec, spec.inputs.lattices(["北京的博物馆"]))
     assert batch.layout.mask.shape == (1, 6)
 
 
@@ -91,7 +91,7 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
     data = lattice.build(fixtures / "corpus", gaz=vectors, output=tmp_path / "d", **tables)
     for recipe in ("flat", "flat-paper"):
         spec, model, _ = untrained(data, recipe)
-        batch = make_batch(spec, spec.lattices(["北京😀"]))
+        batch = make_batch(spec, spec.inputs.lattices(["北京😀"]))
         assert batch.characters.found.tolist() == [[True, True, False]]
         assert batch.bigrams.found.tolist() == [[True, False, False]]
         before = model.eval().emissions(batch)

@@ -12,7 +12,7 @@ import torch
 
 import lattice
 from lattice import Entity, LatticeError
-from lattice.tagging.scoring import Tally
+from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger, evaluate, tagger
 from lattice_train.data.batches import make_batch
 from lattice_train.serialization import load_model
@@ -29,11 +29,11 @@ def records(result):
 
 
 def test_scores_are_strict():
-    tally, other = Tally(), Tally()
-    tally.add([Entity(0, 2, "A"), Entity(0, 4, "B")], [Entity(0, 2, "A"), Entity(0, 3, "B")])
+    scorer, other = Scorer(), Scorer()
+    scorer.add([Entity(0, 2, "A"), Entity(0, 4, "B")], [Entity(0, 2, "A"), Entity(0, 3, "B")])
     other.add([Entity(1, 2, "A")], [Entity(1, 2, "C"), Entity(5, 6, "A")])
     other.add([], [])
-    scores = (tally + other).scores()
+    scores = (scorer + other).scores()
     assert [scores[name] for name in ("precision", "recall", "f1")] == [1 / 4, 1 / 3, 2 / 7]
     assert scores["sentence_accuracy"] == 1 / 3
     assert {label: row["f1"] for label, row in scores["labels"].items()} == {
@@ -59,7 +59,7 @@ def test_predictions_are_of_the_exact_text(model):
 def test_a_long_document_is_its_windows(model, dataset):
     tag = Tagger.load(model)
     text = "".join(document.text for document in dataset.documents("test")) * 3
-    lattices = load_model(model)[0].lattices([text])
+    lattices = load_model(model)[0].inputs.lattices([text])
     windows = zip(tag(lattices.texts.strings()), lattices.offset.tolist(), strict=True)
     assert len(lattices) > 10
     assert spans(tag(text)) == [span for found, offset in windows for span in spans(found, offset)]
@@ -76,7 +76,7 @@ def test_a_word_that_training_never_matched_brings_its_vector(model, dataset):
     spec, network = load_model(model)
     trained = {word.word for sample in dataset.samples("train") for word in sample.words}
     word = next(w.word for s in dataset.samples("test") for w in s.words if w.word not in trained)
-    batch = make_batch(spec, spec.lattices([word]))
+    batch = make_batch(spec, spec.inputs.lattices([word]))
     [vector] = dataset.lexicon.vectors(dataset.lexicon.rows([word]))
     assert batch.words.vectors[0, 0].tolist() == vector.tolist()
     negated = replace(batch, words=replace(batch.words, vectors=-batch.words.vectors))
@@ -95,9 +95,9 @@ def test_added_words_are_matched_and_leave_other_text_alone(model, run, tmp_path
 def test_an_added_file_counts_as_the_list_that_the_model_learned_from(prebuilt, tmp_path):
     spec, _ = load_model(prebuilt.path.parent / "flat")
     (tmp_path / "new.txt").write_text("澄溪\n", "utf-8")
-    spec = replace(spec, lexicon=spec.lexicon.extended(tmp_path / "new.txt"))
-    features, _ = spec.word_features(spec.lattices(["澄溪"]))
-    assert [source.has_vectors for source in spec.sources] == [True, False]
+    inputs = replace(spec.inputs, lexicon=spec.inputs.lexicon.extended(tmp_path / "new.txt"))
+    features = make_batch(replace(spec, inputs=inputs), inputs.lattices(["澄溪"])).features[0]
+    assert [source.has_vectors for source in spec.inputs.sources] == [True, False]
     assert features[:, -3:-1].tolist() == [[0, 1]]
 
 
@@ -146,7 +146,7 @@ def test_predict_answers_each_line_of_a_pipe_before_the_next_arrives(model):
 
 
 def test_scoring_streams(model, monkeypatch, fixtures, tmp_path):
-    monkeypatch.setattr("lattice_train.evaluation.CHUNK", 2000)
+    monkeypatch.setattr("lattice.tagging.batching.CHUNK", 2000)
     monkeypatch.setattr("lattice.corpus.reading._PART_BYTES", 8000)
     held, tag = [], tagger.Tagger._tag
 

@@ -19,6 +19,7 @@ from lattice.io.manifests import FolderFormat
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.feature_vocab import FeatureVocab
+from lattice.tagging.inputs import InputSpec
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 from lattice_train.models import model_class
@@ -35,21 +36,24 @@ MODEL = FolderFormat("model", "model.json", 1, _ENTRIES, "lattice train")
 
 def save_model(folder: Path, spec: ModelSpec, model: Model, training: Mapping[str, Any]) -> None:
     """Fill `folder`. `training` says how the model was made, and is only for people to read."""
-    seen = {f"seen.{name}": torch.from_numpy(keys) for name, keys in vars(spec.seen).items()}
+    seen = {
+        f"seen.{name}": torch.from_numpy(keys)
+        for name, keys in vars(spec.inputs.feature_vocab).items()
+    }
     save_tensors(folder / WEIGHTS, model.state_dict() | seen)
     remove(folder / LEXICON)
-    spec.lexicon.save(folder / LEXICON)
-    if spec.vocabulary:
-        spec.vocabulary.save(folder / VOCAB)
-    hashed = [WEIGHTS, VOCAB] if spec.vocabulary else [WEIGHTS]
+    spec.inputs.lexicon.save(folder / LEXICON)
+    if spec.inputs.vocabulary:
+        spec.inputs.vocabulary.save(folder / VOCAB)
+    hashed = [WEIGHTS, VOCAB] if spec.inputs.vocabulary else [WEIGHTS]
     fields = {
-        "labels": spec.types,
-        "max_chars": spec.max_chars,
-        "max_tokens": spec.max_tokens,
+        "labels": spec.labels,
+        "max_chars": spec.inputs.max_chars,
+        "max_tokens": spec.inputs.max_tokens,
         "settings": asdict(spec.settings),
         "backbone": spec.backbone and asdict(spec.backbone),
         "training": training,
-        "lexicon": spec.lexicon.fingerprint,
+        "lexicon": spec.inputs.lexicon.fingerprint,
         "sha256": {name: sha256(folder / name) for name in hashed},
     }
     MODEL.write(folder, fields)
@@ -80,17 +84,18 @@ def _load(folder: Path, record: Mapping[str, Any]) -> tuple[ModelSpec, Model]:
     names = [name for name in tensors if name.startswith("seen.")]
     seen = {name.removeprefix("seen."): tensors.pop(name).numpy() for name in names}
     config = BackboneConfig(**record["backbone"]) if record["backbone"] else None
-    spec = ModelSpec(
-        Settings(**record["settings"]),
-        tuple(record["labels"]),
-        record["max_chars"],
-        record["max_tokens"],
-        FeatureVocab(**seen),
+    settings = Settings(**record["settings"])
+    inputs = InputSpec(
         lexicon,
         lexicon.sources,
-        config,
+        FeatureVocab(**seen),
+        record["max_chars"],
+        record["max_tokens"],
         Vocabulary.open(folder / VOCAB) if config else None,
+        uses_words=settings.lexicon,
+        uses_char_vectors=settings.char_vectors,
     )
+    spec = ModelSpec(settings, tuple(record["labels"]), inputs, config)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         with torch.device("meta"):  # starting weights for a whole backbone would take seconds
             backbone = Backbone(config) if config else None

@@ -69,8 +69,8 @@ def command(
 
     from lattice.corpus.writers import as_text, sheets
     from lattice.corpus.writers.results import Result
+    from lattice.tagging.reading import parts_of
     from lattice_train import Tagger
-    from lattice_train.reading import parts_of
 
     tagger = Tagger.load(model, **loading)
     parts = parts_of(source, split, ReadOptions(format=format, encoding=encoding, scheme=scheme))

@@ -1,4 +1,4 @@
-"""Which samples share a batch: those of like length, as many as the batch's cost allows."""
+"""Which samples share a batch: those of similar length, as many as the batch's cost allows."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,6 +10,7 @@ from lattice.texts import Ints
 
 # Lengths are blurred by this share before sorting, so that batches differ between epochs.
 _BLUR = 0.05
+CHUNK = 200_000  # characters that are matched, and sorted into batches, together
 
 
 def cut_batches(
@@ -43,14 +44,14 @@ def sizes(lattices: Lattices) -> tuple[Ints, Ints]:
     return characters, characters + np.diff(lattices.word_bounds)
 
 
-def chunks(documents: Iterable[Document], characters: int) -> Iterator[list[Document]]:
-    """Consecutive documents, about this many characters at a time."""
+def chunks(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Consecutive documents, about `CHUNK` characters at a time."""
     chunk: list[Document] = []
     held = 0
     for document in documents:
         chunk.append(document)
         held += len(document.text) + 1
-        if held >= characters:
+        if held >= CHUNK:
             yield chunk
             chunk, held = [], 0
     if chunk:

@@ -11,12 +11,14 @@ from lattice.lattices.lattices import Lattices
 from lattice.lexicon.lexicon import Lexicon, Source
 from lattice.texts import Floats, Ints
 
+Bytes = NDArray[np.uint8]
+
 # Unicode categories that get a kind of their own; every other character is kind 0.
 _CATEGORIES = ("Lo", "Lu", "Ll", "Nd", "Nl", "No", "Ps", "Pe", "Pi", "Pf", "Pd", "Po", "Zs", "So")
 CHARACTER_KINDS = len(_CATEGORIES) + 1
 _kinds = np.full(0x110000, -1, np.int8)  # by code point, filled in as they are met
 
-_LENGTHS, _RANKS = 8, 24  # buckets: 2 to 9 characters; powers of two
+LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
 # A word list has no order of frequency, and its user expects its words to matter.
 _LISTED_RANK = 5000
 _CHARACTER_RANK = 1000
@@ -35,27 +37,27 @@ class WordFeatures:
     def __init__(self, lexicon: Lexicon, trained: Sequence[Source]) -> None:
         """`trained` are the lexicon's first sources: those that the model learned from."""
         self._lexicon = lexicon
-        self.width = _LENGTHS + _RANKS + len(trained) + 1
+        self.sources = len(trained)
+        self.width = LENGTH_BUCKETS + RANK_BUCKETS + self.sources + 1  # as one-hot floats
         added = lexicon.sources[len(trained) :]
-        columns = [*range(len(trained)), *(_stand_in(source, trained) for source in added)]
-        self._columns = np.eye(len(trained), dtype=bool)[columns]  # [sources, trained sources]
-        self._listed = np.array([not s.has_vectors for s in trained] + [True] * len(added))
+        self._stand_ins = [_stand_in(source, trained) for source in added]
+        listed = [not source.has_vectors for source in trained] + [True] * len(added)
+        self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
 
-    def __call__(self, lattices: Lattices) -> tuple[Floats, Floats]:
-        """For every word, its features [words, width] and its likelihood [words]."""
-        bits = np.arange(len(self._listed), dtype=np.uint64)
-        held = (self._lexicon.membership(lattices.row)[:, None] >> bits & 1).astype(bool)
+    def __call__(self, lattices: Lattices) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
+        """Every word's length bucket, rank bucket, bits of trained sources, and likelihood."""
+        held = self._lexicon.membership(lattices.row)
         ranks = self._lexicon.ranks(lattices.row)
-        ranks = np.where(held @ self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
-        likelihood = segment_likelihoods(lattices, ranks)
-
-        features = np.zeros((len(ranks), self.width), np.float32)
-        words = np.arange(len(ranks))
-        features[words, np.minimum(lattices.tail - lattices.head, _LENGTHS) - 1] = 1
-        features[words, _LENGTHS + np.minimum(np.frexp(ranks + 1)[1], _RANKS) - 1] = 1
-        features[:, _LENGTHS + _RANKS : -1] = held @ self._columns
-        features[:, -1] = likelihood
-        return features, likelihood
+        ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
+        sources = held & np.uint64((1 << self.sources) - 1)
+        for bit, stand_in in enumerate(self._stand_ins, self.sources):
+            sources |= (held >> np.uint64(bit) & np.uint64(1)) << np.uint64(stand_in)
+        return (
+            (np.minimum(lattices.tail - lattices.head, LENGTH_BUCKETS) - 1).astype(np.uint8),
+            (np.minimum(np.frexp(ranks + 1)[1], RANK_BUCKETS) - 1).astype(np.uint8),
+            sources.view(np.int64),  # torch cannot shift unsigned integers
+            segment_likelihoods(lattices, ranks),
+        )
 
 
 def _stand_in(added: Source, trained: Sequence[Source]) -> int:

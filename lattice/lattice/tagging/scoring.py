@@ -10,7 +10,7 @@ from lattice.tagging.predictions import PredictedEntity
 
 
 @dataclass
-class Tally:
+class Scorer:
     """Entities by label, and documents."""
 
     gold: Counter[str] = field(default_factory=Counter)
@@ -28,8 +28,8 @@ class Tally:
         self.documents += 1
         self.perfect += wanted == found
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
+    def __add__(self, other: "Scorer") -> "Scorer":
+        return Scorer(*(value + getattr(other, name) for name, value in vars(self).items()))
 
     def scores(self) -> dict[str, Any]:
         """Fractions of 1. A fraction of nothing is 0."""

@@ -1,4 +1,4 @@
-"""Lattices as padded tensors. All lookups happen here, on the host, so the lexicon stays there."""
+"""A batch's arrays as tensors. Vectors are gathered on the host, so the lexicon stays there."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lattice.lattices.lattices import Lattices
-from lattice.lexicon.matching.folding import Codes
+from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.feature_vocab import Keys, bigram_keys, bigrams, ids_of
-from lattice.tagging.features import character_kinds
+from lattice.tagging.batches import ArrayBatch, make_arrays
+from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
+from lattice.tagging.inputs import InputSpec
 from lattice.texts import Ints
 from lattice_train.layers.positions import Layout
 from lattice_train.spec import ModelSpec
 
-Mask = NDArray[np.bool_]
 States = Sequence[NDArray[np.float16]]  # for each sample, a frozen backbone's output [n, D]
 
 
@@ -51,79 +51,54 @@ class Batch:
 
 
 def make_batch(spec: ModelSpec, lattices: Lattices, states: States | None = None) -> Batch:
-    settings, seen, texts = spec.settings, spec.seen, lattices.texts
-    if not settings.lexicon:
-        lattices = _without_words(lattices)
-    at_characters, at_words = _mask(texts.lengths), _mask(np.diff(lattices.word_bounds))
+    return gathered(spec.inputs, make_arrays(spec.inputs, lattices), states)
 
-    def tokens(keys: Ints, known: Keys, table: VectorTable | None, codes: Codes) -> Tokens:
-        ids = _padded(ids_of(keys, known), at_characters)
-        if table is None:
-            return Tokens(ids, torch.zeros(*ids.shape, 0), torch.zeros_like(ids, dtype=torch.bool))
-        rows = _padded(table.rows(codes), at_characters, -1)
-        vectors = torch.from_numpy(table.vectors(rows.numpy().ravel()))
-        return Tokens(ids, vectors.view(*ids.shape, -1), rows >= 0)
 
-    features, likelihood = spec.word_features(lattices)
+def gathered(inputs: InputSpec, arrays: ArrayBatch, states: States | None = None) -> Batch:
+    """The arrays as tensors, with each row's vector."""
+    samples, n = arrays.char_ids.shape
+    at_chars, at_words = np.arange(n) < arrays.lengths[:, None], arrays.word_rows >= 0
+
+    def tokens(ids: Ints, rows: Ints, table: VectorTable | Lexicon | None) -> Tokens:
+        found = rows >= 0
+        vectors = np.zeros((*rows.shape, table.dim if table is not None else 0), np.float32)
+        if table is not None:
+            vectors[found] = table.vectors(rows[found])
+        return Tokens(_long(ids), torch.from_numpy(vectors), torch.from_numpy(found))
+
+    features = [
+        arrays.length_buckets[..., None] == np.arange(LENGTH_BUCKETS),
+        arrays.rank_buckets[..., None] == np.arange(RANK_BUCKETS),
+        arrays.source_bits[..., None] >> np.arange(inputs.word_features.sources) & 1,
+        arrays.likelihoods[..., None],
+    ]
+    padded_states = None
+    if states is not None:
+        padded_states = np.zeros((samples, n, states[0].shape[1]), np.float16)
+        padded_states[at_chars] = np.concatenate(states)
     return Batch(
-        lengths=torch.from_numpy(texts.lengths),
-        characters=tokens(texts.codes, seen.characters, spec.char_vectors, texts.codes),
-        bigrams=tokens(bigram_keys(texts), seen.bigrams, spec.bigram_vectors, bigrams(texts)),
-        kinds=_padded(character_kinds(texts.codes), at_characters),
-        words=Tokens(
-            _padded(ids_of(lattices.row, seen.words), at_words),
-            _padded(spec.lexicon.vectors(lattices.row), at_words),
-            torch.from_numpy(at_words),
+        lengths=_long(arrays.lengths),
+        characters=tokens(arrays.char_ids, arrays.char_rows, inputs.char_vectors),
+        bigrams=tokens(arrays.bigram_ids, arrays.bigram_rows, inputs.bigram_vectors),
+        kinds=_long(arrays.char_kinds),
+        words=tokens(arrays.word_ids, arrays.word_rows, inputs.lexicon),
+        features=torch.from_numpy(np.concatenate(features, -1, dtype="f4") * at_words[..., None]),
+        likelihood=torch.from_numpy(arrays.likelihoods),
+        layout=Layout(
+            n,
+            head=torch.cat([torch.arange(n).expand(samples, n), _long(arrays.word_heads)], 1),
+            kind=torch.nn.functional.pad(_long(arrays.word_reaches), (n, 0)),
+            reaches=_long(arrays.reaches),
+            mask=torch.from_numpy(np.hstack([at_chars, at_words])),
         ),
-        features=_padded(features, at_words),
-        likelihood=_padded(likelihood, at_words),
-        layout=_layout(lattices, at_characters, at_words),
-        input_ids=input_ids(spec, lattices),
-        states=None if states is None else _padded(np.concatenate(states), at_characters),
-        tags=None if lattices.label_ids is None else _padded(lattices.label_ids, at_characters),
+        input_ids=_long(arrays.input_ids),
+        states=None if padded_states is None else torch.from_numpy(padded_states),
+        tags=None if arrays.tags is None else _long(arrays.tags),
     )
 
 
-def input_ids(spec: ModelSpec, lattices: Lattices) -> Tensor:
-    if (vocabulary := spec.vocabulary) is None:
-        return torch.zeros(len(lattices), 0, dtype=torch.int64)
-    lengths = lattices.texts.lengths
-    ids = np.zeros((len(lattices), lengths.max() + 2), np.int64)
-    ids[:, 1:-1][_mask(lengths)] = vocabulary.ids(lattices.texts.codes)
-    ids[:, 0] = vocabulary.id("[CLS]")
-    ids[np.arange(len(ids)), lengths + 1] = vocabulary.id("[SEP]")
-    return torch.from_numpy(ids)
-
-
-def _layout(lattices: Lattices, at_characters: Mask, at_words: Mask) -> Layout:
-    batch, n = at_characters.shape
-    reach = lattices.tail - lattices.head
-    reaches = np.union1d([0], reach).astype(np.int64)
-    word_kinds = _padded(np.searchsorted(reaches, reach), at_words)
-    return Layout(
-        n,
-        head=torch.cat([torch.arange(n).expand(batch, n), _padded(lattices.head, at_words)], 1),
-        kind=torch.nn.functional.pad(word_kinds, (n, 0)),
-        reaches=torch.from_numpy(reaches),
-        mask=torch.from_numpy(np.hstack([at_characters, at_words])),
-    )
-
-
-def _without_words(lattices: Lattices) -> Lattices:
-    none = lattices.row[:0]
-    return replace(lattices, word_bounds=lattices.word_bounds * 0, head=none, tail=none, row=none)
-
-
-def _mask(counts: Ints) -> Mask:
-    return np.arange(counts.max()) < counts[:, None]
-
-
-def _padded(values: NDArray[Any], mask: Mask, padding: int = 0) -> Tensor:
-    """Values laid end to end, spread over the true places of `mask`."""
-    dtype = np.int64 if values.dtype.kind in "iu" else values.dtype
-    padded = np.full(mask.shape + values.shape[1:], padding, dtype)
-    padded[mask] = values
-    return torch.from_numpy(padded)
+def _long(values: Ints) -> Tensor:
+    return torch.from_numpy(values.astype(np.int64))
 
 
 def _moved(value: Any, device: torch.device) -> Any:

@@ -14,8 +14,9 @@ from lattice import progress
 from lattice.io.cache import cache_folder
 from lattice.io.files import replacing
 from lattice.lattices.lattices import Lattices
+from lattice.tagging.batches import input_ids
 from lattice.tagging.batching import cut_batches
-from lattice_train.data.batches import States, input_ids
+from lattice_train.data.batches import States
 from lattice_train.devices import autocast, has_bf16
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
@@ -65,7 +66,7 @@ class FrozenStates:
             return []
         assert self._spec.backbone
         shape = len(part.texts.codes), self._spec.backbone.width
-        key = hashlib.sha256(input_ids(self._spec, part).numpy().tobytes())
+        key = hashlib.sha256(self._ids(part).numpy().tobytes())
         key.update(part.texts.bounds.tobytes())
         path = self._folder / f"{key.hexdigest()[:32]}-{precision}.npy"
         if (matrix := _opened(path, shape)) is None:
@@ -76,6 +77,9 @@ class FrozenStates:
                         np.save(file, matrix)
                     matrix = np.load(path, mmap_mode="r")
         return np.split(np.asarray(matrix), part.texts.bounds[1:-1])
+
+    def _ids(self, part: Lattices) -> torch.Tensor:
+        return torch.from_numpy(input_ids(self._spec.inputs.vocabulary, part.texts)).long()
 
     @torch.inference_mode()
     def _computed(
@@ -88,7 +92,7 @@ class FrozenStates:
         with autocast(device, precision):
             for chosen in cut_batches(lengths, lengths, _BATCH_SIZE, _BATCH_COST):
                 self._stop.check()
-                ids = input_ids(self._spec, part.take(chosen)).to(device)
+                ids = self._ids(part.take(chosen)).to(device)
                 states = self._model.read(ids, torch.from_numpy(lengths[chosen]).to(device))
                 for sample, rows in zip(chosen, states.half().cpu().numpy(), strict=True):
                     matrix[bounds[sample] : bounds[sample + 1]] = rows[: lengths[sample]]

@@ -6,26 +6,15 @@ Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of entity type t. Emissi
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lattice.tagging.decoding import TagScores, allowed_transitions
 from lattice_train.devices import autocast
-from lattice_train.ops import crf_cpu as chain_kernels
 from lattice_train.ops import crf_scan as chain_scan
-from lattice_train.ops.crf_cpu import Doubles, Longs
-
-
-class Found(NamedTuple):
-    """A batch's entities, one entry each."""
-
-    sample: Longs
-    start: Longs
-    end: Longs  # half-open
-    label: Longs
-    score: Doubles  # the posterior probability that the sample holds this very entity
 
 
 class Decoder(nn.Module):
@@ -37,42 +26,17 @@ class Decoder(nn.Module):
 
     def __init__(self, tags: int) -> None:
         super().__init__()
-        tag = torch.arange(tags)
-        role, kind = (tag - 1) % 4, (tag - 1) // 4  # O takes the role of S
-        leaves_open, continues = role < 2, (role == 1) | (role == 2)
-        allowed = torch.where(leaves_open[:, None], continues & (kind[:, None] == kind), ~continues)
-        for name, free in (("moves", allowed), ("start", ~continues), ("end", ~leaves_open)):
-            self.register_buffer(f"barred_{name}", free.float().log(), persistent=False)
+        for name, allowed in zip(("moves", "start", "end"), allowed_transitions(tags), strict=True):
+            barred = torch.tensor(allowed).float().log()
+            self.register_buffer(f"barred_{name}", barred, persistent=False)
 
     def chain(self) -> tuple[Tensor, Tensor, Tensor]:
         """Scores of moves [K, K], of first tags and of last tags [K]: -inf where forbidden."""
         return self.barred_moves, self.barred_start, self.barred_end
 
-    def best_tags(self, emissions: Tensor, lengths: Tensor) -> Longs:
-        tags = np.zeros(emissions.shape[:2], np.int64)
-        chain_kernels.viterbi(*_on_host(emissions, lengths, *self.chain()), tags)
-        return tags
-
-    def entities(self, emissions: Tensor, lengths: Tensor) -> Found:
-        """The entities of each sample's best tags. This runs on the host, where they are wanted."""
-        emissions, lengths = emissions.cpu(), lengths.cpu()
-        tags = self.best_tags(emissions, lengths)
-        role = (tags - 1) % 4
-        sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
-        _, last = np.nonzero((tags > 0) & (role >= 2))
-
-        # P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
-        arrays = emitted, _, moves, _, _ = _on_host(emissions, lengths, *self.chain())
-        _, alpha, marginals, _ = _forward_backward(arrays)
-        path = (*np.indices(tags.shape, sparse=True), tags)
-        steps = np.zeros(tags.shape)
-        steps[:, 1:] = (
-            moves[tags[:, :-1], tags[:, 1:]] + emitted[path][:, 1:] - np.diff(alpha[path])
-        )
-        reached = steps.cumsum(1)
-        inner = np.exp(reached[sample, last] - reached[sample, start])
-        score = (marginals[sample, last, tags[sample, last]] * inner).clip(max=1)
-        return Found(sample, start, last + 1, (tags[sample, start] - 1) // 4, score)
+    def scores(self, emissions: Tensor, lengths: Tensor) -> TagScores:
+        """All that decoding needs, on the host."""
+        return _on_host(emissions, lengths, *self.chain())
 
 
 class Softmax(Decoder):
@@ -115,7 +79,7 @@ class _Loss(torch.autograd.Function):
     ) -> Tensor:
         chain = emissions, lengths, moves, start, end
         if emissions.device.type == "cpu":
-            exact, _, *counts = _forward_backward(_on_host(*chain))
+            exact, _, *counts = _on_host(*chain).forward_backward()
             log_z = torch.from_numpy(exact)
             marginals, pairs = (torch.from_numpy(count.astype(np.float32)) for count in counts)
         else:
@@ -150,18 +114,7 @@ def _real(tags: Tensor, lengths: Tensor) -> Tensor:
     return torch.arange(tags.shape[1], device=tags.device) < lengths[:, None]
 
 
-_Arrays = tuple[chain_kernels.Singles, Longs, Doubles, Doubles, Doubles]
-
-
-def _on_host(emissions: Tensor, lengths: Tensor, *chain: Tensor) -> _Arrays:
-    moves, start, end = (scores.numpy(force=True).astype(np.float64) for scores in chain)
+def _on_host(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> TagScores:
     emitted = np.ascontiguousarray(emissions.float().numpy(force=True))
-    return emitted, lengths.numpy(force=True), moves, start, end
-
-
-def _forward_backward(arrays: _Arrays) -> tuple[Doubles, Doubles, Doubles, Doubles]:
-    """log Z, alpha, marginals and pairs."""
-    shape = arrays[0].shape
-    results = np.zeros(shape[0]), np.zeros(shape), np.zeros(shape), np.zeros(arrays[2].shape)
-    chain_kernels.forward_backward(*arrays, *results)
-    return results
+    doubles = (scores.numpy(force=True).astype(np.float64) for scores in transitions)
+    return TagScores(emitted, lengths.numpy(force=True), *doubles)

@@ -21,8 +21,8 @@ def assemble(spec: ModelSpec, checkpoint: Pretrained | None = None) -> Model:
 
 
 def _start_from_vectors(backbone: Backbone, spec: ModelSpec) -> None:
-    if (table := spec.char_vectors) and spec.vocabulary:
-        tokens = spec.vocabulary.tokens
+    if (table := spec.inputs.char_vectors) and spec.inputs.vocabulary:
+        tokens = spec.inputs.vocabulary.tokens
         ids = np.flatnonzero([len(token) == 1 for token in tokens])
         rows = table.rows(Texts.of([tokens[i] for i in ids]).codes)
         backbone.start_from(ids[rows >= 0], table.vectors(rows[rows >= 0]))

@@ -30,9 +30,9 @@ class InlineWordsModel(BackboneAlone):
     def assemble(self, spec: ModelSpec) -> int:
         width = super().assemble(spec)
         assert self.backbone
-        self.words = TokenVectors(0, 0, spec.lexicon.dim, std=0, tuned=False)
+        self.words = TokenVectors(0, 0, spec.inputs.lexicon.dim, std=0, tuned=False)
         standardize_words(self.words, spec)
-        self.backbone.admit_words(spec.lexicon.dim)
+        self.backbone.admit_words(spec.inputs.lexicon.dim)
         return width
 
     def encode(self, batch: Batch) -> Tensor:

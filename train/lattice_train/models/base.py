@@ -18,7 +18,7 @@ class Model(nn.Module):
 
     def __init__(self, spec: ModelSpec, backbone: Backbone | None) -> None:
         super().__init__()
-        settings, tags = spec.settings, 1 + 4 * len(spec.types)
+        settings, tags = spec.settings, 1 + 4 * len(spec.labels)
         self.settings = settings
         self.backbone = backbone
         self.output_dropout = Dropout(settings.output_dropout)

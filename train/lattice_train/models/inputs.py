@@ -19,8 +19,8 @@ class CharacterInput(nn.Module):
         self.settings = settings = spec.settings
 
         def vectors(name: str, width: int, std: float) -> TokenVectors:
-            count = len(getattr(spec.seen, name))
-            table = spec.char_vectors if name == "characters" else spec.bigram_vectors
+            count = len(getattr(spec.inputs.feature_vocab, name))
+            table = spec.inputs.char_vectors if name == "characters" else spec.inputs.bigram_vectors
             dim = table.dim if table else 0
             part = TokenVectors(count, width, dim, std=std, tuned=settings.tune_vectors)
             if table and settings.vector_length:
@@ -66,13 +66,13 @@ class WordInput(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.settings = settings = spec.settings
-        count, dim = len(spec.seen.words), spec.lexicon.dim
+        count, dim = len(spec.inputs.feature_vocab.words), spec.inputs.lexicon.dim
         self.words = TokenVectors(count, settings.word_width, dim, std=0.1, tuned=False)
         standardize_words(self.words, spec)
         self.projection = Projection(self.words.width, settings.width, settings.input_dropout)
         self.features = None
         if settings.features:
-            self.features = nn.Linear(spec.word_features.width, settings.width, bias=False)
+            self.features = nn.Linear(spec.inputs.word_features.width, settings.width, bias=False)
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, m, d]"""
@@ -83,5 +83,5 @@ class WordInput(nn.Module):
 
 def standardize_words(words: TokenVectors, spec: ModelSpec) -> None:
     if length := spec.settings.vector_length:
-        rows = np.arange(min(len(spec.lexicon), _WORDS_SAMPLED))
-        words.standardize(spec.lexicon.vectors(rows), length)
+        rows = np.arange(min(len(spec.inputs.lexicon), _WORDS_SAMPLED))
+        words.standardize(spec.inputs.lexicon.vectors(rows), length)

@@ -7,11 +7,11 @@ from operator import add
 
 from torch import Tensor, nn
 
-from lattice.tagging.scoring import Tally
+from lattice.tagging.evaluation import tagged
+from lattice.tagging.scoring import Scorer
 from lattice_train.data.batches import Batch, make_batch
 from lattice_train.data.loader import Samples, Step, TrainLoader
 from lattice_train.data.states import FrozenStates
-from lattice_train.evaluation import tagged
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 from lattice_train.tagger import Tagger
@@ -50,16 +50,18 @@ class Tagging(Objective):
         return loss
 
     def score(self, epoch: int) -> dict[str, float]:
-        states, context, tally = self._frozen_states(epoch), self._context, Tally()
+        states, context, scorer = self._frozen_states(epoch), self._context, Scorer()
         tagger = Tagger(
             self._spec, self.model, context.device, states.for_scoring if states else None
         )
         documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
         for document, prediction in tagged(tagger, documents):
-            tally.add(document.entities or (), prediction.entities)
-        tally = reduce(add, context.gather(tally))
-        scores = tally.scores()
-        return {f"dev_{name}": scores[name] for name in ("precision", "recall", "f1") if tally.gold}
+            scorer.add(document.entities or (), prediction.entities)
+        scorer = reduce(add, context.gather(scorer))
+        scores = scorer.scores()
+        return {
+            f"dev_{name}": scores[name] for name in ("precision", "recall", "f1") if scorer.gold
+        }
 
     def merit(self, metrics: Mapping[str, float]) -> float:
         return metrics["dev_f1"]

@@ -1,7 +1,7 @@
-"""Forward-backward and Viterbi over a chain of tags, as compiled loops for the CPU.
+"""Forward-backward and Viterbi for a linear-chain CRF, as compiled loops for the CPU.
 
-Throughout: emissions [B, n, K]; lengths [B], each at least 1; moves [K, K], from row to column;
-start and end [K]. A forbidden move scores -inf.
+Throughout: emissions [B, n, K]; lengths [B], where 0 marks a sample that is only padding;
+transitions [K, K], from row to column; start and end [K]. Whatever is forbidden scores -inf.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ _TINY = 1e-200
 def forward_backward(
     emissions: Singles,
     lengths: Longs,
-    moves: Doubles,
+    transitions: Doubles,
     start: Doubles,
     end: Doubles,
     log_z: Doubles,
@@ -31,17 +31,17 @@ def forward_backward(
 ) -> None:
     """Fill the zeroed log_z [B], alpha and marginals [B, n, K], and pairs [K, K].
 
-    `alpha` holds the log forward scores, `pairs` the expected count of each move over the batch.
+    `alpha` holds the log forward scores, `pairs` the expected count of each transition.
     """
     n, tags = emissions.shape[1:]
-    top_move = -np.inf
+    shift = -np.inf
     for i in range(tags):
         for j in range(tags):
-            top_move = max(top_move, moves[i, j])
+            shift = max(shift, transitions[i, j])
     weight, weight_t = np.zeros((tags, tags)), np.zeros((tags, tags))
     for i in range(tags):
         for j in range(tags):
-            weight[i, j] = weight_t[j, i] = np.exp(moves[i, j] - top_move)
+            weight[i, j] = weight_t[j, i] = np.exp(transitions[i, j] - shift)
     outer = np.zeros((tags, tags))  # pairs, before they are multiplied by `weight`
     scaled = np.zeros((n, tags))  # exp(alpha) of the step before, its largest made 1
     reach = np.zeros((n, tags))  # scaled @ weight
@@ -49,6 +49,8 @@ def forward_backward(
 
     for b in range(len(lengths)):
         last = lengths[b] - 1
+        if last < 0:
+            continue
         for j in range(tags):
             alpha[b, 0, j] = start[j] + emissions[b, 0, j]
         for t in range(1, last + 1):
@@ -63,13 +65,13 @@ def forward_backward(
                     into[j] += mass * weight[i, j]
             for j in range(tags):
                 if into[j] > _TINY:
-                    alpha[b, t, j] = np.log(into[j]) + top + top_move + emissions[b, t, j]
+                    alpha[b, t, j] = np.log(into[j]) + top + shift + emissions[b, t, j]
                     continue
                 best, total = -1e300, 0.0
                 for i in range(tags):
-                    best = max(best, before[i] + moves[i, j])
+                    best = max(best, before[i] + transitions[i, j])
                 for i in range(tags):
-                    total += np.exp(before[i] + moves[i, j] - best)
+                    total += np.exp(before[i] + transitions[i, j] - best)
                 alpha[b, t, j] = np.log(total) + best + emissions[b, t, j]
 
         top, total = -np.inf, 0.0
@@ -95,7 +97,7 @@ def forward_backward(
                 elif marginals[b, t, j] > 0:
                     arrived = alpha[b, t, j] - emissions[b, t, j]
                     for i in range(tags):
-                        given = np.exp(min(alpha[b, t - 1, i] + moves[i, j] - arrived, 0.0))
+                        given = np.exp(min(alpha[b, t - 1, i] + transitions[i, j] - arrived, 0.0))
                         earlier[i] += marginals[b, t, j] * given
                         pairs[i, j] += marginals[b, t, j] * given
             for i in range(tags):
@@ -111,7 +113,12 @@ def forward_backward(
 
 @kernel
 def viterbi(
-    emissions: Singles, lengths: Longs, moves: Doubles, start: Doubles, end: Doubles, path: Longs
+    emissions: Singles,
+    lengths: Longs,
+    transitions: Doubles,
+    start: Doubles,
+    end: Doubles,
+    path: Longs,
 ) -> None:
     """Fill the zeroed path [B, n] with each sequence's best tags."""
     n, tags = emissions.shape[1:]
@@ -126,13 +133,13 @@ def viterbi(
             for i in range(tags):
                 score = best[t - 1, i]
                 for j in range(tags):
-                    offer = score + moves[i, j]
+                    offer = score + transitions[i, j]
                     here[j] = offer if offer > here[j] else here[j]
             for j in range(tags):
                 here[j] += emissions[b, t, j]
         for t in range(lengths[b] - 1, -1, -1):
             top = -np.inf
             for i in range(tags):
-                onward = end[i] if t == lengths[b] - 1 else moves[i, path[b, t + 1]]
+                onward = end[i] if t == lengths[b] - 1 else transitions[i, path[b, t + 1]]
                 if best[t, i] + onward > top:
                     top, path[b, t] = best[t, i] + onward, i

@@ -8,10 +8,9 @@ from pathlib import Path
 from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import DATASET, Dataset
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
 from lattice.tagging.batching import chunks
-from lattice_train.tagger import CHUNK
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ def parts_of(
         return _of_corpus(source, split, options, labelled)
     dataset = source if isinstance(source, Dataset) else Dataset(source)
     split = split or _default(dataset.splits, lambda name: not labelled or dataset.labelled(name))
-    return chunks(dataset.documents(split), CHUNK)
+    return chunks(dataset.documents(split))
 
 
 def _of_corpus(source: StrPath, split: str | None, options: ReadOptions, labelled: bool) -> Parts:
@@ -43,7 +42,8 @@ def _of_corpus(source: StrPath, split: str | None, options: ReadOptions, labelle
         splits = {}
     if split and split not in splits:
         cause = f"not a dataset, and no file in it is named as a {split} split"
-        raise LatticeError(cause, "Name the split's own file, without --split.", source)
+        hint = Hint("Name the split's own file, without {split}.", split=...)
+        raise LatticeError(cause, hint, source)
     if not split and len(splits) < 2:
         return read_in_parts(source, options)
 

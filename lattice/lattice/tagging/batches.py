@@ -1,0 +1,117 @@
+"""Lattices as padded arrays. They hold ids and rows, never vectors, so they are cheap to move."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lattice.lattices.lattices import Lattices
+from lattice.lattices.vocabulary import Vocabulary
+from lattice.lexicon.matching.folding import Codes
+from lattice.lexicon.vectors.tables import VectorTable
+from lattice.tagging.decoding import Mask
+from lattice.tagging.feature_vocab import bigram_keys, bigrams, ids_of
+from lattice.tagging.features import character_kinds
+from lattice.tagging.inputs import InputSpec
+from lattice.texts import Floats, Ints, Texts
+
+
+class Shape(NamedTuple):
+    """The least sizes of a batch. One that needs more gets more."""
+
+    samples: int = 0  # B
+    characters: int = 0  # n
+    words: int = 0  # m
+    reaches: int = 0  # A
+
+
+@dataclass(frozen=True)
+class ArrayBatch:
+    """B samples, padded to n characters and m words.
+
+    An id is a place in the model's own table, and a row is a pretrained vector's place in the
+    lexicon or one of its tables. A row is -1 in the padding and where there is no such vector.
+    All other padding is 0.
+    """
+
+    lengths: Ints  # [B] int32; 0 for a sample that is only padding
+    char_ids: Ints  # [B, n] int32
+    char_rows: Ints  # [B, n] int32
+    bigram_ids: Ints  # [B, n] int32
+    bigram_rows: Ints  # [B, n] int32
+    char_kinds: Ints  # [B, n] uint8
+    word_ids: Ints  # [B, m] int32
+    word_rows: Ints  # [B, m] int32; at least 0 for every real word
+    word_heads: Ints  # [B, m] int32
+    word_reaches: Ints  # [B, m] int16, the word's place in `reaches`
+    length_buckets: Ints  # [B, m] uint8
+    rank_buckets: Ints  # [B, m] uint8
+    source_bits: Ints  # [B, m] int64
+    likelihoods: Floats  # [B, m]
+    reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up; padding repeats the last
+    input_ids: Ints  # [B, n + 2] int32, [CLS] characters [SEP]; [B, 0] without a backbone
+    tags: Ints | None  # [B, n] int32
+
+
+def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = None) -> ArrayBatch:
+    shape, texts, known = shape or Shape(), lattices.texts, inputs.feature_vocab
+    if not inputs.uses_words:
+        none, bounds = lattices.row[:0], lattices.word_bounds * 0
+        lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
+    at_chars = _mask(texts.lengths, shape.samples, shape.characters)
+    at_words = _mask(np.diff(lattices.word_bounds), shape.samples, shape.words)
+
+    def rows(table: VectorTable | None, codes: Codes) -> Ints:
+        return _padded(table.rows(codes) if table else -1, at_chars, padding=-1)
+
+    reach = lattices.tail - lattices.head
+    reaches = np.union1d([0], reach).astype(np.int32)
+    length_buckets, rank_buckets, source_bits, likelihoods = inputs.word_features(lattices)
+    return ArrayBatch(
+        lengths=at_chars.sum(1, np.int32),
+        char_ids=_padded(ids_of(texts.codes, known.characters), at_chars),
+        char_rows=rows(inputs.char_vectors, texts.codes),
+        bigram_ids=_padded(ids_of(bigram_keys(texts), known.bigrams), at_chars),
+        bigram_rows=rows(inputs.bigram_vectors, bigrams(texts)),
+        char_kinds=_padded(character_kinds(texts.codes), at_chars, np.uint8),
+        word_ids=_padded(ids_of(lattices.row, known.words), at_words),
+        word_rows=_padded(lattices.row, at_words, padding=-1),
+        word_heads=_padded(lattices.head, at_words),
+        word_reaches=_padded(np.searchsorted(reaches, reach), at_words, np.int16),
+        length_buckets=_padded(length_buckets, at_words, np.uint8),
+        rank_buckets=_padded(rank_buckets, at_words, np.uint8),
+        source_bits=_padded(source_bits, at_words, np.int64),
+        likelihoods=_padded(likelihoods, at_words, np.float32),
+        reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
+        input_ids=input_ids(inputs.vocabulary, texts, shape),
+        tags=None if lattices.label_ids is None else _padded(lattices.label_ids, at_chars),
+    )
+
+
+def input_ids(vocabulary: Vocabulary | None, texts: Texts, shape: Shape | None = None) -> Ints:
+    """What a backbone reads. A sample that is only padding is [CLS] [SEP]."""
+    shape = shape or Shape()
+    if vocabulary is None:
+        return np.zeros((max(len(texts), shape.samples), 0), np.int32)
+    mask = _mask(texts.lengths, shape.samples, shape.characters)
+    ids = np.zeros((len(mask), mask.shape[1] + 2), np.int32)
+    ids[:, 1:-1][mask] = vocabulary.ids(texts.codes)
+    ids[:, 0] = vocabulary.id("[CLS]")
+    ids[np.arange(len(ids)), mask.sum(1) + 1] = vocabulary.id("[SEP]")
+    return ids
+
+
+def _mask(counts: Ints, rows: int, columns: int) -> Mask:
+    mask = np.zeros((max(len(counts), rows), counts.max(initial=columns)), np.bool_)
+    mask[: len(counts)] = np.arange(mask.shape[1]) < counts[:, None]
+    return mask
+
+
+def _padded(
+    values: NDArray[Any] | int, mask: Mask, dtype: DTypeLike = np.int32, padding: int = 0
+) -> NDArray[Any]:
+    """Values laid end to end, spread over the true places of `mask`."""
+    padded = np.full(mask.shape, padding, dtype)
+    padded[mask] = values
+    return padded

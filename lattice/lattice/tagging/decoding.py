@@ -1,0 +1,75 @@
+"""From the scores of BMES tags to entities and their posterior probabilities.
+
+Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of label t.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.tagging import crf
+from lattice.tagging.crf import Doubles, Longs, Singles
+
+Mask = NDArray[np.bool_]
+
+
+class Found(NamedTuple):
+    """A batch's entities, one entry each."""
+
+    sample: Longs
+    start: Longs
+    end: Longs  # half-open
+    label: Longs
+    score: Doubles  # the posterior probability that the sample holds this very entity
+
+
+def allowed_transitions(tags: int) -> tuple[Mask, Mask, Mask]:
+    """Which tag may follow which [K, K], and which may come first and last [K]."""
+    label, role = np.divmod(np.arange(tags) - 1, 4)  # O takes the role of S
+    leaves_open, continues = role < 2, (role == 1) | (role == 2)
+    allowed = np.where(leaves_open[:, None], continues & (label[:, None] == label), ~continues)
+    return allowed, ~continues, ~leaves_open
+
+
+@dataclass(frozen=True)
+class TagScores:
+    """A batch's scores of K tags. What the tag scheme forbids scores -inf."""
+
+    emissions: Singles  # [B, n, K]
+    lengths: Longs  # [B]
+    transitions: Doubles  # [K, K], from row to column
+    start: Doubles  # [K]
+    end: Doubles  # [K]
+
+    def best_tags(self) -> Longs:
+        """[B, n], with O in the padding."""
+        tags = np.zeros(self.emissions.shape[:2], np.int64)
+        crf.viterbi(self.emissions, self.lengths, self.transitions, self.start, self.end, tags)
+        return tags
+
+    def forward_backward(self) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+        """log Z [B], alpha and marginals [B, n, K], and each transition's expected count [K, K]."""
+        shape, transitions = self.emissions.shape, self.transitions
+        out = np.zeros(shape[0]), np.zeros(shape), np.zeros(shape), np.zeros(transitions.shape)
+        crf.forward_backward(self.emissions, self.lengths, transitions, self.start, self.end, *out)
+        return out
+
+    def entities(self) -> Found:
+        """The entities of each sample's best tags."""
+        tags = self.best_tags()
+        role = (tags - 1) % 4
+        sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
+        _, last = np.nonzero((tags > 0) & (role >= 2))
+
+        # P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
+        _, alpha, marginals, _ = self.forward_backward()
+        path = (*np.indices(tags.shape, sparse=True), tags)
+        steps = np.zeros(tags.shape)
+        steps[:, 1:] = self.transitions[tags[:, :-1], tags[:, 1:]] + self.emissions[path][:, 1:]
+        steps[:, 1:] -= np.diff(alpha[path])
+        reached = steps.cumsum(1)
+        inner = np.exp(reached[sample, last] - reached[sample, start])
+        score = (marginals[sample, last, tags[sample, last]] * inner).clip(max=1)
+        return Found(sample, start, last + 1, (tags[sample, start] - 1) // 4, score)
