@@ -38,7 +38,7 @@ def corpus_file(tmp_path):
 def small_slices(monkeypatch):
     """Make the fixture corpus dozens of slices and shards."""
     monkeypatch.setattr("lattice.builder.passes.SLICE_BYTES", 4000)
-    monkeypatch.setattr("lattice.builder.numbering.SHARD_CHARACTERS", 700)
+    monkeypatch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 700)
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_a_dataset_equals_the_plain_way(
     tmp_path, word_list, corpus_file, monkeypatch, train, dev, max_chars, max_tokens, size, shard
 ):
     monkeypatch.setattr("lattice.builder.passes.SLICE_BYTES", size)
-    monkeypatch.setattr("lattice.builder.numbering.SHARD_CHARACTERS", shard)
+    monkeypatch.setattr("lattice.builder.writing.SHARD_CHARACTERS", shard)
     train, dev = ([PHARMACY, *(d for d in docs if d.text.strip())] for docs in (train, dev))
     splits = {"train": train, "dev": dev, "test": [Document(d.text) for d in dev]}
     files = [corpus_file(f"{name}.jsonl", *docs) for name, docs in splits.items()]
@@ -209,7 +209,7 @@ def test_bad_input_leaves_nothing(tmp_path, word_list, corpus_file, second, mess
     ],
 )
 def test_bad_options(build_fixtures, options):
-    with pytest.raises(LatticeError, match=next(iter(options)).replace("_", "-")):
+    with pytest.raises(LatticeError, match=next(iter(options))):
         build_fixtures(**options)
 
 
@@ -218,7 +218,7 @@ def test_a_users_file_is_never_replaced(build_fixtures, tmp_path, mine):
     build_fixtures()
     (tmp_path / mine).parent.mkdir(exist_ok=True)
     (tmp_path / mine).write_text("mine")
-    with pytest.raises(LatticeError, match="-o"):
+    with pytest.raises(LatticeError, match="-o|output="):
         build_fixtures(mine.split("/")[0])
     assert (tmp_path / mine).read_text() == "mine"
 

@@ -10,7 +10,7 @@ import pytest
 
 import lattice
 from lattice import Dataset, Document, Entity, LatticeError
-from lattice.builder import numbering
+from lattice.builder import writing
 from lattice.corpus.slices import Slice
 from lattice.io.folders import staging_folder
 from tests.dataset.folders import contents, names
@@ -18,8 +18,8 @@ from tests.dataset.folders import contents, names
 # Builds in small slices, and is killed as it is about to rename a file or folder of this name.
 KILLED = """
 import fnmatch, os, signal, sys
-import lattice, lattice.dataset.numbering, lattice.dataset.passes
-lattice.dataset.passes.SLICE_BYTES, lattice.dataset.numbering.SHARD_CHARACTERS = 4000, 700
+import lattice, lattice.builder.writing, lattice.builder.passes
+lattice.builder.passes.SLICE_BYTES, lattice.builder.writing.SHARD_CHARACTERS = 4000, 700
 fixtures, output, pattern, spared = sys.argv[1:]
 left = iter(range(int(spared)))
 def hook(event, arguments):
@@ -35,7 +35,7 @@ lattice.build(f"{fixtures}/corpus", gaz=gaz, output=output, jobs=1)
 def work(monkeypatch):
     """Lists the slices that are read and the shards that are encoded."""
     done = []
-    for owner, name in ((Slice, "read"), (numbering, "parquet_bytes")):
+    for owner, name in ((Slice, "read"), (writing, "parquet_bytes")):
 
         def counted(argument, name=name, real=getattr(owner, name)):  # noqa: B008
             done.append(name)

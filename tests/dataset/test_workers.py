@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -36,10 +37,33 @@ def test_an_error_in_a_process_keeps_its_file_and_line(fixtures, tmp_path, small
 
 
 def test_a_process_that_dies_is_reported():
-    with start_workers(2, None) as workers:
+    with pytest.raises(LatticeError, match="process ended"), start_workers(2, None) as workers:
         list(workers.map(str, range(TASKS_ON_THREADS)))
-        with pytest.raises(LatticeError, match="ended with status 7"):
-            list(workers.map(os._exit, [7]))
+        list(workers.map(os._exit, [7]))
+
+
+# No __main__ guard. Its workers inherit its standard output, and hold that open while they live.
+SCRIPT = """
+import os, signal
+from lattice.builder.workers import TASKS_ON_THREADS, start_workers
+print("started", flush=True)
+with start_workers(2, None) as workers:
+    list(workers.map(str, range(TASKS_ON_THREADS)))
+    print(*workers.map(os.getenv, ["MALLOC_TRIM_THRESHOLD_"]), flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_workers_need_no_guard_and_end_with_a_killed_parent(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=60)
+    assert done.stdout.split() == [b"started", b"%d" % (64 << 20)]
+
+
+def test_a_process_that_may_have_no_children_uses_threads(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    with start_workers(2, None) as workers:
+        assert set(workers.map(lambda _: os.getpid(), range(20))) == {os.getpid()}
 
 
 @pytest.fixture

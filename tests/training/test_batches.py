@@ -120,7 +120,7 @@ def test_pooling_averages_the_words_that_a_character_begins_is_inside_and_ends(d
 def sharded(fixtures, tmp_path_factory):
     """Train alone, in several shards."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lattice.builder.numbering.SHARD_CHARACTERS", 1000)
+        patch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 1000)
         output = tmp_path_factory.mktemp("sharded") / "data"
         dataset = lattice.build(
             train=fixtures / "corpus" / "train.bmes", gaz=fixtures / "vectors.vec", output=output

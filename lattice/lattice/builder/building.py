@@ -9,21 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lattice.builder.drafts import Drafter
-from lattice.builder.findings import warnings_about
-from lattice.builder.numbering import Numberer
-from lattice.builder.passes import Split
-from lattice.builder.processes import WorkerError
+from lattice.builder.drafts import MatchTask
+from lattice.builder.passes import SplitBuild
+from lattice.builder.warnings import warnings_about
 from lattice.builder.words import WordIds
-from lattice.builder.workers import Workers, start_workers
+from lattice.builder.workers import WorkerError, Workers, start_workers
+from lattice.builder.writing import ShardWriter
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.corpus.tags import tag_names
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
-from lattice.errors import LatticeError
-from lattice.io.files import StrPath, replacing, sha256
+from lattice.errors import Hint, LatticeError
+from lattice.io.files import StrPath, sha256, write_bytes
 from lattice.io.folders import remove, staged
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon
@@ -31,7 +30,7 @@ from lattice.lexicon.sources import Paths, paths_of
 
 log = logging.getLogger(__name__)
 
-_REVISION = 1  # raise it when the same input comes to give other drafts or shards
+_REVISION = 2  # raise it when the same input comes to give other drafts or shards
 
 
 class NoCorpusError(LatticeError):
@@ -81,7 +80,7 @@ def build(
         error.lexicon = lexicon
         raise error
 
-    splits = [Split(name, sources[name], options) for name in SPLITS if name in sources]
+    splits = [SplitBuild(name, sources[name], options) for name in SPLITS if name in sources]
     settings = {"max_chars": max_chars, "max_tokens": max_tokens, "matched_only": matched_only}
     with (
         staged(output, DATASET, resumable=True) as stage,
@@ -90,9 +89,9 @@ def build(
         words = WordIds(len(lexicon), len(vocabulary))
         with start_workers(jobs, scheduler) as workers:
             shared = _shared(lexicon, work) if scheduler else lexicon
-            drafter = Drafter(work, shared, matcher, max_chars, max_tokens)
-            types = _write_shards(stage, splits, drafter, vocabulary, words, workers)
-            del shared, drafter  # unmaps the files in `work`
+            task = MatchTask(work, shared, matcher, max_chars, max_tokens)
+            types = _write_shards(stage, splits, task, vocabulary, words, workers)
+            del shared, task  # unmaps the files in `work`
         vocabulary.save(stage / VOCAB)
         words.write_table(stage / WORDS, lexicon, matched_only=matched_only)
         words.write_embeddings(stage / EMBEDDINGS, lexicon)
@@ -110,35 +109,34 @@ def build(
         _discard(work)
         DATASET.write(stage, manifest)
     for warning in warnings_about(splits):
-        log.warning("%s", warning)
+        log.warning(warning)
     return Dataset(output)
 
 
 def _write_shards(
     stage: Path,
-    splits: Sequence[Split],
-    drafter: Drafter,
+    splits: Sequence[SplitBuild],
+    task: MatchTask,
     vocabulary: Vocabulary,
     words: WordIds,
     workers: Workers,
 ) -> tuple[str, ...]:
-    """Run both passes. Returns the entity types in the order of their tags."""
+    """Run both passes. Returns the labels in the order of their tags."""
     for split in splits:
-        split.draft(replace(drafter, keep_entities_whole=split.name == "train"), words, workers)
+        split.match(replace(task, keep_entities_whole=split.name == "train"), words, workers)
     if reused := sum(split.reused for split in splits):
         log.info("Reused the matches of %s characters from an interrupted build.", f"{reused:,}")
 
-    trained = {name for s in splits if s.name == "train" for name in s.tally.entity_types}
-    others = {name for s in splits for name in s.tally.entity_types} - trained
+    trained = {name for s in splits if s.name == "train" for name in s.counts.entity_types}
+    others = {name for s in splits for name in s.counts.entity_types} - trained
     types = (*sorted(trained), *sorted(others))
 
     numbering = hashlib.sha256(words.ids.data)
     numbering.update(repr([vocabulary.tokens, types]).encode())
-    word_ids = drafter.folder / f"{numbering.hexdigest()[:32]}.ids"
-    with replacing(word_ids) as partial:
-        partial.write_bytes(words.ids.data)
+    word_ids = task.folder / f"{numbering.hexdigest()[:32]}.ids"
+    write_bytes(word_ids, words.ids.data)
     for split in splits:
-        split.number(stage, Numberer(word_ids, vocabulary, types), workers)
+        split.write(stage, ShardWriter(word_ids, vocabulary, types), workers)
     return types
 
 
@@ -185,14 +183,19 @@ def _shared(lexicon: Lexicon, work: Path) -> Lexicon:
 def _check_options(
     max_chars: int, max_tokens: int, matcher: str, jobs: int | None, scheduler: str | None
 ) -> None:
-    for name, value in (("max-chars", max_chars), ("max-tokens", max_tokens), ("jobs", jobs)):
+    for name, value in (("max_chars", max_chars), ("max_tokens", max_tokens), ("jobs", jobs)):
         if value is not None and value < 1:
-            raise LatticeError(f"--{name} is {value}", "Give a number of at least 1.")
+            cause = Hint(f"{{{name}}} is too small", **{name: value})
+            raise LatticeError(cause, "Give a number of at least 1.")
     if matcher not in MATCHERS:
         raise LatticeError(f"unknown matcher {matcher!r}", f"Choose {' or '.join(MATCHERS)}.")
     if jobs and scheduler:
-        hint = "Leave --jobs out: a build uses every thread of the cluster's workers."
-        raise LatticeError("--jobs and --scheduler were both given", hint)
+        hint = Hint(
+            "Leave out {jobs}: a build uses every thread of the cluster's workers.", jobs=...
+        )
+        raise LatticeError(
+            Hint("{jobs} and {scheduler} were both given", jobs=..., scheduler=...), hint
+        )
 
 
 def _check_replaceable(output: Path) -> None:

@@ -10,7 +10,7 @@ from lattice.lattices.lattices import Lattices
 
 
 @dataclass(frozen=True)
-class Tally:
+class SplitCounts:
     """The counts of some documents. Its fields are the manifest's keys for a split."""
 
     documents: int = 0
@@ -25,7 +25,7 @@ class Tally:
     entity_types: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lattices: Lattices, spans: Spans | None) -> "Tally":
+    def of(cls, lattices: Lattices, spans: Spans | None) -> "SplitCounts":
         lengths, opens = lattices.texts.lengths, lattices.offset == 0
         types, cut_entities = {}, 0
         if spans is not None:
@@ -45,17 +45,9 @@ class Tally:
             entity_types=types,
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "SplitCounts") -> "SplitCounts":
+        ours, theirs = vars(self), vars(other)
         types = Counter(self.entity_types) + Counter(other.entity_types)
-        return Tally(
-            self.documents + other.documents,
-            self.samples + other.samples,
-            self.characters + other.characters,
-            self.matches + other.matches,
-            self.entities + other.entities,
-            self.cut_documents + other.cut_documents,
-            self.cut_entities + other.cut_entities,
-            max(self.most_characters, other.most_characters),
-            max(self.most_tokens, other.most_tokens),
-            dict(sorted(types.items())),
-        )
+        sums = {key: ours[key] + theirs[key] for key in ours if key != "entity_types"}
+        maxima = {key: max(ours[key], theirs[key]) for key in ("most_characters", "most_tokens")}
+        return SplitCounts(**sums | maxima, entity_types=dict(sorted(types.items())))

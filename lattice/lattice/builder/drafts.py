@@ -8,13 +8,15 @@ import hashlib
 import threading
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.builder.bundles import is_sound, read_bundle, write_bundle
-from lattice.builder.counts import Tally
+from lattice.builder.bundles import read_bundle, write_bundle
+from lattice.builder.counts import SplitCounts
 from lattice.builder.words import first_seen
+from lattice.builder.workers import WorkerError
 from lattice.corpus.documents import Block, Spans
 from lattice.corpus.notes import Reading
 from lattice.corpus.slices import Slice
@@ -35,15 +37,15 @@ class Draft:
 
     path: Path
     reused: bool
-    tally: Tally
+    counts: SplitCounts
     reading: Reading
     last_start: int  # the characters before its last document
     rows: Ints  # its distinct words, in the order first seen
-    counts: Ints
+    frequencies: Ints
 
 
 @dataclass(frozen=True)
-class Drafter:
+class MatchTask:
     """The first pass's task, with all that it needs to run on another machine."""
 
     folder: Path
@@ -56,13 +58,13 @@ class Drafter:
     def __call__(self, piece: Slice) -> Draft:
         key = hashlib.sha256(f"{piece.key} {self.keep_entities_whole}".encode()).hexdigest()
         path = self.folder / f"{key[:32]}.draft"
-        if is_sound(path):
-            return _reopen(path)
+        if bundle := read_bundle(path):
+            return _reopened(path, *bundle)
         block, reading = piece.read()
         lattices, spans = self._cut(block)
         last_start = int(block.texts.bounds[:-1].max(initial=0))
-        tally = Tally.of(lattices, spans)
-        draft = Draft(path, False, tally, reading, last_start, *first_seen(lattices.row))
+        counts = SplitCounts.of(lattices, spans)
+        draft = Draft(path, False, counts, reading, last_start, *first_seen(lattices.row))
         _save(draft, lattices, spans)
         return draft
 
@@ -82,7 +84,9 @@ class Drafter:
 
 def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]:
     """A draft's documents that start at or after its character `low`, and before `high`."""
-    record, arrays = read_bundle(path)
+    if (bundle := read_bundle(path)) is None:
+        raise WorkerError("this draft is missing or damaged", "Run the command again.", path)
+    record, arrays = bundle
     document_starts = arrays["bounds"][:-1].astype(np.int64) - arrays["offset"]  # per sample
     first, last = np.searchsorted(document_starts, (low, high))
 
@@ -119,14 +123,14 @@ def _gazetteer(lexicon: Lexicon) -> Matcher:
 
 def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
     record = {
-        "tally": asdict(draft.tally),
+        "counts": asdict(draft.counts),
         "reading": draft.reading.dump(),
         "last_start": draft.last_start,
         "labels": spans.labels if spans else (),
     }
     arrays: dict[str, Ints] = {
         "rows": draft.rows,
-        "counts": draft.counts,
+        "frequencies": draft.frequencies,
         "codes": lattices.texts.codes,
         "bounds": lattices.texts.bounds,
         **{name: getattr(lattices, name) for name in _LATTICE_ARRAYS},
@@ -137,8 +141,7 @@ def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
     write_bundle(draft.path, record, arrays)
 
 
-def _reopen(path: Path) -> Draft:
-    record, arrays = read_bundle(path)
-    tally, reading = Tally(**record["tally"]), Reading.load(record["reading"])
-    rows, counts = arrays["rows"].astype(np.int64), arrays["counts"].astype(np.int64)
-    return Draft(path, True, tally, reading, record["last_start"], rows, counts)
+def _reopened(path: Path, record: dict[str, Any], arrays: dict[str, Ints]) -> Draft:
+    counts, reading = SplitCounts(**record["counts"]), Reading.load(record["reading"])
+    rows, frequencies = (arrays[name].astype(np.int64) for name in ("rows", "frequencies"))
+    return Draft(path, True, counts, reading, record["last_start"], rows, frequencies)

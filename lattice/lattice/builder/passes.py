@@ -7,30 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from lattice import progress
-from lattice.builder.counts import Tally
-from lattice.builder.drafts import Draft, Drafter
-from lattice.builder.numbering import Numberer, Placed, plans
+from lattice.builder.counts import SplitCounts
+from lattice.builder.drafts import Draft, MatchTask
 from lattice.builder.words import WordIds
 from lattice.builder.workers import Workers
+from lattice.builder.writing import PlacedDraft, ShardWriter, shard_plans
 from lattice.corpus.notes import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import SLICE_BYTES, Slice, slices
 from lattice.dataset.manifest import shard_name
 from lattice.dataset.shards import Shard
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, link_or_copy
 
 
 @dataclass
-class Split:
+class SplitBuild:
     """A split as it is being built."""
 
     name: str
     sources: Sequence[StrPath]
     options: ReadOptions
-    tally: Tally = field(default_factory=Tally)
-    readings: list[Reading] = field(default_factory=list)  # one a source
-    drafts: list[Placed] = field(default_factory=list)
+    counts: SplitCounts = field(default_factory=SplitCounts)
+    readings: list[Reading] = field(default_factory=list)  # one for each source
+    drafts: list[PlacedDraft] = field(default_factory=list)
     reused: int = 0  # the characters of the drafts that an interrupted build left
     shards: list[Shard] = field(default_factory=list)
 
@@ -38,7 +38,7 @@ class Split:
     def labelled(self) -> bool:
         return any(reading.labelled for reading in self.readings if reading.documents)
 
-    def draft(self, drafter: Drafter, words: WordIds, workers: Workers) -> None:
+    def match(self, task: MatchTask, words: WordIds, workers: Workers) -> None:
         """Read and match the sources, and give ids to the words that are new."""
         running: deque[tuple[int, int]] = deque()  # of each slice at work: source and size
 
@@ -49,20 +49,20 @@ class Split:
                     yield piece
 
         with progress.task(f"Matching {self.name}", _plain_size(self.sources)) as advance:
-            for draft in workers.map(drafter, every_slice()):
+            for draft in workers.map(task, every_slice()):
                 source, size = running.popleft()
                 self._add(draft, source)
-                words.add(draft.rows, draft.counts)
+                words.add(draft.rows, draft.frequencies)
                 advance(size)
-        if not self.tally.documents:
+        if not self.counts.documents:
             hint = f"Give a {self.name} file with text in it, or leave this one out."
             raise LatticeError("holds no document", hint, self.readings[0].file)
 
-    def number(self, stage: Path, numberer: Numberer, workers: Workers) -> None:
+    def write(self, stage: Path, writer: ShardWriter, workers: Workers) -> None:
         """Write the shards, and give them their names in `stage`."""
         (stage / self.name).mkdir()
-        with progress.task(f"Writing {self.name}", self.tally.characters) as advance:
-            for shard in filter(None, workers.map(numberer, plans(self.drafts))):
+        with progress.task(f"Writing {self.name}", self.counts.characters) as advance:
+            for shard in filter(None, workers.map(writer, shard_plans(self.drafts))):
                 name = shard_name(self.name, len(self.shards))
                 link_or_copy(shard.path, stage / name)
                 self.shards.append(replace(shard, path=Path(name)))
@@ -72,23 +72,23 @@ class Split:
         """Its entry in the manifest."""
         return {
             "labelled": self.labelled,
-            **asdict(self.tally),
+            **asdict(self.counts),
             "files": [reading.to_json() for reading in self.readings],
             "shards": [asdict(shard) | {"path": shard.path.as_posix()} for shard in self.shards],
         }
 
     def _add(self, draft: Draft, source: int) -> None:
-        if draft.tally.documents:
+        if draft.counts.documents:
             self._check_alike(draft.reading)
-            documents, characters = self.tally.documents, self.tally.characters
+            documents, characters = self.counts.documents, self.counts.characters
             last_start = characters + draft.last_start
-            self.drafts.append(Placed(draft.path, documents, characters, last_start))
+            self.drafts.append(PlacedDraft(draft.path, documents, characters, last_start))
         if source < len(self.readings):
             self.readings[source] = self.readings[source].merge(draft.reading)
         else:
             self.readings.append(draft.reading)
-        self.tally += draft.tally
-        self.reused += draft.tally.characters if draft.reused else 0
+        self.counts += draft.counts
+        self.reused += draft.counts.characters if draft.reused else 0
 
     def _check_alike(self, reading: Reading) -> None:
         first = next((earlier for earlier in self.readings if earlier.documents), reading)
@@ -96,8 +96,11 @@ class Split:
             labelled, bare = (first, reading) if first.labelled else (reading, first)
             raise LatticeError(
                 f"has no labels, while {labelled.file}, also in {self.name}, has",
-                "Labelled and unlabelled files cannot share a split: give this one with "
-                "--test, or build it apart.",
+                Hint(
+                    "Labelled and unlabelled files cannot share a split. Give this one with "
+                    "{test}, or build it separately.",
+                    test=...,
+                ),
                 bare.file,
             )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lattice.dataset import columns
-from lattice.io.files import replacing
+from lattice.io.files import replacing, write_bytes
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.words import ORIGINS
 from lattice.texts import Ints, Texts, bounds_of
@@ -67,8 +67,7 @@ class WordIds:
             "sources": _sources_column(lexicon, rows),
         }
         arrays = pa.Table.from_arrays(list(table.values()), list(table))
-        with replacing(path) as partial:
-            partial.write_bytes(columns.parquet_bytes(arrays))
+        write_bytes(path, columns.parquet_bytes(arrays))
 
     def write_embeddings(self, path: Path, lexicon: Lexicon) -> None:
         rows, step = self.rows(), max(1, _VALUES_AT_ONCE // lexicon.dim)

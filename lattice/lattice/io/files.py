@@ -26,9 +26,14 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes | memoryview) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(text.encode())
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    # A file name that is not UTF-8 holds lone surrogates. JSON reads their escapes back.
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from lattice.builder.drafts import load_draft
 from lattice.dataset.columns import parquet_bytes
 from lattice.dataset.shards import Shard, shard_table
-from lattice.io.files import replacing, sha256, write_text
+from lattice.io.files import sha256, write_bytes, write_text
 from lattice.lattices.gold import join_spans, retagged
 from lattice.lattices.lattices import Lattices
 from lattice.lattices.vocabulary import Vocabulary
@@ -25,7 +25,7 @@ SHARD_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedDraft:
     """A draft, and where in its split it lies."""
 
     path: Path
@@ -35,33 +35,33 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ShardPlan:
     """One shard: the documents that start from character `low` of their split and before `high`."""
 
     low: int
     high: int
-    drafts: list[Placed]
+    drafts: list[PlacedDraft]
 
 
-def plans(placed: Sequence[Placed]) -> Iterator[Plan]:
-    reaching: dict[int, list[Placed]] = {}
+def shard_plans(placed: Sequence[PlacedDraft]) -> Iterator[ShardPlan]:
+    reaching: dict[int, list[PlacedDraft]] = {}
     for draft in placed:
         first = draft.characters_before // SHARD_CHARACTERS
         for number in range(first, draft.last_start // SHARD_CHARACTERS + 1):
             reaching.setdefault(number, []).append(draft)
     for number, own in reaching.items():
-        yield Plan(number * SHARD_CHARACTERS, (number + 1) * SHARD_CHARACTERS, own)
+        yield ShardPlan(number * SHARD_CHARACTERS, (number + 1) * SHARD_CHARACTERS, own)
 
 
 @dataclass(frozen=True)
-class Numberer:
+class ShardWriter:
     """The second pass's task, with all that it needs to run on another machine."""
 
     word_ids: Path  # int32 per lexicon row; named for its content, the vocabulary and `types`
     vocabulary: Vocabulary
     types: tuple[str, ...]
 
-    def __call__(self, plan: Plan) -> Shard | None:
+    def __call__(self, plan: ShardPlan) -> Shard | None:
         """Write the shard beside the drafts. None if a long document leaves it with nothing."""
         places = [(d.path.name, d.documents_before, d.characters_before) for d in plan.drafts]
         key = repr([self.word_ids.name, plan.low, plan.high, places])
@@ -90,7 +90,6 @@ class Numberer:
 
         sizes = len(lattices), len(codes), len(codes) + len(word_ids)
         digest = hashlib.sha256(data).hexdigest()
-        with replacing(path) as partial:
-            partial.write_bytes(data)
+        write_bytes(path, data)
         write_text(record, json.dumps([*sizes, digest]))
         return Shard(path, *sizes, digest)
