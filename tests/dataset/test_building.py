@@ -218,7 +218,7 @@ def test_a_users_file_is_never_replaced(build_fixtures, tmp_path, mine):
     build_fixtures()
     (tmp_path / mine).parent.mkdir(exist_ok=True)
     (tmp_path / mine).write_text("mine")
-    with pytest.raises(LatticeError, match="-o|output="):
+    with pytest.raises(LatticeError, match=r"-o|output="):
         build_fixtures(mine.split("/")[0])
     assert (tmp_path / mine).read_text() == "mine"
 

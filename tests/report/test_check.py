@@ -199,7 +199,7 @@ def test_every_damaged_file_is_named(run, copy):
         ("head", 0, 1, "a head or tail is out of range"),
         ("head", slice(1), [], "its columns differ in length"),
         ("label_ids", 0, 17, "a tag's id is out of range"),
-        ("label_ids", slice(1), [], "it has not one tag a character"),
+        ("label_ids", slice(1), [], "it does not have one tag per character"),
         (
             "entities",
             slice(0),

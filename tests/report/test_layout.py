@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice.report.render.layout import break_costs, lanes, spread, visible, wrap
+from lattice.report.excerpts import visible
+from lattice.report.render.layout import break_costs, lanes, spread, wrap
 
 LENGTH = 30
 spans = st.lists(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Entity
-from lattice.report.render.mistakes import find_mistakes
+from lattice.report.checks.mistakes import find_mistakes
 
 
 def entities(*triples):
@@ -20,11 +20,11 @@ def entities(*triples):
         ([(0, 2, "A")], [], ["missed"]),
         ([], [(0, 2, "A")], ["spurious"]),
         ([(0, 2, "A")], [(0, 2, "B")], ["wrong label"]),
-        ([(0, 2, "A")], [(0, 3, "A")], ["wrong edge"]),
-        ([(0, 2, "A")], [(1, 3, "B")], ["wrong edge"]),
+        ([(0, 2, "A")], [(0, 3, "A")], ["boundary error"]),
+        ([(0, 2, "A")], [(1, 3, "B")], ["boundary error"]),
         ([(2, 4, "A")], [(0, 2, "A")], ["spurious", "missed"]),
-        ([(0, 4, "A")], [(0, 2, "A"), (2, 4, "A")], ["wrong edge"]),
-        ([(0, 2, "A"), (2, 4, "A")], [(0, 4, "A")], ["wrong edge", "wrong edge"]),
+        ([(0, 4, "A")], [(0, 2, "A"), (2, 4, "A")], ["boundary error"]),
+        ([(0, 2, "A"), (2, 4, "A")], [(0, 4, "A")], ["boundary error", "boundary error"]),
         ([(0, 4, "A"), (0, 2, "B")], [(0, 4, "A")], ["missed"]),
     ],
 )

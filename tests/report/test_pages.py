@@ -161,11 +161,11 @@ def test_each_kind_of_mistake_shows_gold_prediction_and_words(browse, word_list)
     assert page.locator("article h3").all_inner_texts() == [
         "missed · 人和药店 ORG → nothing · doc 2",
         "spurious · nothing → 药店 ORG · doc 3",
-        "wrong edge · 人和药店 ORG → 药店 ORG · doc 1",
+        "boundary error · 人和药店 ORG → 药店 ORG · doc 1",
         "wrong label · 重庆 LOC → 重庆 ORG · doc 1",
     ]
 
-    page.click("button[value='wrong edge']")
+    page.click("button[value='boundary error']")
     gold_box, predicted_box = (tag.bounding_box() for tag in page.locator("u:not(.faint)").all())
     text_box, word_box = (page.locator(f".flat-lattice {tag}").first.bounding_box() for tag in "bi")
     assert gold_box["y"] < text_box["y"] < predicted_box["y"] < word_box["y"]

@@ -20,8 +20,8 @@ _COUNT = click.IntRange(min=1)
 @click.command("build")
 @click.argument("corpus", nargs=-1, type=_PATH)
 @click.option("--train", multiple=True, type=_PATH, help="A file or folder for train. Repeatable.")
-@click.option("--dev", multiple=True, type=_PATH, help="Likewise for dev.")
-@click.option("--test", multiple=True, type=_PATH, help="Likewise for test.")
+@click.option("--dev", multiple=True, type=_PATH, help="A file or folder for dev. Repeatable.")
+@click.option("--test", multiple=True, type=_PATH, help="A file or folder for test. Repeatable.")
 @click.option(
     "-o",
     "--output",

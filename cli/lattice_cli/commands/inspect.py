@@ -37,7 +37,7 @@ _FILE_NAME = re.compile(r"\S{1,255}\.[a-z]{2,8}")
 )
 @click.option("--grep", metavar="TEXT", help="Only samples whose text holds TEXT.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most N samples.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a sample.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object per sample.")
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
@@ -105,7 +105,7 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
 
     for given in inputs:
         if given == "-" and sys.stdin.isatty():
-            log.info("Type one text a line; Ctrl-D ends.")
+            log.info("Type one text per line; Ctrl-D ends.")
         if given != "-" and not _exists(given):
             if _FILE_NAME.fullmatch(given):
                 log.warning("There is no file %s, so that is matched as a text.", given)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lattice.report.checks.findings import STATUSES, Finding, Report
-from lattice.report.render.layout import shortened, visible
+from lattice.report.excerpts import shortened, visible
 from lattice_cli.display.terminal import console
 
 _STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}

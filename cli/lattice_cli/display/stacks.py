@@ -1,4 +1,4 @@
-"""A sample in the terminal: one row an entity or word, under the characters that it covers."""
+"""A sample in the terminal: one row per entity or word, under the characters that it covers."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,9 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from lattice.dataset.samples import Sample
-from lattice.report.inspection import Located
-from lattice.report.render.layout import Span, break_costs, glyph, spread, visible, wrap
+from lattice.dataset.selection import Located
+from lattice.report.excerpts import glyph, visible
+from lattice.report.render.layout import Span, break_costs, spread, wrap
 from lattice_cli.display.terminal import console
 
 _COLOURS = ("green", "magenta", "yellow", "cyan", "red", "blue")

@@ -1,4 +1,4 @@
-"""Count what is in a dataset, a shard at a time. Only the things counted become Python objects."""
+"""Count what is in a dataset, shard by shard. Only the things counted become Python objects."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class SplitCensus:
     lengths: Counter[int] = field(default_factory=Counter)  # samples by their number of tokens
     labels: Counter[str] = field(default_factory=Counter)  # entities by their label
     first_entities: dict[str, Example] = field(default_factory=dict)  # by label
-    # A pair of arrays a shard, with one cell a document: its text's hash, and its first sample.
+    # Two arrays per shard, with one cell per document: its text's hash, and its first sample.
     hashes: list[Ints] = field(default_factory=lambda: [np.empty(0, np.int64)])
     openers: list[Ints] = field(default_factory=lambda: [np.empty(0, np.int64)])
 
@@ -55,7 +55,7 @@ class Census:
         self._rows = columns.integers(columns.whole_column(dataset.words, "row"))
         self.splits = {split: SplitCensus() for split in dataset.splits}
         self.unknown = Occurrences()  # characters that the vocabulary lacks
-        self.crossing = Occurrences()  # words with an entity's edge inside them
+        self.crossing = Occurrences()  # words with an entity's boundary inside them
         self.cut = Occurrences()  # entities that run over the end of their window
         self.missed: dict[str, Occurrences] = defaultdict(Occurrences)  # by label
         self.matched: Counter[str] = Counter()  # by label

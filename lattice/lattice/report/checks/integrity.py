@@ -53,7 +53,7 @@ def word_faults(dataset: Dataset) -> Iterator[Example]:
 def shard_faults(
     dataset: Dataset, split: str, shard: Shard, table: pa.Table, first: int
 ) -> list[Example]:
-    """One example a faulty sample. `first` is the index in the split of the shard's first."""
+    """One example per faulty sample. `first` is the index in the split of the shard's first."""
     absent = () if dataset.labelled(split) else ("label_ids", "entities")
     if (
         not table.schema.equals(SCHEMA)
@@ -110,7 +110,7 @@ def _sample_tests(
 
     n_tags, items = lists(table, "label_ids")
     tags = columns.integers(items)
-    yield "it has not one tag a character", n_tags != n_chars
+    yield "it does not have one tag per character", n_tags != n_chars
     yield "a tag's id is out of range", owners((tags < 0) | (tags >= len(dataset.labels)), n_tags)
     n_entities, entities = lists(table, "entities")
     start, end = (columns.integers(entities.field(name)) for name in ("start", "end"))

@@ -6,6 +6,8 @@ from itertools import combinations
 
 from lattice.dataset.manifest import DATASET
 from lattice.dataset.options import FEW_MATCHES
+from lattice.dataset.selection import Selection
+from lattice.errors import Hint
 from lattice.report.checks.census import Census
 from lattice.report.checks.findings import (
     EXAMPLES,
@@ -16,8 +18,7 @@ from lattice.report.checks.findings import (
     SplitFigures,
     Status,
 )
-from lattice.report.inspection import inspect
-from lattice.report.render.layout import shortened
+from lattice.report.excerpts import shortened
 
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point
@@ -55,7 +56,7 @@ def _sizes(census: Census, splits: Splits) -> Finding:
         doubts.append("There is no labelled dev split, so training will hold out a share of train.")
     for name, split in splits.items():
         if name != "train" and census.dataset.labelled(name) and split.entities < SMALL_SPLIT:
-            doubts.append(f"Scores on {name} will be rough: its entities number {split.entities}.")
+            doubts.append(f"Scores on {name} will be rough: it has {split.entities} entities.")
     sizes = ", ".join(f"{name} {split.documents:,}" for name, split in splits.items())
     count = sum(split.documents for split in splits.values())
     return Finding("splits", _warn_if(doubts), count, " ".join([f"Documents: {sizes}.", *doubts]))
@@ -69,13 +70,13 @@ def _shared_texts(census: Census) -> Finding:
         count += len(shared)
         parts.append(f"{len(shared):,} of {split} in {other}")
         for index in shared[:EXAMPLES].tolist():
-            (sample,) = inspect(census.dataset, split=split, index=index)
+            (sample,) = Selection(census.dataset, split, index)
             examples.append(
                 Example(f"{shortened(sample.text, _EXCERPT)} (also in {other})", split, index)
             )
     if not count:
         return Finding("shared_texts", "pass", 0, "No text is in two splits.")
-    message = f"Texts shared between splits, which flatter scores: {', '.join(parts)}."
+    message = f"Texts shared between splits, which inflate scores: {', '.join(parts)}."
     return Finding("shared_texts", "warn", count, message, tuple(examples))
 
 
@@ -123,7 +124,7 @@ def _repairs(census: Census) -> Finding:
         return Finding("repairs", "pass", 0, "No tag was repaired, and nothing was skipped.")
     listed = "; ".join(f"{meaning}: {count:,}" for meaning, count in counts.items())
     firsts = tuple(example for kind in examples.values() for example in kind[:EXAMPLES])
-    return Finding("repairs", "warn", counts.total(), f"Met while reading: {listed}.", firsts)
+    return Finding("repairs", "warn", counts.total(), f"Found while reading: {listed}.", firsts)
 
 
 def _unknown_characters(census: Census, splits: Splits) -> Finding:
@@ -135,7 +136,10 @@ def _unknown_characters(census: Census, splits: Splits) -> Finding:
     message = (
         f"Characters that the vocabulary lacks, so [UNK] to a backbone: {count:,} ({share:.2%})."
     )
-    message += " Check the corpus's --encoding, or give another --vocab." * many
+    if many:
+        message = Hint(
+            message + " Check {encoding}, or give another {vocab}.", encoding=..., vocab=...
+        )
     examples = tuple(
         Example(f"{found.text} U+{ord(found.text):04X} ×{found.count:,}", found.split, found.index)
         for found in census.unknown.commonest(EXAMPLES)
@@ -149,7 +153,10 @@ def _lengths(census: Census, splits: Splits) -> Finding:
     if cuts := sum(split.samples - split.documents for split in splits.values()):
         message += f" Cuts in long documents: {cuts:,}."
     if count := census.cut.total:
-        message += f" Entities that a cut crosses: {count:,}; raise --max-chars or --max-tokens."
+        message += f" Entities that a cut crosses: {count:,}."
+        message = Hint(
+            message + " Raise {max_chars} or {max_tokens}.", max_chars=..., max_tokens=...
+        )
     examples = _examples(census.cut.commonest(EXAMPLES))
     return Finding("cut_entities", _warn_if(count), count, message, examples)
 
@@ -157,7 +164,7 @@ def _lengths(census: Census, splits: Splits) -> Finding:
 def _matches(splits: Splits) -> Finding:
     count = sum(split.words for split in splits.values())
     rate = count / max(1, sum(split.characters for split in splits.values()))
-    message = f"Matched words: {count:,}, or {rate:.2f} a character."
+    message = f"Matched words: {count:,}, or {rate:.2f} per character."
     if rate < FEW_MATCHES:
         message += (
             " That is almost none. Is the lexicon very small, or in another script (simplified or"
@@ -171,7 +178,8 @@ def _coverage(labels: Labels) -> Finding:
     total = sum(label.total for label in labels.values())
     low = count < LOW_COVERAGE * total
     message = f"The lexicon matches {count:,} of {total:,} entities exactly ({count / total:.0%})."
-    message += " A word list of your field, as a further --gaz, may help." * low
+    if low:
+        message = Hint(message + " Adding a word list of your field to {gaz} may help.", gaz=...)
     missed = [(found, name) for name, label in labels.items() for found in label.missed]
     examples = tuple(
         Example(f"lacks {found.text} ({name}) ×{found.count:,}", found.split, found.index)
@@ -184,7 +192,9 @@ def _crossing_words(census: Census, splits: Splits) -> Finding:
     """Never a warning: every general lexicon has such words, and the model learns to weigh them."""
     count = census.crossing.total
     words = sum(split.words for name, split in splits.items() if census.dataset.labelled(name))
-    message = f"Matched words that cross an entity's edge: {count:,} ({count / max(1, words):.0%})."
+    message = (
+        f"Matched words that cross an entity's boundary: {count:,} ({count / max(1, words):.0%})."
+    )
     examples = _examples(census.crossing.commonest(EXAMPLES))
     return Finding("crossing_words", "pass", count, message, examples)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from lattice.corpus.documents import Document
 from lattice.dataset.samples import Word
+from lattice.report.checks.mistakes import KINDS, WRONG_LABEL, Labelled, Mistake, find_mistakes
+from lattice.report.excerpts import shortened
 from lattice.report.render import charts
-from lattice.report.render.html import Labelled, entity_bar, label_hues, picture, word_bars
-from lattice.report.render.layout import shortened
-from lattice.report.render.mistakes import KINDS, WRONG_LABEL, Mistake, find_mistakes
+from lattice.report.render.html import entity_bar, label_hues, picture, word_bars
 from lattice.report.render.page import Card, card_list, notice, page, panels, tiles
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ def evaluation_page(
     *,
     title: str = "Evaluation",
 ) -> str:
-    """`scores` is what `evaluate` prints, `curve` has a row an epoch, and a case is a gold document
-    with its prediction. Without a lexicon, no words are drawn.
+    """`scores` is what `evaluate` prints, `curve` has one row per epoch, and a case is a gold
+    document with its prediction. Without a lexicon, no words are drawn.
     """
     hues = label_hues(scores["labels"])
     kinds: Counter[str] = Counter()

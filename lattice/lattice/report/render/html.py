@@ -12,23 +12,14 @@ from importlib.resources import files
 from itertools import islice, pairwise
 from typing import Protocol
 
-from lattice.report.render.layout import Span, break_costs, lanes, shortened, spread, visible, wrap
+from lattice.report.checks.mistakes import Labelled
+from lattice.report.excerpts import shortened, visible
+from lattice.report.render.layout import Span, break_costs, lanes, spread, wrap
 
 MAX_DRAWN = 4096  # characters and words in one picture; a longer text is cut short, and says so
-_BLOCK = 10  # the browser breaks lines between blocks, so a block must fit a telephone's screen
+_BLOCK = 10  # the browser breaks lines between blocks, so a block must fit a phone's screen
 _LABEL = 14  # characters of a label that are drawn; the rest show on hover
 _HUES = (255, 150, 25, 305, 75, 195, 350, 115, 50, 280, 170, 225)  # OKLCH; neighbours far apart
-
-
-class Labelled(Protocol):
-    """A gold or predicted entity. Its `score` is shown if it has one."""
-
-    @property
-    def start(self) -> int: ...
-    @property
-    def end(self) -> int: ...
-    @property
-    def label(self) -> str: ...
 
 
 class Matched(Protocol):
@@ -85,7 +76,7 @@ def entity_bar(text: str, entity: Labelled, hues: Mapping[str, int]) -> Bar:
 
 
 def word_bars(text: str, words: Iterable[Matched], entities: Sequence[Bar]) -> list[Bar]:
-    """A word takes the colour of an entity that it matches, and is marked if it crosses an edge."""
+    """A word takes the colour of an entity that it matches, and is marked if it crosses one."""
     exact = {(entity.start, entity.end): entity.hue for entity in entities}
     edges = {edge for span in exact for edge in span}
     bars = []

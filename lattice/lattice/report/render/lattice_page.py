@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 
 from lattice.dataset.dataset import Dataset
+from lattice.dataset.selection import Located, Selection
+from lattice.errors import spelled
 from lattice.report.checks.checking import COMMONEST, check
 from lattice.report.checks.findings import Finding, Report
-from lattice.report.inspection import Inspection, Located
 from lattice.report.render import charts
 from lattice.report.render.html import asset, entity_bar, label_hues, picture, safe, word_bars
 from lattice.report.render.page import Card, card_list, notice, page, panels, tiles
@@ -18,18 +19,18 @@ MAX_TOKENS = 250_000
 _LEAST_ROWS = 6  # in a chart of the commonest
 
 
-def lattice_page(inspection: Inspection) -> str:
+def lattice_page(selection: Selection) -> str:
     chosen: list[Located] = []
     notices = []
-    for name, part in _parts(inspection):
+    for name, part in _parts(selection):
         taken, whole = _within_budget(part)
         chosen += taken
         if not whole:
             hint = "Choose others with --grep, or more with --limit."
             notices.append(notice(f"Only the first {len(taken):,} of {name} are listed. {hint}"))
 
-    dataset = inspection.source if isinstance(inspection.source, Dataset) else None
-    hues = _hues(inspection, chosen)
+    dataset = selection.source if isinstance(selection.source, Dataset) else None
+    hues = _hues(selection, chosen)
     cards = [
         Card(
             each.sample.text,
@@ -40,7 +41,7 @@ def lattice_page(inspection: Inspection) -> str:
         )
         for each in chosen
     ]
-    choices = {name: getattr(inspection, name) for name in ("split", "index", "grep", "limit")}
+    choices = {name: getattr(selection, name) for name in ("split", "index", "grep", "limit")}
     narrowed = " ".join(f"--{name} {value}" for name, value in choices.items() if value is not None)
     return page(
         dataset.path.resolve().name if dataset else "Lattices",
@@ -51,9 +52,9 @@ def lattice_page(inspection: Inspection) -> str:
     )
 
 
-def notebook_list(inspection: Inspection, most: int) -> str:
-    chosen = list(islice(inspection.located(), most + 1))
-    hues = _hues(inspection, chosen)
+def notebook_list(selection: Selection, most: int) -> str:
+    chosen = list(islice(selection.located(), most + 1))
+    hues = _hues(selection, chosen)
     parts = [f"<style>{asset('picture.css')}</style>"]
     for each in chosen[:most]:
         parts += [f"<p><small>{safe(each.caption)}</small></p>", _picture(each, hues)]
@@ -62,33 +63,33 @@ def notebook_list(inspection: Inspection, most: int) -> str:
     return "".join(parts)
 
 
-def _parts(inspection: Inspection) -> Iterator[tuple[str, Inspection]]:
-    """A part a split, so that a large train leaves room for dev and test."""
-    source = inspection.source
-    if not isinstance(source, Dataset) or inspection.limit is not None:
-        yield "the samples", inspection
+def _parts(selection: Selection) -> Iterator[tuple[str, Selection]]:
+    """One part for each split, so that a large train leaves room for dev and test."""
+    source = selection.source
+    if not isinstance(source, Dataset) or selection.limit is not None:
+        yield "the samples", selection
         return
-    for split in inspection.splits:
+    for split in selection.splits:
         size = sum(shard.samples for shard in source.shards(split))
-        name = f"the {split} samples found" if inspection.grep else f"{size:,} {split} samples"
-        yield name, replace(inspection, split=split)
+        name = f"the {split} samples found" if selection.grep else f"{size:,} {split} samples"
+        yield name, replace(selection, split=split)
 
 
-def _within_budget(inspection: Inspection) -> tuple[list[Located], bool]:
+def _within_budget(selection: Selection) -> tuple[list[Located], bool]:
     """The samples that fit, and whether they are all."""
     taken: list[Located] = []
     tokens = 0
-    for each in inspection.located():
-        if inspection.limit is None and (len(taken) >= MAX_SAMPLES or tokens >= MAX_TOKENS):
+    for each in selection.located():
+        if selection.limit is None and (len(taken) >= MAX_SAMPLES or tokens >= MAX_TOKENS):
             return taken, False
         taken.append(each)
         tokens += len(each.sample.text) + len(each.sample.words)
     return taken, True
 
 
-def _hues(inspection: Inspection, chosen: list[Located]) -> dict[str, int]:
+def _hues(selection: Selection, chosen: list[Located]) -> dict[str, int]:
     labels = {entity.label for each in chosen for entity in each.sample.entities or ()}
-    if isinstance(source := inspection.source, Dataset):
+    if isinstance(source := selection.source, Dataset):
         labels.update(*map(source.entity_types, source.splits))
     return label_hues(labels)
 
@@ -116,10 +117,10 @@ def _figures(report: Report, hues: Mapping[str, int]) -> str:
     crossing = [(found.text, found.count) for found in report.crossing_words[:rows]]
     figures = {
         "Entities that are a lexicon word": charts.meters(coverage),
-        "Commonest entities it lacks": charts.counts(
+        "Most common entities that it lacks": charts.counts(
             [(found.text, found.count) for found, _ in missed], [hues[name] for _, name in missed]
         ),
-        "Words that cross an edge": charts.counts(crossing),
+        "Words that cross a boundary": charts.counts(crossing),
         "Samples by lattice length": _lengths(report),
     }
     return tiles(totals) + panels(figures) + _findings(report)
@@ -143,7 +144,8 @@ def _findings(report: Report) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    line = f'<b class="{finding.status}">{finding.status}</b>{safe(finding.message)}'
+    message = spelled(finding.message, lambda name, _: f"--{name.replace('_', '-')}")
+    line = f'<b class="{finding.status}">{finding.status}</b>{safe(message)}'
     if not finding.examples:
         return f'<div class="finding">{line}</div>'
     examples = "".join(f'<li lang="zh">{safe(str(example))}</li>' for example in finding.examples)

@@ -1,10 +1,8 @@
 """Where spans go when a text is drawn, on a page or in a terminal. A span is (start, end)."""
 
 import heapq
-import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import accumulate
 
 Span = tuple[int, int]
@@ -12,22 +10,6 @@ Span = tuple[int, int]
 # Chinese typesetting begins no line with the first, and ends none with the second.
 _CLOSING = frozenset("，。、；：？！…”’」』）》】〕,.;:?!)]%")
 _OPENING = frozenset("“‘「『（《【〔([")
-
-
-@cache
-def glyph(character: str) -> str:
-    """The character, or its escape if it would be obeyed, or not seen, rather than shown."""
-    unseen = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-    variation_selector = "\ufe00" <= character <= "\ufe0f"
-    return ascii(character)[1:-1] if unseen or variation_selector else character
-
-
-def visible(text: str) -> str:
-    return "".join(map(glyph, text))
-
-
-def shortened(text: str, most: int = 40) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def lanes(spans: Sequence[Span]) -> list[int]:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from lattice.errors import LatticeError
 from lattice.io.files import write_text
+from lattice.report.excerpts import visible
 from lattice.report.render.html import asset, safe
-from lattice.report.render.layout import visible
 
 _DOCTYPE = "<!DOCTYPE html>"
 _WORD_KEY = (
     '<span><i class="key"></i>lexicon word</span>'
     '<span><i class="key exact"></i>is exactly an entity</span>'
-    '<span><i class="key crossing"></i>crosses an entity’s edge</span>'
+    '<span><i class="key crossing"></i>crosses an entity’s boundary</span>'
 )
 
 

@@ -3,15 +3,25 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
-from lattice.report.render.html import Labelled
-
-KINDS = MISSED, SPURIOUS, WRONG_EDGE, WRONG_LABEL = (
+KINDS = MISSED, SPURIOUS, BOUNDARY_ERROR, WRONG_LABEL = (
     "missed",
     "spurious",
-    "wrong edge",
+    "boundary error",
     "wrong label",
 )
+
+
+class Labelled(Protocol):
+    """A gold or predicted entity. Its `score` is shown if it has one."""
+
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def label(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,8 @@ class Mistake:
 def find_mistakes(gold: Iterable[Labelled], predicted: Iterable[Labelled]) -> list[Mistake]:
     """The mistakes in one document, in its order. Predictions must not overlap one another.
 
-    A gold entity that was not found has the wrong label if a wrong prediction has its very span,
-    the wrong edge if any overlaps it, and is otherwise missed. The other wrong ones are spurious.
+    A gold entity that was not found has the wrong label if a wrong prediction has exactly its span,
+    is a boundary error if any overlaps it, and is otherwise missed. Other wrong ones are spurious.
     """
     truths = {(e.start, e.end, e.label): e for e in gold}
     guesses = {(e.start, e.end, e.label): e for e in predicted}
@@ -43,7 +53,7 @@ def find_mistakes(gold: Iterable[Labelled], predicted: Iterable[Labelled]) -> li
         first, last = bisect_right(ends, start), bisect_left(starts, end)
         overlapping = tuple(wrong[first:last])
         same_span = [(e.start, e.end) for e in overlapping] == [(start, end)]
-        kind = WRONG_LABEL if same_span else WRONG_EDGE if overlapping else MISSED
+        kind = WRONG_LABEL if same_span else BOUNDARY_ERROR if overlapping else MISSED
         mistakes.append(Mistake(kind, truths[start, end, label], overlapping))
         for i in range(first, last):
             spurious.pop(i, None)
