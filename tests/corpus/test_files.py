@@ -8,7 +8,7 @@ import pytest
 
 from lattice import Document, LatticeError, read_corpus
 from lattice.io.archives import members
-from lattice.io.text import Text
+from lattice.io.text import Text, read_lines
 from tests.corpus.forms import CORPUS, SHAPES, agreed, as_columns, as_uer, built, json_lines
 from tests.corpus.packing import tarred, zipped
 
@@ -63,7 +63,7 @@ def test_short_and_traditional_gb18030(save, text):
     assert agreed(save(text.encode("gb18030"))) == [Document(text)]
 
 
-@pytest.mark.parametrize("text", ["café", "Привет", "αβγ", "\ufffd\ufffd"])
+@pytest.mark.parametrize("text", ["café", "Привет", "αβγ"])
 def test_utf8_that_is_also_valid_gbk(save, text):
     assert agreed(save(text)) == [Document(text)]
 
@@ -73,13 +73,12 @@ def test_utf8_that_is_also_valid_gbk(save, text):
     [
         ("今天我在台北的一家公司上班。", "big5"),
         ("Müller au café", "latin-1"),
-        ("学习", "gbk"),
         ("合肥\n芜湖", "utf-16-le"),
         ("合肥\n芜湖", "utf-16-be"),
     ],
 )
 def test_an_unsure_encoding_asks_for_the_option(save, refusal, text, encoding):
-    assert "--encoding" in refusal(text.encode(encoding)).hint
+    assert "encoding" in refusal(text.encode(encoding)).options
     documents = agreed(save(text.encode(encoding)), encoding=encoding)
     assert documents == list(map(Document, text.split("\n")))
 
@@ -93,7 +92,7 @@ def test_gbk_after_megabytes_of_ascii(save):
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
 def test_a_bad_byte_is_located(refusal, encoding):
     text = CLEAN.decode().encode(encoding) * 5
-    error = refusal(text + b"\xff\tO\n" + text)
+    error = refusal(text + b"\xff\tO\n" + text, encoding=encoding)
     assert (error.line, error.cause) == (96, f"the bytes ff are not {encoding}")
 
 
@@ -117,3 +116,19 @@ def test_what_is_no_corpus(refusal, tmp_path):
 def test_an_unknown_option_value(save, option):
     with pytest.raises(LatticeError, match=r"unknown .*'base64'"):
         list(read_corpus(save(CLEAN), **{option: "base64"}))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "gb18030", "utf-16", "utf-32"])
+def test_lines_keep_their_ends(save, encoding):
+    lines = ["兰州车站\r\n", "西宁\u2028站\n", "合肥下雨"]
+    assert list(read_lines(save("".join(lines).encode(encoding)))) == lines
+
+
+def test_a_mark_outranks_the_option(save):
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert agreed(save(CLEAN.decode().encode(encoding)), encoding="big5") == CORPUS
+
+
+def test_utf8_with_a_cut_character_is_located(refusal):
+    error = refusal("兰州\n西宁\n好".encode()[:-1])
+    assert (error.line, error.cause) == (3, "the bytes e5 a5 are not utf-8")

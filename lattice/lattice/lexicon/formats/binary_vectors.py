@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 
 from lattice.errors import Hint, LatticeError
-from lattice.io.text import canonical, detect
+from lattice.io.text import canonical, guess_encoding
 from lattice.lexicon.formats.entries import MAX_WORD, Entries, ReadLog, finite_rows, quoted
 from lattice.lexicon.formats.text_vectors import HEADER
 from lattice.progress import Advance
@@ -29,7 +29,7 @@ def read_binary_vectors(
         advance(len(more))
         words, values, data = _split(data + more, 4 * dim, promised - rows)
         if encoding is None and not all(map(bytes.isascii, words)):
-            encoding = detect(b"\n".join(words), log.file, rows + 1)
+            encoding = guess_encoding(b"\n".join(words))
         log.encoding = encoding or "utf-8"
         entries = Entries(
             Texts.of([word.decode(log.encoding, "surrogateescape") for word in words]),
