@@ -5,8 +5,8 @@ from functools import reduce
 
 from hypothesis import strategies as st
 
+from lattice.corpus.diagnostics import Reading
 from lattice.corpus.documents import Document, Entity
-from lattice.corpus.notes import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_corpus
 from lattice.corpus.slices import SLICE_BYTES, slices

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from lattice import LatticeError
+from lattice.corpus.diagnostics import Reading
 from lattice.corpus.discovery.splits import find_splits
-from lattice.corpus.notes import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import slices
 from tests.corpus.forms import CORPUS, SHAPES, agreed, as_columns, built, counts, json_lines
@@ -70,15 +70,18 @@ def test_a_labelled_file_that_no_split_takes_is_mentioned(tmp_path, caplog):
         "cut.txt.gz": b"\x1f\x8b\x08",
     }
     assert names(find_splits([fill(tmp_path, files)])) == {"train": ["train.txt"]}
-    assert [Path(record.args[0]).name for record in caplog.records] == ["eval.txt", "testa.txt"]
-    assert "--dev" in caplog.text
+    assert [Path(message.split(": ")[0]).name for message in caplog.messages] == [
+        "eval.txt",
+        "testa.txt",
+    ]
+    assert "dev=" in caplog.text
 
 
 def test_where_no_name_says_a_split(tmp_path, monkeypatch):
     monkeypatch.chdir(fill(tmp_path, {"a.txt": CLEAN, "train_test.txt": CLEAN}))
     assert find_splits([]) == {}
     for corpus in (tmp_path, "train_test.txt"):
-        with pytest.raises(LatticeError, match="--train"):
+        with pytest.raises(LatticeError, match="train="):
             find_splits([corpus])
     with pytest.raises(LatticeError, match="no such file"):
         find_splits(["absent"])

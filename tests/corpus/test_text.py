@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from lattice import Document, LatticeError, read_corpus
 from lattice.corpus.discovery.splits import find_splits
+from lattice.corpus.formats import READERS
+from lattice.corpus.options import FORMATS
 from tests.corpus.forms import AWKWARD, CORPUS, as_columns, built, counts
 from tests.corpus.packing import fill
 
@@ -59,7 +61,7 @@ def test_empty_lines_are_kept_for_predict_and_skipped_by_a_build(save, pipe):
 def test_columns_on_a_pipe_need_the_option(pipe, caplog):
     content = as_columns(CORPUS)
     assert texts(pipe(content)) == content.splitlines()
-    assert "--format columns" in caplog.text
+    assert "format='columns'" in caplog.text
     assert list(read_corpus(pipe(content), format="columns")) == CORPUS
     assert built(pipe(content))[0] == CORPUS
 
@@ -127,3 +129,7 @@ def test_unread_labels_are_left_out_only_beside_others(tmp_path):
 def test_bare_returns_give_one_document_and_a_warning(save, caplog):
     assert texts(save("合肥\r芜湖\r安庆")) == ["合肥\r芜湖\r安庆"]
     assert caplog.text.count("read as one document") == 1
+
+
+def test_the_command_line_knows_every_format():
+    assert tuple(reader.format for reader in READERS) == FORMATS

@@ -17,8 +17,8 @@ from lattice.builder.bundles import read_bundle, write_bundle
 from lattice.builder.counts import SplitCounts
 from lattice.builder.words import first_seen
 from lattice.builder.workers import WorkerError
+from lattice.corpus.diagnostics import Reading
 from lattice.corpus.documents import Block, Spans
-from lattice.corpus.notes import Reading
 from lattice.corpus.slices import Slice
 from lattice.lattices.gold import window_spans, window_tags
 from lattice.lattices.lattices import Lattices, Matcher, make_lattices

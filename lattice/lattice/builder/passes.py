@@ -12,7 +12,7 @@ from lattice.builder.drafts import Draft, MatchTask
 from lattice.builder.words import WordIds
 from lattice.builder.workers import Workers
 from lattice.builder.writing import PlacedDraft, ShardWriter, shard_plans
-from lattice.corpus.notes import Reading
+from lattice.corpus.diagnostics import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import SLICE_BYTES, Slice, slices
 from lattice.dataset.manifest import shard_name

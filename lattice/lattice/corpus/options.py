@@ -1,10 +1,11 @@
 """What a user may force, where the readers would otherwise detect it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from lattice.errors import LatticeError
 
-# Each is the module of that name in `formats`. A file has the first that recognises it.
+# The names in `formats.READERS`, here so that the command line need not import the readers.
 FORMATS = ("parquet", "json", "uer", "columns", "text")
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
@@ -16,6 +17,12 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     scheme: str | None = None
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any], **named: Any) -> Self:
+        """The `named` options, and any others, which are removed from `keywords`."""
+        own = [field.name for field in fields(cls) if field.name in keywords]
+        return cls(**{name: keywords.pop(name) for name in own}, **named)
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator
 
+from lattice.corpus.diagnostics import Diagnostics, Reading
 from lattice.corpus.discovery.files import corpus_files, name_of
 from lattice.corpus.documents import Document
-from lattice.corpus.notes import Notes, Reading
 from lattice.corpus.options import ReadOptions
 from lattice.io.files import StrPath
 
@@ -35,11 +35,13 @@ def read_corpus(
 
 def read_in_parts(path: StrPath, options: ReadOptions) -> Iterator[list[Document]]:
     """`read_corpus`, some documents at a time. From a pipe, those that have arrived so far."""
-    notes = Notes(name_of(path), options.scheme)
-    for file, layout in corpus_files(path, options, notes, eager=True):
-        notes.file = file.name
-        for part in layout.parts(file, _PART_BYTES):
-            yield list(layout.documents(part, notes))
-    reading = Reading(name_of(path), letters=frozenset(notes.letters), found=notes.found)
+    diagnostics = Diagnostics(name_of(path), options.scheme)
+    for file, reader in corpus_files(path, options, diagnostics, eager=True):
+        diagnostics.file = file.name
+        for segment in reader.segments(file, _PART_BYTES):
+            yield list(reader.documents(segment, diagnostics))
+    reading = Reading(
+        name_of(path), letters=frozenset(diagnostics.letters), found=diagnostics.found
+    )
     for warning in reading.warnings():
         log.warning("%s", warning)

@@ -5,12 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
+from lattice.corpus.diagnostics import Diagnostics, Finding, Reading
 from lattice.corpus.discovery.files import corpus_files, name_of
 from lattice.corpus.documents import Block
-from lattice.corpus.layouts import CorpusFile, Layout, Part
-from lattice.corpus.notes import Note, Notes, Reading
+from lattice.corpus.formats.reader import CorpusFile, Reader, Segment
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
@@ -43,16 +41,16 @@ class _Piece:
     """One file's share of a slice."""
 
     file: str
-    layout: Layout
+    reader: Reader
     content: bytes | _Range
     line: int
     opens_file: bool
     encoding: str | None  # None while the file has been all ASCII
     compression: str | None
 
-    def part(self) -> Part:
+    def segment(self) -> Segment:
         content = self.content
-        return Part(content if isinstance(content, bytes) else content.read(), self.line)
+        return Segment(content if isinstance(content, bytes) else content.read(), self.line)
 
 
 @dataclass(frozen=True)
@@ -62,21 +60,20 @@ class Slice:
     source: str
     pieces: tuple[_Piece, ...]
     scheme: str | None
-    left_out: Mapping[str, Note]  # files passed over since the slice before
+    left_out: Mapping[str, Finding]  # files passed over since the slice before
     size: int  # bytes, unpacked
 
     def read(self) -> tuple[Block, Reading]:
         """The slice's documents, without the empty ones, and the account of reading them."""
-        # glibc hands freed memory back to the system until it has seen a block this large freed.
-        # Faulting it in again for each slice's arrays is a third of the cost of reading columns.
-        np.empty(31 << 20, np.uint8)
-        notes = Notes(self.source, self.scheme, building=True, found=dict(self.left_out))
+        diagnostics = Diagnostics(
+            self.source, self.scheme, building=True, found=dict(self.left_out)
+        )
         blocks = []
         for piece in self.pieces:
-            notes.file = piece.file
-            blocks.append(piece.layout.block(piece.part(), notes))
+            diagnostics.file = piece.file
+            blocks.append(piece.reader.block(piece.segment(), diagnostics))
         block = blocks[0] if len(blocks) == 1 else Block.of([d for b in blocks for d in b])
-        labelled = any(piece.layout.labelled for piece in self.pieces)
+        labelled = any(piece.reader.labelled for piece in self.pieces)
         return block, Reading(
             self.source,
             labelled=labelled,
@@ -84,11 +81,11 @@ class Slice:
             documents=len(block),
             characters=len(block.texts.codes),
             entities=len(block.spans.start) if block.spans else 0,
-            formats=frozenset(str(piece.layout) for piece in self.pieces),
+            formats=frozenset(str(piece.reader) for piece in self.pieces),
             encodings=frozenset(p.encoding for p in self.pieces if p.encoding),
             compressions=frozenset(p.compression for p in self.pieces if p.compression),
-            letters=frozenset(notes.letters),
-            found=notes.found,
+            letters=frozenset(diagnostics.letters),
+            found=diagnostics.found,
         )
 
     @property
@@ -97,20 +94,20 @@ class Slice:
         bare = replace(self, pieces=tuple(replace(piece, content=b"") for piece in self.pieces))
         digest = hashlib.sha256(repr(bare).encode())
         for piece in self.pieces:
-            digest.update(hashlib.sha256(piece.part().data).digest())
+            digest.update(hashlib.sha256(piece.segment().data).digest())
         return digest.hexdigest()
 
 
 def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iterator[Slice]:
     """Cut a file, folder or archive into slices of about `size` bytes. There is at least one."""
     source = name_of(path)
-    left_out = Notes(source)
+    left_out = Diagnostics(source)
     pieces: list[_Piece] = []
     held, given = 0, False
-    for file, layout in corpus_files(path, options, left_out):
-        for number, part in enumerate(layout.parts(file, size)):
-            pieces.append(_piece(file, layout, part, opens_file=number == 0))
-            held += len(part.data)
+    for file, reader in corpus_files(path, options, left_out):
+        for number, segment in enumerate(reader.segments(file, size)):
+            pieces.append(_piece(file, reader, segment, opens_file=number == 0))
+            held += len(segment.data)
             if held >= size:
                 yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
                 pieces, held, given, left_out.found = [], 0, True, {}
@@ -118,15 +115,17 @@ def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iter
         yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
 
 
-def _piece(file: CorpusFile, layout: Layout, part: Part, *, opens_file: bool) -> _Piece:
+def _piece(file: CorpusFile, reader: Reader, segment: Segment, *, opens_file: bool) -> _Piece:
     text, path = file.text, file.member.path
-    content: bytes | _Range = part.data
-    as_on_disk = text is not None and text.encoding == "utf-8" and len(part.data) > _SENT_WHOLE
-    if text and path and as_on_disk and part.offset is not None:
-        content = _Range(path.resolve(), len(text.mark) + part.offset, len(part.data), _stamp(path))
+    content: bytes | _Range = segment.data
+    as_on_disk = text is not None and text.encoding == "utf-8" and len(segment.data) > _SENT_WHOLE
+    if text and path and as_on_disk and segment.offset is not None:
+        content = _Range(
+            path.resolve(), len(text.mark) + segment.offset, len(segment.data), _stamp(path)
+        )
     encoding = text.encoding if text and text.settled else None
     compression = file.member.compression
-    return _Piece(file.name, layout, content, part.line, opens_file, encoding, compression)
+    return _Piece(file.name, reader, content, segment.line, opens_file, encoding, compression)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

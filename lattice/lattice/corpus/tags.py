@@ -12,13 +12,15 @@ from lattice.corpus.documents import Spans
 from lattice.corpus.options import SCHEMES
 from lattice.texts import Ints, ranges
 
-UNTYPED = "ENTITY"  # the label that a bare B or I gives
+NO_LABEL = "ENTITY"  # the label that a bare B or I gives
 MAX_LABEL = 200  # characters
 
 Mask = NDArray[np.bool_]
 
-_PREFIXED = re.compile(rf"(?P<letter>[BIMELSU])(?:[-_](?P<type>\S{{1,{MAX_LABEL}}}))?", re.I | re.A)
-_SUFFIXED = re.compile(rf"(?P<type>\S{{2,{MAX_LABEL}}})[-_](?P<letter>[BIMELSU])", re.A)
+_PREFIXED = re.compile(
+    rf"(?P<letter>[BIMELSU])(?:[-_](?P<label>\S{{1,{MAX_LABEL}}}))?", re.I | re.A
+)
+_SUFFIXED = re.compile(rf"(?P<label>\S{{2,{MAX_LABEL}}})[-_](?P<letter>[BIMELSU])", re.A)
 _NEXT_TAG = r"(?=O(?![^,|\s])|[BIMELSU][-_])"
 _TWO_TAGS = re.compile(rf"[,|]{_NEXT_TAG}")
 _BETWEEN_TAGS = re.compile(rf"\x02|, ?{_NEXT_TAG}")
@@ -27,7 +29,7 @@ _BETWEEN_TAGS = re.compile(rf"\x02|, ?{_NEXT_TAG}")
 @dataclass(frozen=True, slots=True)
 class Tag:
     letter: str  # upper case: O, or the token's place in its entity
-    type: str = ""
+    label: str = ""
 
 
 OUTSIDE = Tag("O")
@@ -40,7 +42,7 @@ def parse_tag(written: str) -> Tag | None:
         return OUTSIDE
     if not (found := _PREFIXED.fullmatch(written) or _SUFFIXED.fullmatch(written)):
         return None
-    letter, name = found["letter"], found["type"] or ""
+    letter, name = found["letter"], found["label"] or ""
     if _TWO_TAGS.search(name) or not name.isprintable():
         return None
     # A tag written all in lower case stands for the usual one, all in upper case.
@@ -59,9 +61,9 @@ def scheme_of(letters: Iterable[str]) -> str | None:
     return next(fitting, "mixed") if seen else None
 
 
-def tag_names(types: Iterable[str]) -> list[str]:
-    """The BMES tags of these types. A tag's id is 1 + 4 * type + (0, 1, 2, 3 for B, M, E, S)."""
-    return ["O", *(f"{letter}-{name}" for name in types for letter in "BMES")]
+def tag_names(labels: Iterable[str]) -> list[str]:
+    """The BMES tags of these labels. A tag's id is 1 + 4 * label + (0, 1, 2, 3 for B, M, E, S)."""
+    return ["O", *(f"{letter}-{name}" for name in labels for letter in "BMES")]
 
 
 @dataclass(frozen=True)
@@ -86,10 +88,10 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     """Find the entities of sentences laid end to end, whose token i has the tag `tags[ids[i]]`.
 
     `tags[0]` is O, and no other is. One rule serves every scheme: a token joins the entity before
-    it if its tag continues, that entity is still open, and their types agree.
+    it if its tag continues, that entity is still open, and their labels agree.
     """
     kinds: dict[str, int] = {}
-    kind = np.array([kinds.setdefault(tag.type.casefold(), len(kinds)) for tag in tags], np.int32)
+    kind = np.array([kinds.setdefault(tag.label.casefold(), len(kinds)) for tag in tags], np.int32)
     continues = np.array([tag.letter in "IMEL" for tag in tags])
     closes = np.array([tag.letter in "ELSU" for tag in tags])
 
@@ -97,7 +99,7 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     tag = ids.take(at).astype(np.intp)
     opens_sentence = np.zeros(len(ids) + 1, bool)
     opens_sentence[bounds] = True
-    own = kind.take(tag)  # 0 if untyped, which agrees with any type
+    own = kind.take(tag)  # 0 if it has no label, which agrees with any label
     joins = continues.take(tag) & ~opens_sentence.take(at)
     joins[:1] = False
     joins[1:] &= (np.diff(at) == 1) & ~closes.take(tag[:-1])
@@ -106,7 +108,7 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     first = np.flatnonzero(~joins)
     last = np.append(first, len(at))[1:] - 1
     opener = tag[first]
-    names = [each.type or UNTYPED for each in tags]
+    names = [each.label or NO_LABEL for each in tags]
     labels = sorted({names[i] for i in np.flatnonzero(np.bincount(opener))})
     numbers = {name: number for number, name in enumerate(labels)}
     label = np.array([numbers.get(name, -1) for name in names])[opener]
@@ -137,12 +139,12 @@ def flatten(spans: Spans) -> Mask:
     return kept
 
 
-def spans_to_ids(spans: Spans, bounds: Ints, types: Sequence[str]) -> NDArray[np.int32]:
-    """Each character's index in `tag_names(types)`, for the texts that `bounds` lays end to end.
+def spans_to_ids(spans: Spans, bounds: Ints, labels: Sequence[str]) -> NDArray[np.int32]:
+    """Each character's index in `tag_names(labels)`, for the texts that `bounds` lays end to end.
 
-    Spans that `flatten` drops, and those of other types, are left as O.
+    Spans that `flatten` drops, and those of other labels, are left as O.
     """
-    numbers = {name: number for number, name in enumerate(types)}
+    numbers = {name: number for number, name in enumerate(labels)}
     kind = np.array([numbers.get(name, -1) for name in spans.labels], np.int32)[spans.label]
     kept = flatten(spans) & (kind >= 0)
     start = (spans.start + bounds[_owners(spans)])[kept]

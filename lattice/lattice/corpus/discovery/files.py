@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
-from lattice.corpus.notes import Notes
+from lattice.corpus.diagnostics import Diagnostics
+from lattice.corpus.formats import reader_for
+from lattice.corpus.formats.reader import (
+    CorpusFile,
+    NotCorpusError,
+    Reader,
+    UnreadLabelsError,
+)
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
@@ -38,29 +44,29 @@ class Selection:
 
 
 def corpus_files(
-    source: StrPath, options: ReadOptions, left_out: Notes, *, eager: bool = False
-) -> Iterator[tuple[CorpusFile, Layout]]:
-    """The corpus files of `source`, each with its layout. Read each before asking for the next.
+    source: StrPath, options: ReadOptions, left_out: Diagnostics, *, eager: bool = False
+) -> Iterator[tuple[CorpusFile, Reader]]:
+    """The corpus files of `source`, each with its reader. Read each before asking for the next.
 
     Beside labelled files, a folder's or archive's other files are `left_out`.
     """
     labelled = None  # whether any file is; asked only once an unlabelled one is met
     taken = False
-    for file, layout in _detected(source, options, eager):
-        if isinstance(layout, Layout) and layout.labelled:
+    for file, reader in _detected(source, options, eager):
+        if isinstance(reader, Reader) and reader.labelled:
             labelled = True
-        elif isinstance(layout, Layout | UnreadLabelsError) and _is_collection(source, file.member):
+        elif isinstance(reader, Reader | UnreadLabelsError) and _is_collection(source, file.member):
             labelled = _has_labels(source, options) if labelled is None else labelled
-            if isinstance(layout, UnreadLabelsError) and not labelled:
-                raise layout  # the collection's only labels
-            if isinstance(layout, Layout) and labelled:
-                layout = NotCorpusError("it has no labels, and other files have")
-        if isinstance(layout, Layout):
+            if isinstance(reader, UnreadLabelsError) and not labelled:
+                raise reader  # the collection's only labels
+            if isinstance(reader, Reader) and labelled:
+                reader = NotCorpusError("it has no labels, and other files have")
+        if isinstance(reader, Reader):
             taken = True
-            yield file, layout
+            yield file, reader
         else:
             left_out.file = file.name
-            left_out.add("files_left_out", None, layout.cause)
+            left_out.add("files_left_out", None, reader.cause)
     if not taken:
         hint = "Give files in one of the formats of docs/formats.md."
         raise LatticeError("holds no corpus file", hint, name_of(source))
@@ -123,25 +129,25 @@ def _members(source: StrPath) -> Iterator[Member]:
 
 def _detected(
     source: StrPath, options: ReadOptions, eager: bool = False
-) -> Iterator[tuple[CorpusFile, Layout | LatticeError]]:
-    """Each file with its layout or, in a collection, with the reason why it is no corpus."""
+) -> Iterator[tuple[CorpusFile, Reader | LatticeError]]:
+    """Each file with its reader or, in a collection, with the reason why it is no corpus."""
     for member in _members(source):
         file = CorpusFile(member, options, eager=eager and member.live)
         try:
-            layout: Layout | LatticeError = detect(file)
+            reader: Reader | LatticeError = reader_for(file)
         except (NotTextError, NotCorpusError) as error:
             if not _is_collection(source, member):
                 raise
-            layout = error
-        yield file, layout
+            reader = error
+        yield file, reader
 
 
 def _has_labels(source: StrPath, options: ReadOptions) -> bool:
     if not _is_folder(source) and is_pipe(source):
         cause = "an archive of unlabelled files cannot be read from a pipe"
         raise LatticeError(cause, "Save it, and give the file's name.", name_of(source))
-    layouts = (layout for _, layout in _detected(source, options))
-    return any(isinstance(layout, Layout) and layout.labelled for layout in layouts)
+    readers = (reader for _, reader in _detected(source, options))
+    return any(isinstance(reader, Reader) and reader.labelled for reader in readers)
 
 
 def _is_folder(source: StrPath) -> bool:

@@ -15,9 +15,15 @@ from lattice.corpus.discovery.files import (
     may_be_corpus,
     refuse_output,
 )
-from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, UnreadLabelsError, detect
+from lattice.corpus.formats import reader_for
+from lattice.corpus.formats.reader import (
+    CorpusFile,
+    NotCorpusError,
+    Reader,
+    UnreadLabelsError,
+)
 from lattice.corpus.options import SPLITS, ReadOptions
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.archives import STANDARD_INPUT, is_hidden, members
 from lattice.io.files import StrPath
 from lattice.io.text import NotTextError
@@ -34,7 +40,7 @@ _SPLIT_OF = {
 }
 _MANY = 8  # a folder's files for one split are listed one by one, up to so many
 _MANY_UNNAMED = 32  # so many of its other files are opened, to see whether they have labels
-_NAME_THEM = "Name the files with --train, --dev and --test."
+_NAME_THEM = "Name the files with {train}, {dev} and {test}."
 
 Found = list[tuple[str, StrPath]]  # a split, and a source for it
 
@@ -70,12 +76,16 @@ def find_splits(
             found += inside
         elif not named:
             cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
-            raise LatticeError(cause, f"{_NAME_THEM} Each also takes a whole folder.", path)
+            raise LatticeError(cause, _naming(after=" Each also takes a whole folder."), path)
     splits: dict[str, dict[object, StrPath]] = {split: {} for split in SPLITS}
     for split, source in found + named:
         identity = source if isinstance(source, Selection) else Path(source).resolve()
         splits[split].setdefault(identity, source)
     return {split: list(sources.values()) for split, sources in splits.items() if sources}
+
+
+def _naming(before: str = "", after: str = "") -> Hint:
+    return Hint(before + _NAME_THEM + after, train=..., dev=..., test=...)
 
 
 def _splits_in(name: str) -> set[str]:
@@ -110,7 +120,7 @@ def _in_file(path: Path) -> Found:
             log.warning("%s: left out files whose names say no split: %s", path, listed)
         return [(split, Selection(path, frozenset(group))) for split, group in groups.items()]
     if len(said) > 1:
-        raise LatticeError(f"the name says both {' and '.join(sorted(said))}", _NAME_THEM, path)
+        raise LatticeError(f"the name says both {' and '.join(sorted(said))}", _naming(), path)
     return [(said.pop() if said else "train", path)]
 
 
@@ -151,9 +161,9 @@ def _mention_labelled(paths: list[Path], options: ReadOptions) -> None:
     """Say which of the files that no split takes look like part of the corpus."""
     for path in paths[:_MANY_UNNAMED]:
         with suppress(LatticeError, OSError):  # a folder may hold anything
-            if (layout := _first_layout(path, options, [])) and layout.labelled:
+            if (reader := _first_reader(path, options, [])) and reader.labelled:
                 cause = "left out: it has labels, but its name gives no one split"
-                log.warning("%s: %s. %s", path, cause, _NAME_THEM)
+                log.warning(_naming(f"{path}: {cause}. "))
 
 
 def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
@@ -161,8 +171,8 @@ def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
     ranks: dict[Path, int] = {}
     faults: list[LatticeError] = []
     for path in paths:
-        if layout := _first_layout(path, options, faults):
-            ranks[path] = layout.labelled * (1 if layout.variant == "predictions" else 2)
+        if reader := _first_reader(path, options, faults):
+            ranks[path] = reader.labelled * (1 if reader.variant == "predictions" else 2)
     best = max(ranks.values(), default=0)
     for fault in faults:
         if isinstance(fault, UnreadLabelsError) and not best:
@@ -174,11 +184,11 @@ def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
     return [path for path in ranks if ranks[path] == best]
 
 
-def _first_layout(path: Path, options: ReadOptions, faults: list[LatticeError]) -> Layout | None:
+def _first_reader(path: Path, options: ReadOptions, faults: list[LatticeError]) -> Reader | None:
     for member in members(path):
         try:
             if member.entry is None or may_be_corpus(member.entry):
-                return detect(CorpusFile(member, options))
+                return reader_for(CorpusFile(member, options))
         except (NotTextError, NotCorpusError) as error:
             faults.append(error)
     return None

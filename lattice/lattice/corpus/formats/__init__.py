@@ -1,5 +1,29 @@
-"""One module a format, listed in `options.FORMATS`.
+"""The table of formats. A file is first guessed to have a format, and then parsed as that."""
 
-Each defines `detect(file, forced)`, which returns the file's `Layout`, or None if the file is of
-another format and `forced` is false.
-"""
+from collections.abc import Callable
+
+from lattice.corpus.formats import guessing
+from lattice.corpus.formats.columns import Columns
+from lattice.corpus.formats.json import Json
+from lattice.corpus.formats.parquet import Parquet
+from lattice.corpus.formats.reader import CorpusFile, Reader
+from lattice.corpus.formats.text import PlainText
+from lattice.corpus.formats.uer import Uer
+
+# Each format's reader, and its guess. A file has the first format whose guess holds.
+READERS: dict[type[Reader], Callable[[CorpusFile], bool]] = {
+    Parquet: guessing.is_parquet,
+    Json: guessing.is_json,
+    Uer: guessing.is_uer,
+    Columns: guessing.is_columns,
+    PlainText: guessing.is_text,
+}
+
+
+def guess_format(file: CorpusFile) -> str:
+    return next(reader.format for reader, fits in READERS.items() if fits(file))
+
+
+def reader_for(file: CorpusFile) -> Reader:
+    name = file.options.format or guess_format(file)
+    return next(reader for reader in READERS if reader.format == name).open(file)

@@ -1,31 +1,45 @@
-"""Parquet: a record a row, as Hugging Face stores token and tag lists. A row counts as a line."""
+"""Parquet: one record per row, as Hugging Face stores datasets. A row counts as a line."""
 
 import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
-from lattice.corpus.layouts import MAX_RECORD, CorpusFile, Layout, NotCorpusError, Part
-from lattice.corpus.notes import Notes, quoted
-from lattice.corpus.records import Record, RecordLayout, judge
-from lattice.corpus.shapes import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, read_record
-from lattice.errors import LatticeError
+from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
+from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
+from lattice.corpus.formats.schemas import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, read_record
+from lattice.errors import Hint, LatticeError
 from lattice.io.archives import check_expansion, spooled
 
-_MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
+MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
 _BATCH_ROWS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parquet(RecordLayout):
+class Parquet(RecordReader):
     format = "parquet"
     class_names: tuple[tuple[str, tuple[str, ...]], ...]  # by column, what its numbers stand for
 
-    def parts(self, file: CorpusFile, size: int) -> Iterator[Part]:
+    @classmethod
+    def open(cls, file: CorpusFile) -> "Parquet":
+        if not file.member.stream.peek().startswith(MAGIC):
+            hint = Hint("Leave {format} out.", format=...)
+            raise NotCorpusError("not a Parquet file", hint, file.name)
+        batches = _batches(file)
+        if (first := next(batches, None)) is None:
+            return cls(labelled=False, class_names=())
+        file.batches = chain([first], batches)
+        trial = cls(labelled=False, class_names=_class_names(first.schema))
+        with _explained(file.name):
+            rows = first.to_pylist()
+        return replace(trial, **judge(first_records(enumerate(rows, 1), trial.parse, file.name)))
+
+    def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Batches of rows, in Arrow's stream format."""
         import pyarrow as pa
 
@@ -34,15 +48,15 @@ class Parquet(RecordLayout):
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, batch.schema) as writer:
                 writer.write_batch(batch)
-            yield Part(sink.getvalue().to_pybytes(), row)
+            yield Segment(sink.getvalue().to_pybytes(), row)
             row += len(batch)
 
-    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
+    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         import pyarrow as pa
 
-        with _explained(notes.file):
-            rows = pa.ipc.open_stream(part.data).read_all().to_pylist()
-        return self.collect(enumerate(rows, part.line), self.parse, notes)
+        with _explained(diagnostics.file):
+            rows = pa.ipc.open_stream(segment.data).read_all().to_pylist()
+        return self.collect(enumerate(rows, segment.line), self.parse, diagnostics)
 
     def parse(self, row: dict[str, Any]) -> Record:
         for column, names in self.class_names:
@@ -57,28 +71,6 @@ class Parquet(RecordLayout):
         if not isinstance(row.get("id"), str | int | None):
             row["id"] = str(row["id"])
         return read_record(row)
-
-
-def detect(file: CorpusFile, forced: bool) -> Layout | None:
-    if not file.member.stream.peek().startswith(_MAGIC):
-        if forced:
-            raise NotCorpusError("not a Parquet file", "Leave --format out.", file.name)
-        return None
-    batches = _batches(file)
-    first = next(batches, None)
-    if first is None:
-        return Parquet(labelled=False, class_names=())
-    file.batches = chain([first], batches)
-    class_names = _class_names(first.schema)
-    trial, records = Parquet(labelled=False, class_names=class_names), []
-    with _explained(file.name):
-        rows = first.to_pylist()
-    for number, row in enumerate(rows, 1):
-        try:
-            records.append(trial.parse(row))
-        except LatticeError as error:
-            raise LatticeError(error.cause, error.hint, file.name, number) from None
-    return Parquet(class_names=class_names, **judge(records))
 
 
 def _batches(file: CorpusFile) -> Iterator[Any]:

@@ -1,14 +1,14 @@
-"""UER-py's form: a sentence a row, as `tokens TAB tags`, under the header `text_a TAB label`."""
+"""UER-py: one sentence per row, as `tokens TAB tags`, under the header `text_a TAB label`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
-from lattice.corpus.layouts import CorpusFile, Layout, NotCorpusError, Part
-from lattice.corpus.notes import Notes, quoted
-from lattice.corpus.records import Record, RecordLayout, judge, split_tokens, tagged
-from lattice.corpus.tables import cells
+from lattice.corpus.formats.fields import cells
+from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment, or_text
+from lattice.corpus.formats.records import Record, RecordReader, judge, split_tokens, tagged
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
 from lattice.io.text import split_lines
@@ -19,16 +19,27 @@ _SEPARATORS = ("\t", ",", ";", "|")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Uer(RecordLayout):
+class Uer(RecordReader):
     format = "uer"
     separator: str = "\t"
     header: tuple[str, ...] = ()
     text_column: int = 0
     tag_column: int | None = 1
 
-    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
-        lines = enumerate(split_lines(part.data, notes.file, part.line), part.line)
-        return self.collect((row for row in lines if self.is_record(row[1])), self.parse, notes)
+    @classmethod
+    def open(cls, file: CorpusFile) -> "Uer":
+        reader = with_header(file) or cls(labelled=True)
+        records = []
+        for row in filter(reader.is_record, file.rows[:50]):
+            with suppress(LatticeError):  # raised again, with its line, when the row is read
+                records.append(reader.parse(row))
+        return replace(reader, positions=judge(records)["positions"])
+
+    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
+        lines = enumerate(split_lines(segment.data, diagnostics.file, segment.line), segment.line)
+        return self.collect(
+            (row for row in lines if self.is_record(row[1])), self.parse, diagnostics
+        )
 
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:
@@ -45,8 +56,7 @@ class Uer(RecordLayout):
         if len(fields) != width:
             raise LatticeError(
                 f"the row {quoted(line)} has {len(fields)} fields where {width} are needed",
-                "A row is the tokens, a tab, then their tags. Mend it; "
-                "or, if this file is plain text, add --format text.",
+                or_text("A row is the tokens, a tab, then their tags."),
             )
         if self.tag_column is None:
             return tagged(split_tokens(fields[self.text_column], None), None)
@@ -54,22 +64,7 @@ class Uer(RecordLayout):
         return tagged(split_tokens(fields[self.text_column], len(tags)), tags)
 
 
-def detect(file: CorpusFile, forced: bool) -> Layout | None:
-    if file.rows and "\r" in file.rows[0] and not forced:
-        return None  # line ends that the column reader will refuse
-    layout = _with_header(file, forced)
-    if layout is None and (forced or (not file.eager and _are_tagged(file.rows, "\t", -1))):
-        layout = Uer(labelled=True)
-    if layout is None:
-        return None
-    records = []
-    for row in filter(layout.is_record, file.rows[:50]):
-        with suppress(LatticeError):  # raised again, with its line, when the row is read
-            records.append(layout.parse(row))
-    return replace(layout, positions=judge(records)["positions"])
-
-
-def _with_header(file: CorpusFile, forced: bool) -> Uer | None:
+def with_header(file: CorpusFile) -> Uer | None:
     for separator in _SEPARATORS if file.rows else ():
         header = _names(file.rows[0], separator)
         if header == ("pred_label",) and not file.eager:
@@ -82,9 +77,9 @@ def _with_header(file: CorpusFile, forced: bool) -> Uer | None:
         # Other names than text_a could head columns of tokens, or be a line of plain text.
         rows = file.rows[1:]
         if (
-            forced
+            file.options.format
             or "text_a" in header
-            or (tags is not None and _are_tagged(rows, separator, tags))
+            or (tags is not None and are_tagged(rows, separator, tags))
         ):
             return Uer(
                 labelled=tags is not None,
@@ -101,7 +96,7 @@ def _names(line: str, separator: str) -> tuple[str, ...]:
     return tuple(name.strip().lower().replace(" ", "_") for name in names)
 
 
-def _are_tagged(rows: list[str], separator: str, column: int) -> bool:
+def are_tagged(rows: list[str], separator: str, column: int) -> bool:
     """Whether most rows hold several tags in that column."""
     table = [cells(row.rstrip(), separator) for row in rows[:50]]
     lists = [split_tags(row[column][:200])[:8] for row in table if len(row) > max(1, column)]

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
-from lattice.corpus.notes import quoted
 from lattice.errors import LatticeError
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
@@ -75,7 +75,7 @@ def _fits(text: str, span: Span, entity: Entity) -> bool:
 
 def _misfit(text: str, span: Span, entity: Entity) -> LatticeError:
     named = f"the {span.label} span {quoted([span.start, span.end])}"
-    hint = "Mend the span: docs/formats.md says how each shape counts its offsets."
+    hint = "Fix the span: docs/formats.md says how each shape counts its offsets."
     if _ASTRAL.search(text):
         hint += " They may be in UTF-16 units, where an emoji counts twice."
     if entity.start >= entity.end:

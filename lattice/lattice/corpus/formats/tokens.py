@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block
-from lattice.corpus.notes import Notes, quoted
 from lattice.corpus.options import SCHEMES
 from lattice.corpus.tags import OUTSIDE, Tag, decode_tags, parse_tag
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.texts import Ints, Texts, ranges
 
-TAG_FORMS = "Tags are O, or B, I, M, E, L, S or U with a type, as in B-ORG."
+TAG_FORMS = "Tags are O, or B, I, M, E, L, S or U with a label, as in B-ORG."
 
 _POSITIONED = re.compile(r"(.)[0-9]{1,3}|(\D+)[0-9]{1,3}", re.DOTALL)
 # By code point, up to the end of Latin Extended-B; the last cell stands for all beyond.
@@ -33,9 +33,9 @@ class Sentences:
     line_of: Callable[[int], int]  # a token's line in its file
 
 
-def assemble(sentences: Sentences, notes: Notes) -> Block:
+def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
     """Join each sentence's tokens into its text, and turn its tags into spans of that text."""
-    tags, tag_ids = _parse_tags(sentences, notes)
+    tags, tag_ids = _parse_tags(sentences, diagnostics)
     found = decode_tags(tags, tag_ids, sentences.bounds)
     words, ids, bounds = Texts.of(sentences.words), sentences.word_ids, sentences.bounds
     codes = words.codes[words.bounds[:-1]].take(ids)  # each token's first character
@@ -61,7 +61,7 @@ def assemble(sentences: Sentences, notes: Notes) -> Block:
             word, tag = sentences.words[sentences.word_ids[at]], sentences.tag_ids[at]
             return sentences.line_of(at), quoted(f"{word} {sentences.tags[tag]}")
 
-        notes.add_many(kind, len(tokens), example)
+        diagnostics.add_many(kind, len(tokens), example)
 
     note("orphan_tags", found.first[found.orphan])
     note("unclosed_entities", found.last[found.unclosed])
@@ -83,22 +83,25 @@ def without_position(token: str) -> str:
     return (found[1] or found[2]) if found else token
 
 
-def _parse_tags(sentences: Sentences, notes: Notes) -> tuple[list[Tag], Ints]:
+def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Tag], Ints]:
     """The distinct tags, O first, and each token's index among them."""
     tags = {OUTSIDE: 0}
     numbers: dict[str, int] = {}
     for written in dict.fromkeys(sentences.tags):
         tag = parse_tag(written)
-        if tag and (not notes.scheme or tag.letter in f"O{SCHEMES[notes.scheme]}"):
+        if tag and (not diagnostics.scheme or tag.letter in f"O{SCHEMES[diagnostics.scheme]}"):
             numbers[written] = tags.setdefault(tag, len(tags))
             continue
         entries = [i for i, other in enumerate(sentences.tags) if other == written]
         line = sentences.line_of(int(np.argmax(np.isin(sentences.tag_ids, entries))))
         if tag:
-            cause = f"{quoted(written)} is not a tag of the {notes.scheme} scheme"
-            raise LatticeError(cause, "Mend the tag, or leave --scheme out.", notes.file, line)
-        raise LatticeError(f"{quoted(written)} is not a tag", TAG_FORMS, notes.file, line)
-    notes.letters.update(SCHEMES[notes.scheme] if notes.scheme else (tag.letter for tag in tags))
+            cause = f"{quoted(written)} is not a tag of the {diagnostics.scheme} scheme"
+            hint = Hint("Fix the tag, or leave {scheme} out.", scheme=...)
+            raise LatticeError(cause, hint, diagnostics.file, line)
+        raise LatticeError(f"{quoted(written)} is not a tag", TAG_FORMS, diagnostics.file, line)
+    diagnostics.letters.update(
+        SCHEMES[diagnostics.scheme] if diagnostics.scheme else (tag.letter for tag in tags)
+    )
     table = np.fromiter(map(numbers.__getitem__, sentences.tags), np.min_scalar_type(len(tags)))
     return list(tags), table.take(sentences.tag_ids)
 

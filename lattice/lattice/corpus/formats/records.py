@@ -1,4 +1,4 @@
-"""Records as documents, for the formats that hold one record a line or a row."""
+"""Records as documents, for the formats that hold one record per line or row."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document, Entity
-from lattice.corpus.layouts import Layout, is_empty
-from lattice.corpus.notes import Notes, quoted
+from lattice.corpus.formats.reader import Reader, is_empty
+from lattice.corpus.formats.tokens import Sentences, assemble, has_positions, without_position
 from lattice.corpus.tags import flatten
-from lattice.corpus.tokens import Sentences, assemble, has_positions, without_position
 from lattice.errors import LatticeError
 from lattice.texts import bounds_of
 
@@ -31,7 +31,7 @@ class Record:
     labels: list[str] | list[Entity] | None
     id: Any = None
     shape: str = ""  # the tool or corpus whose form it has
-    notes: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
+    findings: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
 
 
 def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str = "") -> Record:
@@ -57,11 +57,14 @@ def split_tokens(text: str, count: int | None) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordLayout(Layout):
+class RecordReader(Reader):
     positions: bool = False
 
     def collect(
-        self, rows: Iterable[tuple[int, Raw]], parse: Callable[[Raw], Record], notes: Notes
+        self,
+        rows: Iterable[tuple[int, Raw]],
+        parse: Callable[[Raw], Record],
+        diagnostics: Diagnostics,
     ) -> list[Document]:
         """The documents of numbered rows. What `parse` raises is given the row's place."""
         records: list[Record] = []
@@ -69,36 +72,36 @@ class RecordLayout(Layout):
         for line, row in rows:
             try:
                 records.append(record := parse(row))
-                if notes.building:
-                    self._check_labels(record, notes, line)
+                if diagnostics.building:
+                    self._check_labels(record, diagnostics, line)
             except LatticeError as error:
-                raise LatticeError(error.cause, error.hint, notes.file, line) from None
+                raise LatticeError(error.cause, error.hint, diagnostics.file, line) from None
             lines.append(line)
-            for kind, found in record.notes:
-                notes.add(kind, line, found)
-        sentences = iter(self._assemble(records, lines, notes))
+            for kind, found in record.findings:
+                diagnostics.add(kind, line, found)
+        sentences = iter(self._assemble(records, lines, diagnostics))
         documents = []
         for record, line in zip(records, lines, strict=True):
             entities: tuple[Entity, ...] | None
             if isinstance(record.content, str):
-                text, entities = record.content, _entities(record, notes, line)
+                text, entities = record.content, _entities(record, diagnostics, line)
             else:
                 text, entities = (sentence := next(sentences)).text, sentence.entities
             if _SURROGATE.search(text):
-                notes.add("lone_surrogates", line, quoted(text))
+                diagnostics.add("lone_surrogates", line, quoted(text))
                 text = _SURROGATE.sub("\ufffd", text)
             documents.append(Document(text, None if record.labels is None else entities, record.id))
-            if notes.building and is_empty(documents[-1]):
-                notes.add("empty_records", line)
+            if diagnostics.building and is_empty(documents[-1]):
+                diagnostics.add("empty_records", line)
         return documents
 
-    def _check_labels(self, record: Record, notes: Notes, line: int) -> None:
+    def _check_labels(self, record: Record, diagnostics: Diagnostics, line: int) -> None:
         if (record.labels is not None) == self.labelled:
             return
         if record.labels is None and not "".join(record.content).strip():
             return
         if record.labels is None and record.shape == LABEL_STUDIO:
-            notes.add("unannotated_tasks", line, quoted(record.content))
+            diagnostics.add("unannotated_tasks", line, quoted(record.content))
             return
         fault = "has no labels" if self.labelled else "has labels"
         raise LatticeError(
@@ -107,7 +110,7 @@ class RecordLayout(Layout):
             "A text with no entities has an empty list of them.",
         )
 
-    def _assemble(self, records: list[Record], lines: list[int], notes: Notes) -> Block:
+    def _assemble(self, records: list[Record], lines: list[int], diagnostics: Diagnostics) -> Block:
         """The records that are made of tokens, all at once."""
         chosen = [i for i, record in enumerate(records) if isinstance(record.content, list)]
         if not chosen:
@@ -124,11 +127,26 @@ class RecordLayout(Layout):
             return lines[chosen[int(np.searchsorted(bounds, token, "right")) - 1]]
 
         words = list(map(without_position, words)) if self.positions else words
-        return assemble(Sentences(words, ids, tags, ids, bounds, line_of), notes)
+        return assemble(Sentences(words, ids, tags, ids, bounds, line_of), diagnostics)
+
+
+def first_records(
+    rows: Iterable[tuple[int, Raw]], parse: Callable[[Raw], Record], file: str
+) -> list[Record]:
+    """The records from which a file is judged."""
+    records: list[Record] = []
+    for line, row in rows:
+        try:
+            records.append(parse(row))
+        except LatticeError as error:
+            # After a sound record, an odd one is damage rather than a file of another kind.
+            kind = LatticeError if records else type(error)
+            raise kind(error.cause, error.hint, file, line) from None
+    return records
 
 
 def judge(records: Sequence[Record]) -> dict[str, Any]:
-    """The fields of a `RecordLayout`, from a file's first records."""
+    """The fields of a `RecordReader`, from a file's first records."""
     labelled = [r for r in records if r.labels is not None or r.shape == LABEL_STUDIO]
     tokens = [token for r in records if isinstance(r.content, list) for token in r.content[:100]]
     shapes = [r.shape for r in labelled if r.labels] + [r.shape for r in records if r.shape]
@@ -139,17 +157,19 @@ def judge(records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
-def _entities(record: Record, notes: Notes, line: int) -> tuple[Entity, ...]:
+def _entities(record: Record, diagnostics: Diagnostics, line: int) -> tuple[Entity, ...]:
     """A record's entities by start, longest first, and each only once."""
     given = [entity for entity in record.labels or () if isinstance(entity, Entity)]
     entities = sorted(dict.fromkeys(given), key=lambda entity: (entity.start, -entity.end))
     text = str(record.content)
-    notes.add_many("repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text)))
+    diagnostics.add_many(
+        "repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text))
+    )
     if any(second.start < first.end for first, second in pairwise(entities)):
         spans = Block.of([Document("", tuple(entities))]).spans
         assert spans is not None
         lost = [entities[i] for i in np.flatnonzero(~flatten(spans))]
-        notes.add_many(
+        diagnostics.add_many(
             "overlapping_spans",
             len(lost),
             lambda i: (line, f"{quoted(text[lost[i].start : lost[i].end])} {lost[i].label}"),

@@ -37,23 +37,23 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Note:
+class Finding:
     count: int = 0
     examples: tuple[Example, ...] = ()  # the first few
 
-    def __add__(self, later: "Note") -> "Note":
-        return Note(self.count + later.count, (self.examples + later.examples)[:EXAMPLES])
+    def __add__(self, later: "Finding") -> "Finding":
+        return Finding(self.count + later.count, (self.examples + later.examples)[:EXAMPLES])
 
 
 @dataclass
-class Notes:
+class Diagnostics:
     """Collects findings while `file` is read."""
 
     file: str
     scheme: str | None = None  # the scheme that tags must keep to, if the user named one
     building: bool = False  # a build skips empty records, and needs the rest labelled alike
     letters: set[str] = field(default_factory=set)  # the tag letters seen
-    found: dict[str, Note] = field(default_factory=dict)
+    found: dict[str, Finding] = field(default_factory=dict)
 
     def add(self, kind: str, line: int | None, found: str = "") -> None:
         self.add_many(kind, 1, lambda _: (line, found))
@@ -64,7 +64,7 @@ class Notes:
         """Count findings. `example(i)` gives the line of the i-th, and what stands there."""
         if count:
             examples = (Example(self.file, *example(i)) for i in range(min(count, EXAMPLES)))
-            self.found[kind] = self.found.get(kind, Note()) + Note(count, tuple(examples))
+            self.found[kind] = self.found.get(kind, Finding()) + Finding(count, tuple(examples))
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Reading:
     encodings: frozenset[str] = frozenset()
     compressions: frozenset[str] = frozenset()
     letters: frozenset[str] = frozenset()
-    found: Mapping[str, Note] = field(default_factory=dict)
+    found: Mapping[str, Finding] = field(default_factory=dict)
 
     def merge(self, later: "Reading") -> "Reading":
         """This account followed by that of the next slice."""
@@ -97,7 +97,7 @@ class Reading:
             self.compressions | later.compressions,
             self.letters | later.letters,
             {
-                kind: self.found.get(kind, Note()) + later.found.get(kind, Note())
+                kind: self.found.get(kind, Finding()) + later.found.get(kind, Finding())
                 for kind in {**self.found, **later.found}
             },
         )
@@ -119,7 +119,7 @@ class Reading:
         return scheme_of(self.letters)
 
     @property
-    def notes(self) -> dict[str, Note]:
+    def notes(self) -> dict[str, Finding]:
         """The findings, in a fixed order. Only a scheme with closing tags can leave one out."""
         idle = None if self.letters & {"E", "L"} else "unclosed_entities"
         return {kind: self.found[kind] for kind in MEANINGS if kind in self.found and kind != idle}
@@ -127,9 +127,9 @@ class Reading:
     def warnings(self) -> list[str]:
         return [
             "\n  ".join(
-                [f"{self.file}: {MEANINGS[kind]}: {note.count:,}", *map(str, note.examples)]
+                [f"{self.file}: {MEANINGS[kind]}: {finding.count:,}", *map(str, finding.examples)]
             )
-            for kind, note in self.notes.items()
+            for kind, finding in self.notes.items()
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -138,10 +138,10 @@ class Reading:
         notes = {
             kind: {
                 "meaning": MEANINGS[kind],
-                "count": note.count,
-                "examples": [asdict(example) for example in note.examples],
+                "count": finding.count,
+                "examples": [asdict(example) for example in finding.examples],
             }
-            for kind, note in self.notes.items()
+            for kind, finding in self.notes.items()
         }
         return {**{key: getattr(self, key) for key in detected + counted}, "notes": notes}
 
@@ -156,8 +156,10 @@ class Reading:
             for key, value in dumped.items()
         }
         fields["found"] = {
-            kind: Note(note["count"], tuple(Example(**example) for example in note["examples"]))
-            for kind, note in dumped["found"].items()
+            kind: Finding(
+                finding["count"], tuple(Example(**example) for example in finding["examples"])
+            )
+            for kind, finding in dumped["found"].items()
         }
         return cls(**fields)
 

@@ -1,4 +1,4 @@
-"""What every format builds on: a file that can be looked into, and the layout found there."""
+"""What every format builds on: a file that can be looked into, and the reader of its records."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,16 +6,15 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from itertools import count
 from typing import Any, ClassVar
 
 import numpy as np
 
+from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.documents import Block, Document
-from lattice.corpus.notes import Notes
-from lattice.corpus.options import FORMATS, ReadOptions
-from lattice.errors import LatticeError
+from lattice.corpus.options import ReadOptions
+from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
 from lattice.io.text import MAX_LINE, Text
 
@@ -34,8 +33,8 @@ class UnreadLabelsError(NotCorpusError):
 
 
 @dataclass(frozen=True)
-class Part:
-    """Whole records of a file, in whatever form its layout reads."""
+class Segment:
+    """Whole records of a file, in whatever form its reader reads."""
 
     data: bytes
     line: int  # the number of its first line or row
@@ -43,7 +42,7 @@ class Part:
 
 
 class CorpusFile:
-    """A file being read. Detection may look ahead in it as often as it likes.
+    """A file being read. A guess may look ahead in it as often as it likes.
 
     An `eager` file hands on each line as it arrives, and is judged by its first line alone.
     """
@@ -54,7 +53,7 @@ class CorpusFile:
         self.options = options
         self.eager = eager
         self.text: Text | None = None  # stays None for a binary format
-        self.batches: Iterator[Any] = iter(())  # what a binary format's detection has opened
+        self.batches: Iterator[Any] = iter(())  # what a binary format's reader has opened
         self.first_line = 1  # of `sample`, once that is taken
         self._ahead: deque[bytes] = deque()
 
@@ -98,8 +97,8 @@ class CorpusFile:
         """The sample's lines that are not blank."""
         return [line for line in self.sample if line.strip()]
 
-    def cut(self, size: int, boundary: re.Pattern[bytes] = LINE_END) -> Iterator[Part]:
-        """The text in parts of about `size` bytes, each ending where a `boundary` does."""
+    def cut(self, size: int, boundary: re.Pattern[bytes] = LINE_END) -> Iterator[Segment]:
+        """The text in segments of about `size` bytes, each ending where a `boundary` does."""
         held, line, offset = bytearray(), 1, 0
         for chunk in self.chunks():
             searched = len(held) - 256  # a boundary may begin a little before the new chunk
@@ -109,21 +108,21 @@ class CorpusFile:
                     raise too_long(self.name, line)
                 data = bytes(memoryview(held)[: found.end()])
                 del held[: len(data)]
-                yield Part(data, line, offset)
+                yield Segment(data, line, offset)
                 line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 offset, searched = offset + len(data), 0
             if len(held) > size + MAX_RECORD:
                 raise too_long(self.name, line + held.count(b"\n", 0, size))
         if held:
-            yield Part(bytes(held), line, offset)
+            yield Segment(bytes(held), line, offset)
 
     def _goal(self, held: bytearray, size: int) -> int:
         return min(size, held.rfind(b"\n")) if self.eager else size
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(ABC):
-    """All that was decided about a file, once, so that its parts can be read apart and agree."""
+class Reader(ABC):
+    """All that was decided about a file, once, so that its segments can be read apart and agree."""
 
     format: ClassVar[str]
     labelled: bool
@@ -132,29 +131,29 @@ class Layout(ABC):
     def __str__(self) -> str:
         return f"{self.format} ({self.variant})" if self.variant else self.format
 
-    def parts(self, file: CorpusFile, size: int) -> Iterator[Part]:
+    @classmethod
+    @abstractmethod
+    def open(cls, file: CorpusFile) -> "Reader":
+        """The reader of a file in this format, with its dialect settled from the first lines."""
+
+    def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         return file.cut(size)
 
     @abstractmethod
-    def documents(self, part: Part, notes: Notes) -> Sequence[Document]:
-        """Every record of the part, empty ones too."""
+    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
+        """Every record of the segment, empty ones too."""
 
-    def block(self, part: Part, notes: Notes) -> Block:
-        """The part's records as arrays, without those that are empty or were never annotated."""
-        documents = self.documents(part, notes)
+    def block(self, segment: Segment, diagnostics: Diagnostics) -> Block:
+        """The segment's records as arrays, without those that are empty or were never annotated."""
+        documents = self.documents(segment, diagnostics)
         return Block.of(
             [d for d in documents if not is_empty(d) and self.labelled == (d.entities is not None)]
         )
 
 
-def detect(file: CorpusFile) -> Layout:
-    forced = file.options.format
-    for name in [forced] if forced else FORMATS:
-        module = import_module(f"lattice.corpus.formats.{name}")
-        layout: Layout | None = module.detect(file, forced=bool(forced))
-        if layout:
-            return layout
-    raise AssertionError("the last format takes any file")
+def or_text(advice: str) -> Hint:
+    """A hint for a fault that may only mean that the format was guessed wrongly."""
+    return Hint(f"{advice} If this file is plain text, add {{format}}.".lstrip(), format="text")
 
 
 def is_empty(document: Document) -> bool:

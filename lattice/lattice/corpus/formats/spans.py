@@ -1,0 +1,140 @@
+"""The shapes that annotation tools and published corpora give a span."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lattice.corpus.diagnostics import quoted
+from lattice.corpus.formats.offsets import (
+    ENDS_INCLUSIVE,
+    FROM_ONE,
+    HALF_OPEN,
+    Counting,
+    Span,
+    place,
+)
+from lattice.corpus.formats.records import LABEL_STUDIO, Record
+from lattice.corpus.tags import MAX_LABEL
+from lattice.errors import LatticeError
+
+# The keys of a span's start and end, and the shape that they mark.
+_EDGE_KEYS = {
+    ("start", "end"): "spans",
+    ("start_offset", "end_offset"): "doccano",
+    ("start_pos", "end_pos"): "CCKS",
+    ("start_idx", "end_idx"): "spans",
+}
+_TYPE_KEYS = ("label", "labels", "label_type", "type", "entity_type", "tag")
+_MENTION_KEYS = ("text", "entity", "mention", "word")
+# Of CCKS's clinical tasks, which count from 0.
+_CLINICAL_LABELS = ("疾病和诊断", "解剖部位", "影像检查", "实验室检验")
+SEE = "docs/formats.md shows the shapes that are read."
+
+
+def is_span(item: Any) -> bool:
+    return bool(_edges(item) and _first(item, _TYPE_KEYS))
+
+
+def spanned(text: str, labels: Any, id: Any, ccks: Counting) -> Record:
+    if isinstance(labels, dict):
+        spans, shape, counting = _cluener_spans(labels), "CLUENER", ENDS_INCLUSIVE
+    else:
+        spans = [span for item in labels for span in _spans(item)]
+        shape = _shape(labels[0]) if labels else ""
+        counting = ccks if shape == "CCKS" else HALF_OPEN
+    entities, used = place(text, spans, counting)
+    findings = () if used == counting else (("converted_offsets", used.name),)
+    shape = f"CCKS, offsets {counting.name}" if shape == "CCKS" else shape
+    return Record(text, entities, id, shape, findings)
+
+
+def _shape(item: Any) -> str:
+    if not (edges := _edges(item)):
+        return "doccano" if isinstance(item, list) and len(item) == 3 else "spans"
+    if "labels" in item:
+        return LABEL_STUDIO
+    return "predictions" if {"text", "score"} <= item.keys() else _EDGE_KEYS[edges]
+
+
+def _edges(item: Any) -> tuple[str, str] | None:
+    pairs = _EDGE_KEYS if isinstance(item, dict) else ()
+    return next((pair for pair in pairs if pair[0] in item and pair[1] in item), None)
+
+
+def _first(item: dict[str, Any], keys: Sequence[str]) -> Any:
+    return next((item[key] for key in keys if item.get(key) is not None), None)
+
+
+def _spans(item: Any) -> list[Span]:
+    """One span; or several at one place, where Label Studio gave it several labels."""
+    match item:
+        case [start, end, label]:
+            return [_span(start, end, label, None)]
+        case [start, end, label, str() as mention]:
+            return [_span(start, end, label, mention)]
+        case [str(), str() as label, int(start), int(end), str() as mention]:  # brat's fields
+            return [_span(start, end, label, mention)]
+        case {"entity_index": {"begin": start, "end": end}} | {"char_span": [start, end]}:
+            return [_span(start, end, _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS))]
+        case {"index": [int(first), *_] as places}:  # W2NER lists every position
+            if places != list(range(first, first + len(places))):
+                raise LatticeError(f"the span {quoted(item)} has a gap", "Remove it, or split it.")
+            return [_span(first, first + len(places), _first(item, _TYPE_KEYS), None)]
+        case dict() if edges := _edges(item):
+            names, mention = _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS)
+            if mention is None and edges[0] == "start_idx":
+                cause = f"the span {quoted(item)} does not show whether end_idx is inclusive"
+                raise LatticeError(cause, 'Add its own "text", or use "start" and "end".')
+            names = names if isinstance(names, list) and names else [names]
+            return [_span(item[edges[0]], item[edges[1]], name, mention) for name in names]
+        case int():
+            cause = "the tags are numbers, and the file does not say what they stand for"
+            raise LatticeError(cause, "Replace each number by its tag, such as B-ORG.")
+    raise LatticeError(f"{quoted(item)} is neither a span nor a tag", SEE)
+
+
+def _cluener_spans(labels: dict[str, Any]) -> list[Span]:
+    spans = []
+    for label, mentions in labels.items():
+        if not isinstance(mentions, dict):
+            raise LatticeError(f"{quoted(mentions)} does not map mentions to places", SEE)
+        for mention, places in mentions.items():
+            for pair in places if isinstance(places, list) else [places]:
+                if not isinstance(pair, list) or len(pair) != 2:
+                    raise LatticeError(f"{quoted(places)} is not a list of [start, end]", SEE)
+                spans.append(_span(pair[0], pair[1], label, mention))
+    return spans
+
+
+def _span(start: Any, end: Any, label: Any, mention: Any) -> Span:
+    name = str(label).strip() if type(label) in (str, int) else ""
+    if not 0 < len(name) <= MAX_LABEL or name.encode(errors="replace").decode() != name:
+        cause = f"a span has the label {quoted(label)}"
+        raise LatticeError(cause, f"Give it a name of 1 to {MAX_LABEL} characters.")
+    return Span(_offset(start), _offset(end), name, mention if isinstance(mention, str) else None)
+
+
+def _offset(value: Any) -> int:
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return int(value)
+    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20:
+        return int(value)
+    raise LatticeError(f"{quoted(value)} is not an offset", "Offsets are whole numbers.")
+
+
+def ccks_counting(values: Sequence[Any]) -> Counting:
+    """How a file's `start_pos` counts: from 1 in CCKS 2020's task 8, but from 0 in others."""
+    spans = [
+        (record["originalText"], span["start_pos"], span.get("label_type"))
+        for record in values
+        if isinstance(record, dict) and isinstance(record.get("originalText"), str)
+        for span in (record["entities"] if isinstance(record.get("entities"), list) else ())
+        if isinstance(span, dict) and isinstance(span.get("start_pos"), int)
+    ]
+    if any(start == 0 or label in _CLINICAL_LABELS for _, start, label in spans):
+        return HALF_OPEN
+    # Read the wrong way, many entities begin with the punctuation that stands before them.
+    stops = set("，。、；：！？,;:")
+    from_one = sum(text[start - 1 : start] in stops for text, start, _ in spans)
+    from_zero = sum(text[start : start + 1] in stops for text, start, _ in spans)
+    misread = from_one >= max(3, len(spans) / 10) and from_one > 4 * from_zero
+    return HALF_OPEN if misread else FROM_ONE
