@@ -10,8 +10,8 @@ from safetensors import safe_open
 import lattice
 from lattice.dataset.dataset import DATASET
 from lattice.lexicon.stored import LEXICON
+from lattice.tagging.manifest import MODEL
 from lattice_train import Tagger, train
-from lattice_train.serialization import MODEL
 from tests.stored.write import results
 
 STORED = Path(__file__).parent

@@ -8,11 +8,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lattice import LatticeError
+from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, train
 from lattice_train.data.batches import make_batch
 from lattice_train.devices import autocast, choose_device
 from lattice_train.models.base import Model
-from lattice_train.serialization import read_metrics
 from lattice_train.settings import recipe_names
 from tests.training.small import NO_DROPOUT, changes, learner_of, untrained
 
@@ -69,7 +69,7 @@ def test_running_out_of_memory_names_the_setting(error, prebuilt, tmp_path, monk
         torch.empty(2**55)
 
     monkeypatch.setattr(Model, "forward", forward)
-    with pytest.raises(LatticeError, match="--set batch_cost=250000"):
+    with pytest.raises(LatticeError, match="'batch_cost': 250000"):
         train(prebuilt, tmp_path / "m")
     assert list(tmp_path.iterdir()) == []
 

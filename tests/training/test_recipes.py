@@ -9,10 +9,11 @@ from safetensors.torch import load_file
 
 import lattice
 from lattice import LatticeError
+from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, load_backbone, train
 from lattice_train.data.batches import make_batch
 from lattice_train.models.base import Model
-from lattice_train.serialization import load_model, read_metrics
+from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
 from tests.backbones.tiny import write_checkpoint
 from tests.training.small import NARROW, NO_DROPOUT, changes, untrained

@@ -14,9 +14,9 @@ from safetensors.torch import load_file
 
 import lattice
 from lattice import LatticeError
+from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, train
 from lattice_train import serialization as folders
-from lattice_train.serialization import read_metrics
 from lattice_train.training import loop
 from lattice_train.training.learner import Learner
 from lattice_train.training.tagging import Tagging
@@ -142,7 +142,7 @@ def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path
         learner.model.output.weight.data.fill_(torch.nan)
 
     on_call(monkeypatch, Learner, "step", step, spoil)
-    with pytest.raises(LatticeError, match=r"(?s)stopped being finite.*--set rate="):
+    with pytest.raises(LatticeError, match=r"(?s)stopped being finite.*settings=.'rate': 0.0025"):
         train(prebuilt, tmp_path / "m", **OPTIONS)
     assert [path.name for path in tmp_path.iterdir()] == (["m"] if step == 19 else [])
     if step == 19:

@@ -29,7 +29,7 @@ def test_typed_values_become_the_settings_own_types():
         ("bert", {"size": "tiny", "backbone": "x"}, "Give one of them"),
         ("bert", {"size": "tiny", "freeze": True}, "only a pretrained"),
         ("bert", {"freeze": "soon"}, "number of epochs"),
-        ("transformer", {"backbone": "x"}, "--recipe bert"),
+        ("transformer", {"backbone": "x"}, "recipe='bert-flat'"),
         ("flatt", {}, "Choose one of bert, "),
     ],
 )

@@ -7,7 +7,7 @@ from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
 from lattice.io.files import StrPath
 from lattice.tagging.evaluation import Case, evaluate_tagger
-from lattice_train.serialization import read_metrics
+from lattice.tagging.manifest import read_metrics
 from lattice_train.tagger import Tagger
 
 

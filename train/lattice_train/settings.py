@@ -3,12 +3,16 @@
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 
-from lattice.errors import LatticeError
+import msgspec
+from msgspec import Meta, inspect
+
+from lattice.errors import Hint, LatticeError
+from lattice_train.renames import setting_name
 
 RECIPES = Path(__file__).with_name("recipes")
 _DEFAULT_SIZE = "tiny"
@@ -16,94 +20,119 @@ _DEFAULT_SIZE = "tiny"
 # A recipe's tables of these names apply only when its backbone is in that state.
 _MODES = ("scratch", "frozen", "tuned")
 
-
-def _within(default: Any, low: float, high: float = math.inf) -> Any:
-    """A number in [low, high)."""
-    return field(default=default, metadata={"range": (low, high)})
+Whole = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0, lt=1e308)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """docs/training.md explains each. The defaults are neutral, and recipes choose the values.
-
-    A stored model that lacks a newer setting takes its default, so defaults never change.
-    """
-
-    model: str = "flat"
-    decoder: Literal["crf", "softmax"] = "crf"
-
+class InputSettings:
     lexicon: bool = True
     char_vectors: bool = True
-    vector_length: float = _within(0.0, 0)
+    vector_length: Amount = 0.0
     tune_vectors: bool = False
-    char_width: int = _within(50, 1)
-    bigram_width: int = _within(0, 0)
-    word_width: int = _within(0, 0)
+    char_width: Positive = 50
+    bigram_width: Whole = 0
+    word_width: Whole = 0
     features: bool = False
     pool: bool = False
     recurrent: bool = False
 
-    width: int = _within(128, 2)
-    layers: int = _within(1, 1)
-    heads: int = _within(8, 1)
-    feed_forward: int = _within(384, 1)
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    model: str = "flat"
+    decoder: Literal["crf", "softmax"] = "crf"
+    width: Annotated[int, Meta(ge=2)] = 128
+    layers: Positive = 1
+    heads: Positive = 8
+    feed_forward: Positive = 384
     distances: Literal[2, 4] = 4
     scaled: bool = True
     residual: bool = True
 
+
+@dataclass(frozen=True)
+class BackboneSettings:
     architecture: Literal["none", "transformer", "bert", "nezha"] = "none"
     backbone: str = ""
     size: Literal["", "tiny", "small", "base", "large"] = ""
-    freeze: int = _within(0, 0)
-    backbone_layers: int = _within(1, 1)
-    backbone_scale: float = _within(1.0, 0)
+    freeze: Whole = 0
+    backbone_layers: Positive = 1
+    backbone_scale: Amount = 1.0
 
-    input_dropout: float = _within(0.0, 0, 1)
-    dropout: float = _within(0.0, 0, 1)
-    output_dropout: float = _within(0.0, 0, 1)
-    char_dropout: float = _within(0.0, 0, 1)
-    word_dropout: float = _within(0.0, 0, 1)
-    table_dropout: float = _within(0.0, 0, 1)
-    smoothing: float = _within(0.0, 0, 1)
 
-    epochs: int = _within(20, 1)
-    enough_samples: int = _within(0, 0)
-    batch_size: int = _within(16, 1)
-    batch_cost: int = _within(1_000_000, 1)
-    accumulate: int = _within(1, 1)
+@dataclass(frozen=True)
+class RegularizationSettings:
+    input_dropout: Share = 0.0
+    dropout: Share = 0.0
+    output_dropout: Share = 0.0
+    char_dropout: Share = 0.0
+    word_dropout: Share = 0.0
+    table_dropout: Share = 0.0
+    smoothing: Share = 0.0
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
     optimizer: Literal["sgd", "adamw", "bert-adamw", "lamb"] = "adamw"
-    rate: float = _within(1e-3, 0)
-    backbone_rate: float = _within(3e-5, 0)
-    momentum: float = _within(0.9, 0, 1)
-    weight_decay: float = _within(0.0, 0)
-    warmup: float = _within(0.1, 0, 1)
+    rate: Amount = 1e-3
+    backbone_rate: Amount = 3e-5
+    momentum: Share = 0.9
+    weight_decay: Amount = 0.0
+    warmup: Share = 0.1
     decay: bool = True
-    clip: float = _within(0.0, 0)
-    average: bool = False
-    patience: int = _within(0, 0)
-    holdout: float = _within(0.1, 0, 1)
+    clip: Amount = 0.0
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
-    shuffle_buffer: int = _within(8_000_000, 1)
-    seed: int = _within(0, 0, 2**32)
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    epochs: Positive = 20
+    enough_samples: Whole = 0
+    batch_size: Positive = 16
+    batch_cost: Positive = 1_000_000
+    accumulate: Positive = 1
+    average: bool = False
+    patience: Whole = 0
+    holdout: Share = 0.1
+    shuffle_buffer: Positive = 8_000_000
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+
+
+@dataclass(frozen=True)
+class Settings(
+    LoopSettings,
+    OptimizerSettings,
+    RegularizationSettings,
+    BackboneSettings,
+    NetworkSettings,
+    InputSettings,
+):
+    """docs/training.md explains each. The defaults are neutral, and recipes choose the values.
+
+    A stored model or run that lacks a newer setting takes its default, so defaults never change.
+    """
 
     def __post_init__(self) -> None:
         if self.width % self.heads or self.width % 2:
             cause = f"width {self.width} must be even, and divide into {self.heads} heads"
-            raise LatticeError(cause, "Change width or heads with --set.")
+            raise LatticeError(cause, Hint("Change width or heads with {settings}.", settings=...))
         if self.size and self.backbone:
-            cause = "--size trains from scratch, and --backbone starts from a checkpoint"
-            raise LatticeError(cause, "Give one of them.")
+            cause = "{size} trains from scratch, and {backbone} starts from pretrained weights"
+            raise LatticeError(Hint(cause, size=..., backbone=...), "Give one of them.")
         if self.architecture == "none" and self.size:
-            hint = "Choose a recipe that has one, such as --recipe transformer."
-            raise LatticeError("this recipe has no backbone for --size to shape", hint)
+            hint = Hint("Choose a recipe that has one, such as {recipe}.", recipe="transformer")
+            raise LatticeError(Hint("this recipe has no backbone to take {size}", size=...), hint)
+        hint = Hint("Choose a recipe that does, such as {recipe}.", recipe="bert-flat")
         if self.architecture in ("none", "transformer") and self.backbone:
-            hint = "Choose a recipe that does, such as --recipe bert-flat."
-            raise LatticeError("this recipe takes no pretrained --backbone", hint)
+            raise LatticeError("this recipe does not take a pretrained backbone", hint)
         if self.lexicon and self.model in ("backbone", "bilstm"):
-            hint = "Choose a recipe that does, such as --recipe flat or bert-flat."
-            raise LatticeError("this recipe reads no words, so lexicon cannot be true", hint)
+            raise LatticeError("this recipe does not read words, so lexicon cannot be true", hint)
         if self.freeze and not self.backbone:
-            raise LatticeError("only a pretrained backbone can be frozen", "Give --backbone.")
+            hint = Hint("Name one with {backbone}.", backbone=...)
+            raise LatticeError("only a pretrained backbone can be frozen", hint)
 
 
 def recipe_names() -> list[str]:
@@ -121,7 +150,7 @@ def resolve(
     """The settings of a recipe (a name or a TOML file) with `changes`, for this many training
     samples and the device at hand."""
     tables = _read_recipe(recipe, ())
-    changes = _checked(changes)
+    changes = checked(changes)
     if changes.get("size") or changes.get("backbone"):
         tables[""] |= {"size": "", "backbone": ""}
     chosen = {"precision": precision, **tables[""], **changes}
@@ -142,8 +171,18 @@ def resolve(
     return Settings(**chosen)
 
 
-def _read_recipe(recipe: str, trail: tuple[Path, ...]) -> dict[str, dict[str, Any]]:
+def own_settings(recipe: str) -> set[str]:
+    """The settings that a recipe's own files state, without those of the built-in recipes."""
+    return {name for table in _read_recipe(recipe, (), built_in=False).values() for name in table}
+
+
+def _read_recipe(
+    recipe: str, trail: tuple[Path, ...], built_in: bool = True
+) -> dict[str, dict[str, Any]]:
     """A recipe's own settings under "", and its table for each mode."""
+    tables: dict[str, dict[str, Any]] = {name: {} for name in ("", *_MODES)}
+    if recipe in recipe_names() and not built_in:
+        return tables
     beside = trail[-1].parent if trail else Path()
     path = RECIPES / f"{recipe}.toml" if recipe in recipe_names() else beside / recipe
     if not path.is_file():
@@ -156,47 +195,51 @@ def _read_recipe(recipe: str, trail: tuple[Path, ...]) -> dict[str, dict[str, An
     except ValueError as error:
         raise LatticeError(f"not TOML in UTF-8 ({error})", "Correct the recipe.", path) from None
 
-    tables: dict[str, dict[str, Any]] = {name: {} for name in ("", *_MODES)}
     if parent := written.pop("extends", None):
-        tables = _read_recipe(str(parent), (*trail, path.resolve()))
+        tables = _read_recipe(str(parent), (*trail, path.resolve()), built_in)
     modes = {name: written.pop(name) for name in _MODES if isinstance(written.get(name), dict)}
-    own = _checked(written, path)
+    own = checked(written, path)
     if "epochs" in own:  # then it is meant as written
         own.setdefault("enough_samples", 0)
     tables[""] |= own
     for name in _MODES:  # what a recipe states beats all that it inherits
         inherited = {key: value for key, value in tables[name].items() if key not in own}
-        tables[name] = inherited | _checked(modes.get(name, {}), path)
+        tables[name] = inherited | checked(modes.get(name, {}), path)
     return tables
 
 
-def _checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
-    known = {each.name: each for each in fields(Settings)}
-    checked = {}
+def checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
+    """Settings as a user or a recipe gives them, under today's names and with their own types."""
+    types: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
+    types["freeze"] = Literal["auto"] | bool | Whole
+    found = {}
     for key, value in values.items():
-        if (name := key.replace("-", "_")) not in known:
-            near = get_close_matches(name, known, 1)
-            hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."
+        if (name := setting_name(key.replace("-", "_"))) not in types:
+            near = get_close_matches(name, types, 1)
+            hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(types)}."
             raise LatticeError(f"there is no setting {key!r}", hint, file)
-        kind, (low, high) = known[name].type, known[name].metadata.get("range", (0, 0))
-        if isinstance(value, str) and kind is not str:
+        if isinstance(value, str) and types[name] is not str:
             value = _parsed(value)
-        if name == "freeze":
-            wanted = "auto, true, false or a number of epochs"
-            valid = value == "auto" or (isinstance(value, int) and value >= 0)
-        elif get_origin(kind) is Literal:
-            wanted = " or ".join(str(choice) for choice in get_args(kind) if choice)
-            valid = value in get_args(kind) and not isinstance(value, float)
-        elif kind is int or kind is float:
-            wanted = f"a {'whole ' if kind is int else ''}number from {low}"
-            wanted += f" to below {high}" if high < math.inf else ""
-            valid = type(value) in (int, kind) and low <= value < high
-        else:
-            wanted, valid = "true or false" if kind is bool else "a name", type(value) is kind
-        if not valid:
-            raise LatticeError(f"{name} cannot be {value!r}", f"Give {wanted}.", file)
-        checked[name] = float(value) if kind is float else value
-    return checked
+        try:
+            found[name] = msgspec.convert(value, types[name])
+        except msgspec.ValidationError:
+            hint = f"Give {_wanted(types[name])}."
+            raise LatticeError(f"{name} cannot be {value!r}", hint, file) from None
+    return found
+
+
+def _wanted(annotation: Any) -> str:
+    match inspect.type_info(annotation):
+        case inspect.LiteralType():
+            return " or ".join(str(choice) for choice in annotation.__args__ if choice)
+        case inspect.IntType(ge=low, lt=high) | inspect.FloatType(ge=low, lt=high):
+            kind = "whole number" if annotation.__origin__ is int else "number"
+            return f"a {kind} from {low}" + (f" to below {high}" if high and high < 1e308 else "")
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.StrType():
+            return "a name"
+    return "auto, true, false or a number of epochs"
 
 
 def _parsed(text: str) -> Any:

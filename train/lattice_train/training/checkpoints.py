@@ -1,10 +1,11 @@
-"""An unfinished run, as one file that is replaced whole."""
+"""An unfinished run, as one file that is replaced whole.
+
+A tensor's key is PART/PARAMETER, such as `ema/pool.linear.bias`. The metadata's values are JSON.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +14,31 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from lattice.errors import LatticeError
+from lattice.io.manifests import FolderFormat
+from lattice.tagging.manifest import CHECKPOINT
 from lattice_train.renames import tensor_name
-from lattice_train.serialization import CHECKPOINT, save_tensors
+from lattice_train.serialization import save_tensors, stored_changes, stored_settings
 from lattice_train.training.learner import Learner
-from lattice_train.training.migration import named_tensors
+from lattice_train.training.migration import named_tensors, split_identity
+from lattice_train.training.resuming import Run
 
-VERSION = 2
+
+class _Format(FolderFormat):
+    def damaged(self, path: Path, detail: str) -> LatticeError:
+        return LatticeError(f"damaged ({detail})", "Delete it to start anew.", path)
 
 
-@dataclass
-class Run:
-    """What a run is, and how far it has come."""
-
-    recipe: str
-    changes: dict[str, Any]  # the user's, to the recipe
-    identity: dict[str, Any]  # all that decides the weights: settings, and fingerprints
-    epochs: list[dict[str, float]] = field(default_factory=list)  # the finished ones' metrics
-    best_epoch: int = 0  # counted from 1
-    samples: int = 0  # done in the epoch under way
-    loss: float = 0.0  # summed over those
-
-    @property
-    def best(self) -> dict[str, float]:
-        return self.epochs[self.best_epoch - 1]
+FORMAT = _Format("checkpoint", CHECKPOINT, 2, frozenset(), "lattice train")
 
 
 def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
-    """A tensor's key is PART/PARAMETER, such as `ema/pool.linear.bias`."""
     weights, optimizer = learner.weights, learner.optimizer
     parts = {"weights": weights.learned, "ema": weights.ema, "best": weights.best}
     tensors = {f"{part}/{name}": t for part, held in parts.items() for name, t in held.items()}
     for name, moments in optimizer.moments().items():
         tensors |= {f"optimizer.{moment}/{name}": tensor for moment, tensor in moments.items()}
     metadata = {
-        "format_version": VERSION,
+        "format_version": FORMAT.version,
         "run": asdict(run),
         "learner": {"steps": optimizer.steps, "scaler": optimizer.scaler.state_dict()},
     }
@@ -54,25 +46,33 @@ def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
 
 
 def saved_run(folder: Path) -> Run | None:
-    return Run(**_metadata(folder)["run"]) if (folder / CHECKPOINT).is_file() else None
-
-
-@contextmanager
-def discard_if_unbegun(folder: Path) -> Iterator[None]:
-    """When torch fails, as for want of memory, keep no checkpoint that holds no learning."""
+    if not (path := folder / CHECKPOINT).is_file():
+        return None
     try:
-        yield
-    except RuntimeError:
-        if (run := saved_run(folder)) and not (run.epochs or run.samples):
-            (folder / CHECKPOINT).unlink()
-        raise
+        metadata = _metadata(path)
+        if (version := metadata["format_version"]) > FORMAT.version:
+            cause = f"this checkpoint has format version {version}, and this release reads up to "
+            raise LatticeError(f"{cause}version {FORMAT.version}", "Upgrade flat-lattice.", path)
+        run = metadata["run"] if version > 1 else split_identity(metadata["run"])
+        settings = stored_settings(FORMAT, folder, run["settings"])
+        changes = stored_changes(FORMAT, folder, run["changes"])
+    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise FORMAT.damaged(path, str(error)) from None
+    return FORMAT.validate(folder, run | {"settings": settings, "changes": changes}, Run, "run")
+
+
+def restore(folder: Path, learner: Learner) -> None:
+    path = folder / CHECKPOINT
+    try:
+        _restore(_metadata(path), load_file(path), learner)
+    except (LookupError, ValueError) as error:
+        raise FORMAT.damaged(path, f"its tensors are not this model's: {error}") from None
 
 
 @torch.no_grad()
-def restore(folder: Path, learner: Learner) -> None:
+def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner: Learner) -> None:
     weights, optimizer = learner.weights, learner.optimizer
-    metadata, tensors = _metadata(folder), load_file(folder / CHECKPOINT)
-    if "format_version" not in metadata:
+    if metadata["format_version"] == 1:
         tensors = named_tensors(tensors, weights.learned, learner.pretrained)
     parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     moments: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
@@ -80,10 +80,12 @@ def restore(folder: Path, learner: Learner) -> None:
         part, name = key.split("/")
         if part.startswith("optimizer."):
             moments[tensor_name(name)][part.removeprefix("optimizer.")] = tensor.clone()
-        else:
-            parts[part][tensor_name(name)] = tensor
+        else:  # a copy, since Windows cannot replace a file that is still mapped
+            parts[part][tensor_name(name)] = tensor.clone() if part == "best" else tensor
     for part, held in (("weights", weights.learned), ("ema", weights.ema)):
         for name, tensor in held.items():
+            if parts[part][name].shape != tensor.shape:
+                raise ValueError(f"{name} has another shape")
             tensor.copy_(parts[part][name])
     weights.best = parts["best"]
     optimizer.load_moments(moments)
@@ -91,10 +93,6 @@ def restore(folder: Path, learner: Learner) -> None:
     optimizer.steps = metadata["learner"]["steps"]
 
 
-def _metadata(folder: Path) -> dict[str, Any]:
-    path = folder / CHECKPOINT
-    try:
-        with safe_open(path, "pt") as file:
-            return {name: json.loads(text) for name, text in file.metadata().items()}
-    except (SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise LatticeError(f"damaged ({error})", "Delete it to start afresh.", path) from None
+def _metadata(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        return {"format_version": 1} | {k: json.loads(v) for k, v in file.metadata().items()}

@@ -1,6 +1,7 @@
 """Checkpoints of format version 1, which numbered their tensors where we now name them."""
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from torch import Tensor
 
@@ -27,6 +28,13 @@ _ORDER = {
     "": "output decoder.moves decoder.start decoder.end",
 }
 _PARTS = {"learned": "weights", "mean": "ema", "best": "best"}
+
+
+def split_identity(run: dict[str, Any]) -> dict[str, Any]:
+    """The run's settings and fingerprints were one dict."""
+    settings = run.pop("identity")
+    fingerprints = {name: settings.pop(name) for name in ("dataset", "checkpoint")}
+    return run | {"settings": settings, "fingerprints": fingerprints}
 
 
 def named_tensors(

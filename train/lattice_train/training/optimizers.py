@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lattice.errors import LatticeError
-from lattice_train.settings import Settings
+from lattice_train.settings import OptimizerSettings
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
 Group = dict[str, Any]
@@ -22,7 +22,7 @@ class ScheduledOptimizer:
         self,
         learned: Mapping[str, Tensor],
         pretrained: Container[str],
-        settings: Settings,
+        settings: OptimizerSettings,
         device: torch.device,
     ) -> None:
         self._learned, self._settings = learned, settings
