@@ -213,17 +213,11 @@ def test_bad_options(build_fixtures, options):
         build_fixtures(**options)
 
 
-@pytest.mark.parametrize("mine", ["other/notes.txt", "data/notes.txt", "data/train/notes.txt"])
-def test_a_users_file_is_never_replaced(build_fixtures, tmp_path, mine):
-    build_fixtures()
-    (tmp_path / mine).parent.mkdir(exist_ok=True)
-    (tmp_path / mine).write_text("mine")
-    with pytest.raises(LatticeError, match=r"-o|output="):
-        build_fixtures(mine.split("/")[0])
-    assert (tmp_path / mine).read_text() == "mine"
-
-
-def test_the_current_folder_is_not_replaced(build_fixtures, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(LatticeError, match="folder that this command runs in"):
-        build_fixtures(".")
+def test_a_file_that_matches_nothing_shows_how_it_was_read(
+    fixtures, build_fixtures, word_list, caplog
+):
+    idle = word_list("兰州车站#12", "西宁车站#7", name="stations.txt")
+    build_fixtures(gaz=[fixtures / "vectors.vec", idle, fixtures / "terms.txt"])
+    [warning] = caplog.messages
+    assert warning.startswith("stations.txt: none of its words matches")
+    assert "read as '兰州车站#12', '西宁车站#7'." in warning

@@ -203,6 +203,10 @@ def test_a_page_replaces_only_a_page(run, word_list, tmp_path):
     gaz = word_list(*WORDS)
     assert "is not a page" in run("inspect", "--gaz", gaz, "--html", gaz, "重庆", code=1).stderr
     assert gaz.read_text("utf-8").split() == list(WORDS)
+    mine = '<!DOCTYPE html>\n<html lang="en">\n<title>mine</title>\n<style></style>'
+    (tmp_path / "page.html").write_text(mine)
+    run("inspect", "--gaz", gaz, "--html", tmp_path / "page.html", "重庆", code=1)
+    assert (tmp_path / "page.html").read_text() == mine
     for text in ("重庆", "药店"):
         run("inspect", "--gaz", gaz, "--html", tmp_path / "new/page", text)
     page = run("inspect", "--gaz", gaz, "--html", "-", "药店").stdout

@@ -75,7 +75,8 @@ def _load(folder: Path, record: ModelRecord) -> tuple[ModelSpec, Model]:
     if record.backbone:
         config = _stored(MODEL, folder, record.backbone, BackboneConfig, "backbone")
     lexicon = record.verify(folder)
-    tensors = {tensor_name(name): t for name, t in load_file(folder / WEIGHTS).items()}
+    stored = load_file(folder / WEIGHTS, backend="pread")  # mapping needs a path in UTF-8
+    tensors = {tensor_name(name): tensor for name, tensor in stored.items()}
     names = [name for name in tensors if name.startswith("seen.")]
     seen = {name.removeprefix("seen."): tensors.pop(name).numpy() for name in names}
     inputs = InputSpec(

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 
 from lattice.builder.drafts import MatchTask
 from lattice.builder.passes import SplitBuild
-from lattice.builder.warnings import warnings_about
+from lattice.builder.warnings import unmatched_files, warnings_about
 from lattice.builder.words import WordIds
 from lattice.builder.workers import WorkerError, Workers, start_workers
 from lattice.builder.writing import ShardWriter
@@ -23,10 +22,12 @@ from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, sha256, write_bytes
-from lattice.io.folders import remove, staged
+from lattice.io.folders import aside, check_replaceable, remove, staged
+from lattice.io.ownership import foreign_in_staging
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
+from lattice.lexicon.stored import LEXICON as LEXICON_FORMAT
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def build(
     """
     _check_options(max_chars, max_tokens, matcher, jobs, scheduler)
     output, options = Path(output), ReadOptions(format=format, encoding=encoding, scheme=scheme)
-    _check_replaceable(output)
+    check_replaceable(output, DATASET)
     vocabulary = Vocabulary.default() if vocab is None else Vocabulary.open(vocab)
     others = [output, *_files_named(gaz, vocab, lexicon_options)]
     sources = find_splits(
@@ -96,19 +97,21 @@ def build(
         words.write_table(stage / WORDS, lexicon, matched_only=matched_only)
         words.write_embeddings(stage / EMBEDDINGS, lexicon)
         lexicon.save(stage / LEXICON, words.rows() if matched_only else None)
-        stored = Lexicon.open(stage / LEXICON) if matched_only else lexicon
+        fingerprint = LEXICON_FORMAT.read(stage / LEXICON)["fingerprint"]
         manifest = {
             "settings": settings,
             "labels": tag_names(types),
             "offset": len(vocabulary),
             "words": words.record(lexicon),
-            "lexicon": {**lexicon.report, "fingerprint": stored.fingerprint},
+            "lexicon": {**lexicon.report, "fingerprint": fingerprint},
             "splits": {split.name: split.record() for split in splits},
             "sha256": {name: sha256(stage / name) for name in (EMBEDDINGS, WORDS, VOCAB)},
         }
-        _discard(work)
+        warnings = [*warnings_about(splits), *unmatched_files(lexicon, words.rows())]
+        del lexicon  # it may be mapped from `output`, which Windows could then not replace
+        work.rename(aside(stage) / work.name)  # NFS keeps open files: none may reach the dataset
         DATASET.write(stage, manifest)
-    for warning in warnings_about(splits):
+    for warning in warnings:
         log.warning(warning)
     return Dataset(output)
 
@@ -149,7 +152,8 @@ def _work_folder(stage: Path, settings: Sequence[object]) -> Iterator[Path]:
     work = stage / f"work-{hashlib.sha256(repr([_REVISION, settings]).encode()).hexdigest()[:16]}"
 
     def clear() -> None:
-        for entry in set(stage.iterdir()) - {work}:
+        kept = {stage / name.partition("/")[0] for name in foreign_in_staging(stage, DATASET)}
+        for entry in set(stage.iterdir()) - {work, *kept}:
             remove(entry) if entry.is_dir() else entry.unlink()
 
     clear()
@@ -164,13 +168,6 @@ def _work_folder(stage: Path, settings: Sequence[object]) -> Iterator[Path]:
         if bad_input or not any(work.glob("*.draft")):
             remove(work)
         raise
-
-
-def _discard(work: Path) -> None:
-    """Move it out first: NFS keeps files that are open, and they must not reach the dataset."""
-    aside = work.parent.with_suffix(".old-work")
-    remove(aside)
-    remove(work.rename(aside))
 
 
 def _shared(lexicon: Lexicon, work: Path) -> Lexicon:
@@ -196,16 +193,6 @@ def _check_options(
         raise LatticeError(
             Hint("{jobs} and {scheduler} were both given", jobs=..., scheduler=...), hint
         )
-
-
-def _check_replaceable(output: Path) -> None:
-    DATASET.check_replaceable(output)
-    for split in SPLITS:
-        for entry in output.glob(f"{split}/*"):
-            if not re.fullmatch(r"part-\d+\.parquet|\.DS_Store", entry.name):
-                cause = f"holds {split}/{entry.name}, which replacing the dataset would delete"
-                hint = "Move that elsewhere, or choose another place with -o."
-                raise LatticeError(cause, hint, output)
 
 
 def _files_named(

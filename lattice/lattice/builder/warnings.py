@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from lattice.builder.passes import SplitBuild
 from lattice.dataset.options import FEW_MATCHES
 from lattice.errors import Hint
+from lattice.lexicon.lexicon import Lexicon
+from lattice.texts import Ints
 
 
 def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
@@ -37,6 +41,22 @@ def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
             format=...,
             encoding=...,
         )
+
+
+def unmatched_files(lexicon: Lexicon, matched: Ints) -> Iterator[str]:
+    """A file of which no word matches is probably misread, so its first words are shown."""
+    seen = int(np.bitwise_or.reduce(lexicon.membership(matched)))
+    for number, source in enumerate(lexicon.sources):
+        if not seen >> number & 1:
+            rows = np.flatnonzero(lexicon.membership(np.arange(len(lexicon))) >> number & 1)
+            first = ", ".join(repr(word[:40]) for word in lexicon.words(rows[:5]))
+            found = f"Its first words were read as {first}." if first else "None of them was kept."
+            yield Hint(
+                f"{source.name}: none of its words matches the corpus. {found} If that is not "
+                "what the file holds, set {gaz_format} or {gaz_encoding}.",
+                gaz_format=...,
+                gaz_encoding=...,
+            )
 
 
 def _unseen_labels(train: SplitBuild, splits: Sequence[SplitBuild]) -> Iterator[str]:

@@ -15,6 +15,7 @@ DATASET = FolderFormat(
     version=1,
     entries=frozenset({*SPLITS, EMBEDDINGS, WORDS, VOCAB, LEXICON}),
     made_by="lattice build",
+    unfinished=r"(train|dev|test)/part-\d+\.parquet|work-\w{16}/\w{32}\.(draft|ids|parquet|json)",
 )
 
 

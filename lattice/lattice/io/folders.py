@@ -1,19 +1,52 @@
 """Atomic folders: filled beside their place, and renamed when whole."""
 
 import ctypes
+import errno
+import gc
+import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.manifests import FolderFormat
+from lattice.io.ownership import INSIDE, foreign_in_finished, foreign_in_staging
+
+_SET_ASIDE = re.compile("[0-9a-f]{16}")
 
 
 def staging_folder(target: Path) -> Path:
+    """Beside `target`; or inside it, if it cannot be renamed, as a mounted volume cannot."""
     target = target.resolve()
-    return target.with_name(f".{target.name}.staging")
+    inside = target / f"{INSIDE}.staging"
+    fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
+    return inside if fixed or inside.is_dir() else target.with_name(f".{target.name}.staging")
+
+
+def check_replaceable(target: Path, kind: FolderFormat) -> None:
+    """Refuse a target where writing a `kind` would delete anything that we did not write."""
+    with suppress(OSError):  # there is no current folder
+        if Path.cwd().is_relative_to(target.resolve()):
+            cause = f"the {kind.name} would replace the folder that this command runs in"
+            raise LatticeError(cause, Hint("Name a folder in it: {output}.", output="out"), target)
+    stage = staging_folder(target)
+    old = stage.with_suffix(".old")
+    found = {
+        target: foreign_in_finished(target, kind),
+        stage: foreign_in_staging(stage, kind),
+        old: _foreign_in_old(old, kind),
+    }
+    for folder, names in found.items():
+        if (name := next(names, None)) is None:
+            continue
+        cause = f"holds {name}, which writing the {kind.name} would delete"
+        if name == "." or (folder == target and not kind.holds(target)):
+            cause = f"exists and is not a {kind.name}, so it will not be replaced"
+        hint = Hint("Move or delete it yourself, or choose another {output}.", output=...)
+        raise LatticeError(cause, hint, folder)
 
 
 @contextmanager
@@ -24,24 +57,26 @@ def staged(target: Path, kind: FolderFormat, *, resumable: bool = False) -> Iter
     """
     from filelock import FileLock, Timeout
 
-    kind.check_replaceable(target)
+    check_replaceable(target, kind)
     stage = staging_folder(target)
     stage.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{stage}.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        cure = "Wait for it to end, or choose another place with -o."
-        raise LatticeError(f"another process is writing this {kind.name}", cure, target) from None
+        hint = Hint("Wait for it to end, or choose another {output}.", output=...)
+        raise LatticeError(f"another process is writing this {kind.name}", hint, target) from None
     try:
         if not resumable:
             remove(stage)
         stage.mkdir(exist_ok=True)
         yield stage
-        kind.check_replaceable(target)
-        _put_in_place(stage, target.resolve())
+        check_replaceable(target, kind)
+        _put_in_place(stage, target.resolve(), kind)
     finally:
-        if not resumable:
+        if not any(_foreign_in_old(old := stage.with_suffix(".old"), kind)):
+            remove(old)
+        if not resumable and not any(foreign_in_staging(stage, kind)):
             remove(stage)
         with suppress(OSError):
             stage.rmdir()  # only if empty
@@ -50,17 +85,79 @@ def staged(target: Path, kind: FolderFormat, *, resumable: bool = False) -> Iter
         lock.release()
 
 
-def _put_in_place(stage: Path, target: Path) -> None:
-    old = target.with_name(f".{target.name}.old")
-    remove(old)
+def aside(stage: Path) -> Path:
+    """A new folder for what is to be deleted when `staged` ends.
+
+    Windows and NFS keep a file that is in use, so deleting may have to wait for a later run.
+    """
+    folder = stage.with_suffix(".old") / os.urandom(8).hex()
+    folder.mkdir(parents=True)
+    return folder
+
+
+def remove(folder: Path) -> None:
+    """Delete as much of a folder of ours as can be deleted."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_dir() and not folder.is_symlink():  # Windows deletes no read-only file
+        for path in folder.rglob("*"):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(path.stat().st_mode | 0o200)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _foreign_in_old(old: Path, kind: FolderFormat) -> Iterator[str]:
+    if old.is_symlink() or old.is_file():
+        yield "."
+    for entry in old.iterdir() if old.is_dir() else ():
+        if not _SET_ASIDE.fullmatch(entry.name) or any(foreign_in_staging(entry, kind)):
+            yield entry.name
+
+
+def _put_in_place(stage: Path, target: Path, kind: FolderFormat) -> None:
+    if stage.parent == target:
+        return _move_entries(stage, target, kind)
     if not target.exists():
-        stage.rename(target)
-    elif _exchange(stage, target):
-        stage.rename(old)
-    else:
-        target.rename(old)
-        stage.rename(target)
-    remove(old)
+        return _rename(stage, target)
+    (old := aside(stage)).rmdir()
+    if _exchange(stage, target):
+        return _rename(stage, old)
+    try:
+        _rename(target, old)
+    except OSError as error:
+        if error.errno != errno.EBUSY:  # a folder that is mounted from its own file system
+            raise
+        return _move_entries(stage, target, kind)
+    try:
+        return _rename(stage, target)
+    except BaseException:
+        old.rename(target)
+        raise
+
+
+def _move_entries(stage: Path, target: Path, kind: FolderFormat) -> None:
+    """In an order that at any moment leaves only files that the record there accounts for."""
+    old = aside(stage)
+    for name in kind.entries:
+        if (target / name).exists():
+            shutil.move(target / name, old / name)
+    for entry in sorted(stage.iterdir(), key=lambda entry: entry.name != kind.record):
+        shutil.move(entry, target / entry.name)
+
+
+def _rename(folder: Path, name: Path) -> None:
+    """Windows renames no folder while a file in it is open or mapped."""
+    with suppress(PermissionError):
+        folder.rename(name)
+        return
+    gc.collect()  # unmaps the arrays that only a cycle of references keeps
+    try:
+        folder.rename(name)
+    except PermissionError as error:
+        hint = (
+            "Check its permissions, close whatever has its files open, and run the command again."
+        )
+        raise LatticeError(f"cannot be renamed ({error.strerror})", hint, folder) from None
 
 
 def _exchange(first: Path, second: Path) -> bool:
@@ -68,7 +165,3 @@ def _exchange(first: Path, second: Path) -> bool:
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     at_cwd, rename_exchange = -100, 2
     return bool(swap and swap(at_cwd, bytes(first), at_cwd, bytes(second), rename_exchange) == 0)
-
-
-def remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)

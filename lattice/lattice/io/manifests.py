@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -30,6 +29,8 @@ class FolderFormat:
     version: int  # the newest format version that this release reads, and the one it writes
     entries: frozenset[str]  # every other top-level name that such a folder may hold
     made_by: str  # the command that makes one
+    unlisted: frozenset[str] = frozenset()  # the files that its record does not list
+    unfinished: str = ""  # a regular expression for its other paths while it is being written
 
     @property
     def format(self) -> str:
@@ -96,28 +97,7 @@ class FolderFormat:
     def holds(self, folder: Path) -> bool:
         """Whether `folder` is one of this kind, of any version."""
         try:
-            return bool(json.loads((folder / self.record).read_bytes())["format"] == self.format)
+            path = folder / self.record
+            return path.is_file() and json.loads(path.read_bytes())["format"] == self.format
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return False
-
-    def check_replaceable(self, target: Path) -> None:
-        """Refuse a target that holds anything this product did not write."""
-        with suppress(OSError):  # there is no current folder
-            if Path.cwd().is_relative_to(target.resolve()):
-                cause = f"the {self.name} would replace the folder that this command runs in"
-                raise LatticeError(cause, "Name a folder within it, as with -o out.", target)
-        if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-            return
-        if not self.holds(target):
-            raise LatticeError(
-                f"exists and is not a {self.name}, so it will not be replaced",
-                "Choose another place with -o, or remove it yourself.",
-                target,
-            )
-        ours = {*self.entries, self.record, ".DS_Store"}
-        if foreign := sorted({entry.name for entry in target.iterdir()} - ours):
-            raise LatticeError(
-                f"holds {', '.join(foreign[:3])}, which replacing the {self.name} would delete",
-                "Move that elsewhere, or choose another place with -o.",
-                target,
-            )

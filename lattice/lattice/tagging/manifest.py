@@ -15,7 +15,9 @@ from lattice.lexicon.lexicon import Lexicon
 WEIGHTS, METRICS, VOCAB, LEXICON = "model.safetensors", "metrics.jsonl", "vocab.txt", "lexicon"
 CHECKPOINT = "checkpoint.safetensors"
 _ENTRIES = frozenset({WEIGHTS, METRICS, VOCAB, LEXICON, CHECKPOINT})
-MODEL = FolderFormat("model", "model.json", 1, _ENTRIES, "lattice train")
+MODEL = FolderFormat(
+    "model", "model.json", 1, _ENTRIES, "lattice train", frozenset({METRICS, CHECKPOINT})
+)
 
 
 class Training(Struct):

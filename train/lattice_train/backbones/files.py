@@ -49,7 +49,7 @@ def read_tensors(file: Path) -> dict[str, Tensor]:
     require_content(file)
     try:
         if file.suffix == ".safetensors":
-            return safetensors.torch.load_file(file)
+            return safetensors.torch.load_file(file, backend="pread")  # takes any path
         stored = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise LatticeError(

@@ -64,7 +64,8 @@ def saved_run(folder: Path) -> Run | None:
 def restore(folder: Path, learner: Learner) -> None:
     path = folder / CHECKPOINT
     try:
-        _restore(_metadata(path), load_file(path), learner)
+        # Not mapped: Windows could then not replace the file at the next save.
+        _restore(_metadata(path), load_file(path, backend="pread"), learner)
     except (LookupError, ValueError) as error:
         raise FORMAT.damaged(path, f"its tensors are not this model's: {error}") from None
 
@@ -79,9 +80,9 @@ def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner
     for key, tensor in tensors.items():
         part, name = key.split("/")
         if part.startswith("optimizer."):
-            moments[tensor_name(name)][part.removeprefix("optimizer.")] = tensor.clone()
-        else:  # a copy, since Windows cannot replace a file that is still mapped
-            parts[part][tensor_name(name)] = tensor.clone() if part == "best" else tensor
+            moments[tensor_name(name)][part.removeprefix("optimizer.")] = tensor
+        else:
+            parts[part][tensor_name(name)] = tensor
     for part, held in (("weights", weights.learned), ("ema", weights.ema)):
         for name, tensor in held.items():
             if parts[part][name].shape != tensor.shape:
@@ -94,5 +95,5 @@ def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner
 
 
 def _metadata(path: Path) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
+    with safe_open(path, "pt", backend="pread") as file:
         return {"format_version": 1} | {k: json.loads(v) for k, v in file.metadata().items()}

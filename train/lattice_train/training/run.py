@@ -12,7 +12,7 @@ import torch
 from lattice.dataset.dataset import Dataset
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
-from lattice.io.folders import staging_folder
+from lattice.io.folders import check_replaceable, staging_folder
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.manifest import METRICS, MODEL, ModelRecord, Training, read_metrics
 from lattice_train.backbones.pretrained import Pretrained, find_pretrained
@@ -59,7 +59,7 @@ def train(
         cause = "this dataset has no train split with labelled entities"
         hint = Hint("Build it again, and name a labelled file with {train}.", train=...)
         raise LatticeError(cause, hint, dataset.path)
-    MODEL.check_replaceable(output)
+    check_replaceable(output, MODEL)
     backbone = backbone and os.fspath(backbone)
     named = {"backbone": backbone, "size": size, "epochs": epochs, "seed": seed}
     changes = checked({**(settings or {}), **{k: v for k, v in named.items() if v is not None}})

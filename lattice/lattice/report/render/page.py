@@ -3,16 +3,19 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import write_text
 from lattice.report.excerpts import visible
 from lattice.report.render.html import asset, safe
 
-_DOCTYPE = "<!DOCTYPE html>"
+_OUR_HEAD = re.compile(
+    r"<!DOCTYPE html>\n(<.*>\n)+<title>.* · flat-lattice</title>\n<style>".encode()
+)
 _WORD_KEY = (
     '<span><i class="key"></i>lexicon word</span>'
     '<span><i class="key exact"></i>is exactly an entity</span>'
@@ -37,7 +40,7 @@ def page(title: str, subtitle: str, *parts: str) -> str:
     script = asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    return f"""{_DOCTYPE}
+    return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -57,15 +60,15 @@ def page(title: str, subtitle: str, *parts: str) -> str:
 
 
 def write_page(path: Path, html: str) -> None:
-    """Only a page is replaced: with its value forgotten, --html would take a corpus's name."""
-    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+    """Only a page of ours is replaced: with its value forgotten, --html takes a corpus's name."""
+    if path.exists():
         start = b"?"
         if path.is_file():
             with path.open("rb") as file:
-                start = file.read(len(_DOCTYPE))
-        if start not in (b"", _DOCTYPE.encode()):
-            cause = "exists and is not a page, so it will not be replaced"
-            raise LatticeError(cause, "Give --html a name that ends in .html.", path)
+                start = file.read(1 << 14)
+        if start and not _OUR_HEAD.match(start):
+            cause = "exists and is not a page that flat-lattice wrote, so it will not be replaced"
+            raise LatticeError(cause, Hint("Give {html} another name.", html=...), path)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, html)
 
