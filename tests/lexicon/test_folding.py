@@ -67,6 +67,7 @@ def test_the_stored_example():
         True,
         False,
     ]
+    assert [entry["labels"] for entry in lexicon.look_up(["蘭州", "B超"])] == [["LOC"], []]
 
 
 @pytest.mark.parametrize("option", [None, *BOTH])

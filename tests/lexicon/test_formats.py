@@ -61,6 +61,7 @@ SAVED_OTHERWISE = {
     "indented": TEXT.replace("\n", "\n "),
     "trailing spaces and CRLF": TEXT.replace("\n", " \r\n"),
     "blank lines": "\n" + TEXT.replace("\n", "\n\n"),
+    "bare CR": TEXT.replace("\n", "\r"),
     "no last line end": TEXT.strip(),
     "BOM": TEXT.encode("utf-8-sig"),
     "GBK": TEXT.encode("gbk"),
@@ -180,8 +181,9 @@ def test_rows_added_after_the_header_was_written_are_kept(read, report):
         ("<!DOCTYPE html>\n<html>", "web page"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("我们今天去了重庆，那里的药店很多。\n", "running text"),
-        ("重庆,12\n药店,7\n", "commas"),
-        ("重庆\r药店\r", "carriage return"),
+        ("重,B-LOC\n庆,I-LOC\n的,O\n", "tagged corpus"),
+        ("1,我们今天去了重庆，那里的药店很多。,好\n", "running text"),
+        ("重庆" + ",0.5" * 50, "50 columns of numbers"),
         (bytes(range(256)) * 4, "binary data"),
         (b"\x80\x04\x95", "gaz_format='gensim'"),
         ("重庆市\n".encode() * 9000 + "药店\n".encode("gbk") * 900, "gaz_encoding="),
@@ -312,9 +314,7 @@ def test_real_files_read_as_gensim_reads_them(real_data, name, shape, options):
     assert np.array_equal(lexicon.vectors(range(len(lexicon))), peer.vectors)
 
 
-@pytest.mark.parametrize(
-    "row", ["{} LOC", "{} 地名", "{} ns 1024", "7 {}", "7\t{}", "LOC\t{}", "{}/ns", '"{}"']
-)
+@pytest.mark.parametrize("row", ["7 {}", "LOC {}", "{0} {0}市"])
 def test_a_list_with_more_than_words_warns(report, row):
     content = "\n".join(map(row.format, ["重庆", "合肥", "芜湖"]))
     [doubt] = report(content)["doubts"]

@@ -126,7 +126,14 @@ def test_editing_a_gazetteer():
         gazetteer.add("\u3000")
 
 
-@pytest.mark.parametrize("words", [["重庆", "New York", "花园\u3000"], ["小米 11", "小米 12"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["重庆", "New York", "花园\u3000"],
+        ["小米 11", "小米 12"],
+        ["兰州/LOC", "兰州,LOC", "西宁 xi ning", '"桥"', " 山"],
+    ],
+)
 def test_a_saved_gazetteer_loads_the_same(tmp_path, words):
     Gazetteer(words).save(tmp_path / "words.txt")
     assert list(Gazetteer.load(tmp_path / "words.txt")) == words

@@ -23,7 +23,7 @@ from lattice_cli.options.lexicon import lexicon_options
     metavar="N",
     help="How many words to list.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 @lexicon_options
 def command(
     arguments: tuple[str, ...],
@@ -36,8 +36,8 @@ def command(
 ) -> None:
     """Show a lexicon's size, look words up, or browse it.
 
-    LEXICON is a vector file, a word list, a dataset or a model. With --gaz it is left out, and
-    every argument is a word to look up.
+    LEXICON is a vector file, a word list, a dictionary, a dataset or a model. With --gaz it is
+    left out, and every argument is a word to look up.
     """
     from lattice.lexicon.lexicon import Lexicon
 
@@ -87,6 +87,14 @@ def _show_report(report: dict[str, Any]) -> None:
         for source in report["sources"]
     ]
     _show_table(["file", "read as", "words", "skipped or repaired"], rows)
+    rows = [
+        [label, source["name"], f"{count:,}"]
+        for source in report["sources"]
+        for label, count in source.get("labels", {}).items()
+    ]
+    if rows:
+        print()
+        _show_table(["label", "file", "words"], rows)
 
 
 def _show_entries(entries: Sequence[dict[str, Any]], footer: str) -> None:
@@ -98,13 +106,14 @@ def _show_entries(entries: Sequence[dict[str, Any]], footer: str) -> None:
             str(entry["row"]),
             ORIGINS[entry["origin"]],
             ", ".join(entry["sources"]),
+            *([", ".join(entry["labels"])] if "labels" in entry else []),
             *([f"{entry['cosine']:.3f}"] if "cosine" in entry else []),
         ]
         for entry in entries
     ]
     if rows:
-        cosine = ["cosine"] if "cosine" in entries[0] else []
-        _show_table(["word", "row", "vector", "files", *cosine], rows)
+        extra = [key for key in ("labels", "cosine") if key in entries[0]]
+        _show_table(["word", "row", "vector", "files", *extra], rows)
     if footer:
         print(printable(footer))
 

@@ -44,7 +44,7 @@ _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram
 def command(corpus: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Train word or character vectors on your own text.
 
-    CORPUS is plain text, one document a line, or any corpus that `build` reads. Words are cut
+    CORPUS is plain text, one document per line, or any corpus that `build` reads. Words are cut
     with the --gaz lexicon.
     """
     from lattice.lexicon.vector_training import train_vectors

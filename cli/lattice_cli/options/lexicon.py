@@ -16,7 +16,7 @@ _READING = (
         multiple=True,
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Word vectors or a word list. Repeat it for several; earlier files come first.",
+        help="Word vectors, a word list or a dictionary. Repeatable; earlier files come first.",
     ),
     click.option(
         "--gaz-format",

@@ -19,7 +19,7 @@ from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
 
-_SINCE_VERSION_2 = {"fold_width", "fold_traditional"}
+_SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels"}
 
 
 class Arrays(Mapping[str, Array]):

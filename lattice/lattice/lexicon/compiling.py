@@ -11,6 +11,7 @@ import numpy as np
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
 from lattice.lexicon.cache import cached
+from lattice.lexicon.labels import Labels
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.trie import Trie
 from lattice.lexicon.sources import SourceFile
@@ -24,7 +25,11 @@ log = logging.getLogger(__name__)
 
 DIM_WITHOUT_VECTORS = 50
 TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
-_WARNINGS = {"bad_rows": "bad rows", "undecodable": "words that could not be decoded"}
+_WARNINGS = {
+    "bad_rows": "skipped bad rows",
+    "undecodable": "skipped words that could not be decoded",
+    "trimmed": "trimmed white space or quotation marks from words",
+}
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,9 @@ def open_compiled(spec: LexiconSpec) -> Arrays:
             text, flag, format = f"{source['name']}: {doubt}".rpartition("--gaz-format ")
             log.warning(Hint(text + "{gaz_format}.", gaz_format=format[:-1]) if flag else format)
         for reason, what in _WARNINGS.items():
-            if count := source["skipped"].get(reason):
+            if count := (source["skipped"] | source["repaired"]).get(reason):
                 first = next(found for found in source["examples"] if found["reason"] == reason)
-                message = "%s: skipped %s: %d. The first is on line %d: %s."
+                message = "%s: %s: %d. The first is on line %d: %s."
                 log.warning(message, source["name"], what, count, first["line"], first["found"])
     return arrays
 
@@ -92,6 +97,8 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
     own = np.full(len(words), -1, np.int64)  # each word's row in the stacked matrices
     membership = np.zeros(len(words), np.uint64)
     matrices = []
+    label_names = [] if base is None else list(base.fields.get("labels", []))
+    labels = [Labels.stored(base or {})]
     if base is not None:
         from_file = np.flatnonzero(base["origins"] == FROM_FILE)
         own[from_file] = base["parts"][base["part-bounds"][from_file]]
@@ -110,7 +117,14 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
         distinct = int(np.count_nonzero(membership & bit))
         dropped = {"excluded": len(arrays["vector-rows"]) - len(keep)}
         dropped["repeated"] = len(keep) - distinct
-        sources.append(_described(file, arrays, distinct, dropped))
+        counts = {}
+        if "labels" in arrays:
+            found, added = _file_labels(arrays, keep, rows[here], len(sources), label_names)
+            labels.append(found)
+            dropped["repeated"] -= added
+            totals = np.bincount(found.label).tolist()
+            counts["labels"] = {name: n for name, n in zip(label_names, totals, strict=False) if n}
+        sources.append(_described(file, arrays, distinct, dropped) | counts)
 
     made = compositions(spec.folding.texts(words), trie, own, len(old))
     if base is not None:
@@ -120,6 +134,8 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
             np.concatenate([base["parts"], made.parts]),
         )
     _write_words(writer, words, spec.folding, trie, membership, made)
+    if label_names:
+        Labels.joined(labels).write(writer)
     for number, (arrays, name) in enumerate(matrices):
         writer.share(f"vectors-{number}", arrays, name)
 
@@ -133,8 +149,8 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
         tables = _share_tables(writer, base)
         whole_size = base.fields["whole_size"] + len(words) - len(old)
         if "ranks" in base:
-            added = np.arange(base.fields["whole_size"], whole_size)
-            writer.add("ranks", np.int32, [base["ranks"], added])
+            ranks = np.arange(base.fields["whole_size"], whole_size)
+            writer.add("ranks", np.int32, [base["ranks"], ranks])
     return {
         "words": len(words),
         "whole_size": whole_size,
@@ -147,6 +163,7 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
         "origins": _counted(made.origins),
         "sources": sources,
         "tables": tables,
+        **({"labels": label_names} if label_names else {}),
     }
 
 
@@ -161,8 +178,30 @@ def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, 
     vectors = WordVectors(whole, stored_words(whole), fields["dim"])
     writer.add("vectors-0", np.float32, vectors.in_steps(rows))
     writer.add("ranks", np.int32, [whole["ranks"][rows] if "ranks" in whole else rows])
+    if "labels" in fields:
+        labels = Labels.stored(whole)
+        labels.take(rows, labels.bounds(fields["words"])).write(writer)
     _share_tables(writer, whole)
     return {**fields, "words": len(rows), "origins": _counted(made.origins)}
+
+
+def _file_labels(
+    file: Arrays, kept: Ints, rows: Ints, source: int, names: list[str]
+) -> tuple[Labels, int]:
+    """A file's labels, and how many of its entries repeat a word only to give it another.
+
+    Entry `kept[i]` became row `rows[i]`. Labels that are new are added to `names`.
+    """
+    known = {name: number for number, name in enumerate(names)}
+    ids = np.array([known.setdefault(name, len(known)) for name in file.fields["labels"]])
+    names[:] = known
+    entries, labels = file["labels"][np.isin(file["labels"][:, 0], kept)].T
+    places, labels = kept.searchsorted(entries), ids[labels]
+    _, first = np.unique(rows[places].astype(np.int64) * len(names) + labels, return_index=True)
+    first.sort()
+    added = len(np.setdiff1d(places[first], np.unique(rows, return_index=True)[1]))
+    sources = np.full(len(first), source, np.int32)
+    return Labels(rows[places[first]].astype(np.int32), sources, labels[first]), added
 
 
 def _common_width(spec: LexiconSpec, read: Sequence[Arrays]) -> int:

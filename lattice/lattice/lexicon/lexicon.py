@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.compiling import LexiconSpec, compile_subset, open_compiled
+from lattice.lexicon.labels import Labels
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.matches import Match, Matches, as_texts
 from lattice.lexicon.matching.trie import Trie
@@ -49,6 +51,7 @@ class Lexicon:
         self.dim: int = fields["dim"]
         self.folding = stored_folding(arrays)
         self.normalize: str = fields["normalize"]
+        self.label_names: tuple[str, ...] = tuple(fields.get("labels", ()))
         self.fingerprint = arrays.fingerprint
         self.max_word_length = self._trie.depth
         self.sources = tuple(
@@ -87,7 +90,7 @@ class Lexicon:
         """
         paths = paths_of(source)
         if not paths:
-            hint = Hint("Name a vector file or a word list with {gaz}.", gaz=...)
+            hint: str = Hint("Name a vector file or a word list with {gaz}.", gaz=...)
             raise LatticeError("no lexicon was given", hint)
         if normalize not in NORMALIZATIONS:
             hint = f"Choose one of {', '.join(NORMALIZATIONS)}."
@@ -184,13 +187,21 @@ class Lexicon:
         """Bit i is set for the words that `sources[i]` holds."""
         return self._arrays["membership"].take(_checked(rows))
 
+    def labels(self, rows: Rows) -> Labels:
+        """The labels that each file gives these words, as arrays."""
+        return Labels.stored(self._arrays).take(_checked(rows), self._label_bounds)
+
+    @cached_property
+    def _label_bounds(self) -> Ints:
+        return Labels.stored(self._arrays).bounds(len(self))
+
     def ranks(self, rows: Rows) -> Ints:
         """Each word's row in the whole lexicon, of which this one may be a saved part."""
         rows = _checked(rows)
         return self._arrays["ranks"].take(rows) if "ranks" in self._arrays else rows
 
     def look_up(self, words: Sequence[str]) -> list[dict[str, Any]]:
-        """Each word's row, its vector's origin and the files that hold it, ready for JSON."""
+        """Each word's row, its vector's origin, the files that hold it and any labels, as JSON."""
         entries = []
         for word, row in zip(words, self.rows(words).tolist(), strict=True):
             entry: dict[str, Any] = {"word": word, "row": None, "origin": None, "sources": []}
@@ -198,6 +209,9 @@ class Lexicon:
                 bits = int(self.membership([row])[0])
                 names = [source.name for n, source in enumerate(self.sources) if bits >> n & 1]
                 entry |= {"row": row, "origin": ORIGINS[self.origins([row])[0]], "sources": names}
+            if self.label_names:
+                ids = self.labels([row] if row >= 0 else []).label.tolist()
+                entry["labels"] = [self.label_names[label] for label in dict.fromkeys(ids)]
             entries.append(entry)
         return entries
 

@@ -21,7 +21,7 @@ from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.formats import bert
 from lattice.lexicon.formats.detection import read_member
-from lattice.lexicon.formats.entries import MAX_WORD, Entries, ReadLog
+from lattice.lexicon.formats.entries import MAX_LABELS, MAX_WORD, Entries, ReadLog
 from lattice.lexicon.formats.gensim_models import sidecars
 from lattice.lexicon.options import FORMATS
 from lattice.texts import Floats, Ints, Texts, bounds_of
@@ -29,7 +29,7 @@ from lattice.texts import Floats, Ints, Texts, bounds_of
 Paths = StrPath | Sequence[StrPath]
 PerFile = str | Sequence[str] | None  # one value for every file, or one for each; "auto" detects
 
-_SOURCE = FolderFormat("lexicon source", "source.json", 1, frozenset(), "lattice build")
+_SOURCE = FolderFormat("lexicon source", "source.json", 2, frozenset(), "lattice build")
 # Members of an archive that come with a lexicon and are not part of it.
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|copying|notice|changelog|说明|.*\.(md|pdf|html?)$")
 
@@ -113,6 +113,7 @@ class SourceFile:
             "repaired": dict(log.repaired),
             "examples": log.examples,
             "doubts": log.doubts,
+            **({"labels": list(words.label_ids)} if words.label_ids else {}),
         }
 
 
@@ -167,18 +168,23 @@ class _Words:
 
     def __init__(self, log: ReadLog, max_words: int | None) -> None:
         self.dim: int | None = None
-        self._tally = log
+        self._log = log
         self._wanted = max_words
         self._runs = [Texts.of([])]
         self._vector_rows: list[Ints] = []  # per kept word: its row in the matrix, or -1
+        self.label_ids: dict[str, int] = {}
+        self._labelled: list[Ints] = []  # a row for each label of a kept word: that word, its id
 
     def collect(self, file: Iterator[Entries]) -> Iterator[Floats]:
-        rows = n_vectors = 0
+        rows = n_vectors = n_kept = 0
         for entries in file:
             if self._wanted is not None and rows + len(entries.lines) > self._wanted:
                 entries = entries.slice(0, self._wanted - rows)
             kept = np.flatnonzero(self._usable(entries))
             self._runs.append(entries.words.take(kept))
+            if entries.labels:
+                self._add_labels([entries.labels[row] for row in kept.tolist()], n_kept)
+            n_kept += len(kept)
             if entries.vectors is None:
                 self._vector_rows.append(np.full(len(kept), -1, np.int32))
             else:
@@ -195,6 +201,21 @@ class _Words:
         writer.add("word-codes", np.uint32, (run.codes for run in self._runs))
         writer.add("word-bounds", np.int64, [bounds_of(lengths)])
         writer.add("vector-rows", np.int32, self._vector_rows)
+        if self.label_ids:
+            writer.add("labels", np.int32, self._labelled)
+
+    def _add_labels(self, labels: Sequence[Sequence[str]], first: int) -> None:
+        ids = self.label_ids
+        pairs = [
+            (word, ids.setdefault(name, len(ids)))
+            for word, names in enumerate(labels, first)
+            for name in names
+        ]
+        self._labelled.append(np.array(pairs, np.int32).reshape(-1, 2))
+        if len(ids) > MAX_LABELS:
+            cause = f"has more than {MAX_LABELS:,} different labels, such as {[*ids][-1][:24]!r}"
+            hint = "Check which column is called `label`, or remove it if it holds no labels."
+            raise LatticeError(cause, hint, self._log.file)
 
     def _usable(self, entries: Entries) -> NDArray[np.bool_]:
         words, lengths = entries.words, entries.words.lengths
@@ -208,13 +229,13 @@ class _Words:
         for row in np.flatnonzero(~usable).tolist():
             [word], line = entries.slice(row, row + 1).words.strings(), int(entries.lines[row])
             if blank[row]:
-                self._tally.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
+                self._log.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
             elif broken[row]:
                 shown = re.sub("[\ud800-\udfff]", "\ufffd", word[:24])
-                self._tally.skip("undecodable", line, f"the word {shown!r} has a broken character")
+                self._log.skip("undecodable", line, f"the word {shown!r} has a broken character")
             else:
                 cause = f"a word of {len(word):,} characters passes the limit of {MAX_WORD:,}"
-                self._tally.bad_row(line, cause)
+                self._log.bad_row(line, cause)
         return usable
 
     def _set_width(self, dim: int) -> None:
@@ -222,13 +243,13 @@ class _Words:
             raise LatticeError(
                 f"its vectors have width {dim}, but others in the archive have width {self.dim}",
                 "Unpack the archive, and give the one file that you want.",
-                self._tally.file,
+                self._log.file,
             )
         self.dim = dim
 
     def _check_encoding(self, rows: int) -> None:
         """A few cut words are usual. Many mean that the file is not what it was taken for."""
-        log = self._tally
+        log = self._log
         if (broken := log.skipped["undecodable"]) > max(20, rows // 20):
             raise LatticeError(
                 f"{broken:,} of its {rows:,} words are not {log.encoding}",

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from lattice.errors import LatticeError
 from lattice.io.manifests import Count, FolderFormat, Positive
+from lattice.lexicon import labels
 from lattice.lexicon.arrays import Array, Arrays
 from lattice.lexicon.matching.folding import Folding
 from lattice.texts import Texts
@@ -33,6 +34,7 @@ class _Source(Struct):
     dim: Positive | None
     skipped: dict[str, Count]
     repaired: dict[str, Count]
+    labels: dict[str, Count] = field(default_factory=dict)
 
 
 class _Contents(Struct, forbid_unknown_fields=True):
@@ -47,6 +49,7 @@ class _Contents(Struct, forbid_unknown_fields=True):
     tables: dict[Literal["characters", "bigrams"], _Table]
     fold_width: bool = False
     fold_traditional: bool = False
+    labels: list[str] = field(default_factory=list)
 
 
 class _Description(Struct):
@@ -81,6 +84,10 @@ def open_saved(folder: Path) -> Arrays:
             raise LEXICON.damaged(folder / LEXICON.record, detail)
     arrays = Arrays(folder, LEXICON)
     arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
+    cells = labels.Labels.stored(arrays)
+    for key, used in (("labels", cells.label), ("sources", cells.source)):
+        if used.max(initial=-1) >= len(getattr(record.contents, key)):
+            raise LEXICON.damaged(folder / LEXICON.record, f"contents.{key} is too short")
     return arrays
 
 
@@ -107,6 +114,8 @@ def _layout(record: _Record) -> dict[str, tuple[str, *tuple[int | None, ...]]]:
         layout["ranks"] = ("<i4", n)
     if contents.fold_traditional:
         layout["simplified"] = ("<u4", None)
+    if contents.labels:
+        layout |= dict.fromkeys(labels.ARRAYS, ("<i4", None))
     return layout
 
 

@@ -56,7 +56,9 @@ def train_vectors(
     if unit not in UNITS:
         raise LatticeError(f"unknown unit {unit!r}", f"Choose one of {', '.join(UNITS)}.")
     if (unit == "word") != (isinstance(gaz, Lexicon) or bool(gaz)):
-        hint = Hint("Give {gaz} for word vectors, or {unit} without it.", gaz=..., unit="character")
+        hint: str = Hint(
+            "Give {gaz} for word vectors, or {unit} without it.", gaz=..., unit="character"
+        )
         raise LatticeError("a lexicon is needed to cut words, and only for that", hint)
     if min(window, min_count, epochs, jobs) < 1 or not (dim is None or 2 <= dim <= MAX_WIDTH):
         hint = f"{{dim}} is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."

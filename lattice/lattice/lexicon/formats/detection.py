@@ -7,18 +7,15 @@ from itertools import chain
 
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
-from lattice.io.downloads import failed_download
+from lattice.io.tables import read_tables
 from lattice.io.text import MAX_LINE, Text
+from lattice.io.workbooks import is_workbook
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
-from lattice.lexicon.formats.entries import Entries, ReadLog, quoted
+from lattice.lexicon.formats.dictionaries import Dictionary, read_dictionaries
+from lattice.lexicon.formats.entries import Entries, ReadLog, list_entries, quoted
 from lattice.lexicon.formats.gensim_models import read_gensim_model
+from lattice.lexicon.formats.lists import read_list
 from lattice.lexicon.formats.text_vectors import HEADER, fields_of, read_text_vectors
-from lattice.lexicon.formats.word_lists import (
-    ANNOTATION,
-    FULL_ANNOTATION,
-    doubts_about,
-    read_word_list,
-)
 from lattice.progress import Advance
 
 _SAMPLE_BYTES = 1 << 16
@@ -26,20 +23,12 @@ _SAMPLE_LINES = 200
 _BLOCK = 4 << 20
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
+_BYTE_ORDERS = {b"\xff\xfe": "-le", b"\xfe\xff": "-be", b"\0\0": "-be"}  # for the report
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 # Loose on purpose: a row of bad numbers is a faulty vector, and must not pass for a word.
 _NUMERIC = re.compile(rb"[-+]?(?:[\d.,]*\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf(?:inity)?),?", re.I)
 _ENDS_IN_NUMBER = re.compile(rb"[ \t][-+.,:\deE]+\s*$")
 _SPARSE = re.compile(rb"\d+:[-+.\deE]+")
-
-# Files that are given by mistake, known by their start or by most of their lines.
-_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*["{\[])')
-_LINES = {
-    "a tagged corpus": r"(?i)[ \t](?:O|[BIMESLU](?:[-_]\S+)?)$",
-    "running text": r"(?s)^(?=.{12}).*[，。！？；]|^.{200}",
-    "a table with commas or semicolons between its columns": r"^[^\t]*[,;]",
-}
-_IF_WORDS = "Give word vectors or a word list. If each line really is one word, add {gaz_format}."
 
 
 def read_member(
@@ -54,16 +43,17 @@ def read_member(
             member.name,
         )
     if format == "gensim" and not _PICKLE.match(head):
-        format = (
-            "auto"  # that option is permission to unpickle, and other files may stand beside one
-        )
+        format = "auto"  # the option allows a pickle, and other files may stand beside one
     if format == "auto" and head.startswith(_FASTTEXT_MAGIC):
         format = "fasttext-binary"
     if format == "auto" and _is_binary_vectors(head):
         format = "word2vec-binary"
 
     log.format = format
-    if format in ("gensim", "fasttext-binary"):
+    if is_workbook(member):
+        log.format, sheets = "table", list(map(Dictionary, read_tables(member)))
+        yield from list_entries(read_dictionaries(sheets, log), log)
+    elif format in ("gensim", "fasttext-binary"):
         yield from read_gensim_model(member, log, fasttext=format != "gensim")
     elif format == "word2vec-binary":
         yield from read_binary_vectors(member.stream, encoding, log, advance)
@@ -71,7 +61,7 @@ def read_member(
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
         for entries in _read_text(_counted(_blocks(text), advance), format, size, log):
-            log.encoding = text.encoding
+            log.encoding = text.encoding + _BYTE_ORDERS.get(head[:2], "")
             yield entries
 
 
@@ -121,22 +111,19 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) ->
         if len(start := start + block) >= _SAMPLE_BYTES:
             break
     if b"\n" not in start.rstrip() and b"\r" in start.strip():
-        hint = r"Save it with \n or \r\n line ends."
-        raise LatticeError("its lines end in a bare carriage return", hint, log.file)
+        start = start.replace(b"\r", b"\n")
+        blocks = (block.replace(b"\r", b"\n") for block in blocks)
     lines = start.lstrip(b"\r\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     rows = [fields for line in lines if (fields := fields_of(line))]
     header = HEADER.match(start)
     if format in ("auto", "word2vec"):
         _refuse_sparse(rows, log.file)
-    if format == "auto":
-        is_vectors = _is_vectors(lines, int(header[2]) if header else None)
-        format = "word2vec" if is_vectors else _list_format(start, lines, log)
-        if not is_vectors and not log.doubts:
-            log.doubts += doubts_about(lines, jieba=format == "jieba")
+    if format == "auto" and _is_vectors(lines, int(header[2]) if header else None):
+        format = "word2vec"
     log.format = format
 
     if format != "word2vec":
-        yield from read_word_list(chain([start], blocks), jieba=format == "jieba")
+        yield from list_entries(read_list(start, blocks, format, log), log)
     elif header:
         start = b"\n" * header[0].count(b"\n") + start[header.end() :]
         promised, dim = int(header[1]), int(header[2])
@@ -159,7 +146,8 @@ def _is_vectors(lines: list[bytes], header_width: int | None) -> bool:
     fractions = any(b"." in value for values in rows for value in values)
     least = 1 if header_width == 1 or (header_width and fractions) else 2
     numeric = [sum(bool(_NUMERIC.fullmatch(value[:64])) for value in values) for values in rows]
-    return bool(rows) and (2 * sum(n >= least for n in numeric) >= len(rows) or max(numeric) >= 6)
+    plain = sum(n == len(values) >= least for n, values in zip(numeric, rows, strict=True))
+    return bool(rows) and (2 * plain >= len(rows) or max(numeric) >= 6)
 
 
 def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
@@ -172,36 +160,3 @@ def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
             "Give dense vectors: such collections publish SGNS ones beside the PPMI ones.",
             file,
         )
-
-
-def _list_format(start: bytes, lines: list[bytes], log: ReadLog) -> str:
-    rows = [row for line in lines if (row := line.strip(b" \t\r"))]
-    untabbed = [row for row in rows if b"\t" not in row]  # a tab shows where a word ends
-    mistaken = ["JSON"] if _JSON.match(start) else list(filter(None, [failed_download(start)]))
-    if not mistaken and any(FULL_ANNOTATION.search(row) for row in untabbed):
-        return "jieba"
-    texts = [row.decode(errors="replace") for row in rows]
-    for what, pattern in _LINES.items():
-        if 3 * sum(bool(re.search(pattern, text)) for text in texts) > 2 * len(rows):
-            mistaken.append(what)
-    if mistaken:
-        raise LatticeError(
-            f"not a lexicon: it looks like {mistaken[0]}, beginning {quoted(start.lstrip())}",
-            Hint(_IF_WORDS, gaz_format="words"),
-            log.file,
-        )
-
-    # "云计算 5" is a word and its frequency, but "小米 11" is a word. Go by the other rows.
-    annotated = [row for row in untabbed if ANNOTATION.search(row)]
-    chinese = [row for row in annotated if not row.isascii()]
-    if len(annotated) == len(rows) and (chinese or len(rows) >= 5):
-        return "jieba"
-    if not chinese:
-        return "words"
-    jieba = 2 * len(chinese) > sum(not row.isascii() for row in rows)
-    taken_as = "a word and its frequency or tag" if jieba else "one word"
-    log.doubts.append(
-        f"{quoted(chinese[0])} is read as {taken_as}, and so are rows like it. "
-        f"If that is wrong, add --gaz-format {'words' if jieba else 'jieba'}."
-    )
-    return "jieba" if jieba else "words"

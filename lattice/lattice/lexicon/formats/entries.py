@@ -1,8 +1,10 @@
 """What every reader yields, and the limits that all share."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +13,14 @@ from lattice.texts import Floats, Ints, Texts
 
 MAX_WORD = 1024  # characters
 MAX_WIDTH = 16384  # values in a vector
+MAX_LABELS = 4096  # distinct ones in a file
+
+ListRow = tuple[int, str, Sequence[str]]  # a line's number, its word and that word's labels
+
 _EXAMPLES = 5
+_ROWS_AT_ONCE = 1 << 16
+_INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u2060\ufeff"
+_IN_QUOTES = re.compile(r'"((?:[^"]|"")++)"' "|'([^']++)'")
 
 
 @dataclass(frozen=True)
@@ -21,12 +30,13 @@ class Entries:
     words: Texts
     lines: Ints  # per word; in a binary file, its row counted from 1
     vectors: Floats | None = None
+    labels: Sequence[Sequence[str]] = ()  # per word, or empty
 
     def slice(self, start: int, stop: int) -> "Entries":
         bounds = self.words.bounds[start : stop + 1]
         words = Texts(self.words.codes[bounds[0] : bounds[-1]], bounds - bounds[0])
         vectors = None if self.vectors is None else self.vectors[start:stop]
-        return Entries(words, self.lines[start:stop], vectors)
+        return Entries(words, self.lines[start:stop], vectors, self.labels[start:stop])
 
 
 @dataclass
@@ -44,9 +54,18 @@ class ReadLog:
     doubts: list[str] = field(default_factory=list)  # guesses that the user should know of
 
     def skip(self, reason: str, line: int, found: str) -> None:
-        self.skipped[reason] += 1
-        if self.skipped[reason] <= _EXAMPLES:
+        self._count(self.skipped, reason, line, found)
+
+    def repair(self, reason: str, line: int, found: str) -> None:
+        self._count(self.repaired, reason, line, found)
+
+    def _count(self, counts: Counter[str], reason: str, line: int, found: str) -> None:
+        counts[reason] += 1
+        if counts[reason] <= _EXAMPLES:
             self.examples.append({"reason": reason, "line": line, "found": found})
+
+    def doubt(self, guess: str, other_format: str) -> None:
+        self.doubts.append(f"{guess}. If that is wrong, add --gaz-format {other_format}.")
 
     def bad_row(self, line: int, cause: str) -> None:
         if not self.skip_bad_rows:
@@ -85,6 +104,26 @@ def finite_rows(entries: Entries, log: ReadLog) -> Iterator[Entries]:
     yield entries.slice(done, len(entries.lines))
 
 
+def list_entries(rows: Iterable[ListRow], log: ReadLog) -> Iterator[Entries]:
+    """The rows of a list or a table, with their words trimmed."""
+    rows = iter(rows)
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        lines, given, labels = zip(*batch, strict=True)
+        words = [trimmed(word) or word for word in given]
+        for line, before, word in zip(lines, given, words, strict=True):
+            if word != before:
+                log.repair("trimmed", line, quoted(before))
+        yield Entries(Texts.of(words), np.array(lines), labels=labels if any(labels) else ())
+
+
+def trimmed(word: str) -> str:
+    """A word without the white space or the quotation marks that typing leaves around it."""
+    word = word.strip(_INVISIBLE)
+    if word.endswith(('"', "'")) and (found := _IN_QUOTES.fullmatch(word)):
+        return found[2] or found[1].replace('""', '"')
+    return word
+
+
 def decoded(words: bytes) -> Texts:
     """UTF-8 words, each ended by a line feed."""
     codes = Texts.of([words.decode("utf-8", "surrogateescape")]).codes
@@ -92,7 +131,8 @@ def decoded(words: bytes) -> Texts:
     return Texts(codes[codes != ord("\n")], np.append(0, ends - np.arange(len(ends))))
 
 
-def quoted(text: bytes) -> str:
+def quoted(text: bytes | str) -> str:
     """The start of some text, for a message."""
+    text = text[:120].encode(errors="surrogateescape") if isinstance(text, str) else text
     shown = text[:120].decode(errors="replace")
     return repr(shown[:24] + "…" if len(shown) > 24 else shown)

@@ -1,57 +1,156 @@
-"""Plain word lists, and jieba dictionaries (`word [frequency] [part of speech]`)."""
+"""Lists with one word per line: plain, or as jieba, HanLP, LAC and input methods write them."""
 
+import io
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
 
 from lattice.errors import LatticeError
-from lattice.lexicon.formats.entries import Entries, decoded, quoted
-
-# The parts of speech of jieba and ICTCLAS. A tag after a frequency may be anything.
-_TAGS = (
-    rb"a[dgn]?|b|c|d[fg]?|e|eng|f|g|h|i|j|k|l|m[gq]?|n[gstzw]?|nr(?:t|fg)?|o|p|q|r[grz]?|s|tg?"
-    rb"|u[dgjlvz]?|v[dginq]?|w|x|y|zg?"
+from lattice.lexicon.formats.entries import MAX_WORD, ListRow, ReadLog, quoted, trimmed
+from lattice.lexicon.formats.labels import (
+    LABEL,
+    USUAL_LABEL,
+    are_readings,
+    are_usual,
+    is_unit,
+    repeat,
+    suffix_labels,
+    without_parts_of_speech,
 )
-_FREQUENCY = rb"-?\d+(?:\.\d+)?"  # or a weight
-ANNOTATION = re.compile(rb"(?<! ) +(?:%s(?: +[A-Za-z_]+)?|%s)$" % (_FREQUENCY, _TAGS))
-FULL_ANNOTATION = re.compile(rb" \d+ (?:%s)$" % _TAGS)
-_MORE_THAN_A_WORD = re.compile(rb' |/[A-Za-z]+$|^".*"$')
+
+Parser = Callable[[str], Sequence[tuple[str, Sequence[str]]]]  # a row's words, with their tags
+
+_SPACES = " \u3000\xa0"
+_GAP = f"(?<![{_SPACES}])[{_SPACES}]++"
+# jieba's own parts of speech. A tag after a frequency may be anything.
+_TAGS = (
+    r"a[dgn]?|b|c|d[fg]?|e|eng|f|g|h|i|j|k|l|m[gq]?|n[gstzw]?|nr(?:t|fg)?|o|p|q|r[grz]?|s|tg?"
+    r"|u[dgjlvz]?|v[dginq]?|w|x|y|zg?"
+)
+_JIEBA = re.compile(
+    rf"{_GAP}(?:-?[0-9]+(?:\.[0-9]+)?(?:{_GAP}([A-Za-z_]+|{USUAL_LABEL.pattern}))?"
+    rf"|({_TAGS}|{USUAL_LABEL.pattern}))$"
+)
+_SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAGS})$")
+_HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
+_RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
+_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$")
+_LONGEST_ROW = 4 * MAX_WORD  # a longer one is not worth parsing: its word is over the limit
 
 
-def read_word_list(blocks: Iterable[bytes], *, jieba: bool) -> Iterator[Entries]:
-    line = 1
-    for block in blocks:
-        words = [_word_of(row, jieba) for row in block.removesuffix(b"\n").split(b"\n")]
-        lines = np.flatnonzero(np.fromiter(map(bool, words), bool, len(words))) + line
-        line += len(words)
-        yield Entries(decoded(b"\n".join([*filter(None, words), b""])), lines)
+def list_format(text: str, sample: Sequence[str], log: ReadLog) -> str:
+    """Which kind of list `text` is. `sample` is its first rows."""
+    # A tab shows where a word ends, so only the other rows leave anything to guess.
+    rows = [row[-_LONGEST_ROW:].strip() for row in sample if "\t" not in row]
+    chinese = [row for row in rows if not row.isascii()]
+    if any(map(_SURELY_JIEBA.search, rows)):
+        return "jieba"
+    tags = [found[1].split()[0] for row in chinese if (found := _HANLP.search(row))]
+    if any(map(USUAL_LABEL.fullmatch, tags)) or (
+        2 * len(tags) > len(chinese) and (repeat(tags) or "".join(tags).islower())
+    ):
+        return "hanlp"
+    annotated = [row for row in rows if _JIEBA.search(row)]
+    numbered = [row for row in annotated if not row.isascii()]
+    if len(annotated) == len(sample) and (numbered or len(sample) >= 5):
+        return "jieba"
+    for format, separator in (("lac", "/"), ("hanlp", _SPACES)):
+        if labels := suffix_labels(text, separator):
+            if not any(are_usual([label]) for label in labels):
+                log.doubt(f"endings such as {quoted(min(labels))} are read as labels", "words")
+            if format == "lac" or not any(row[-1].isdigit() for row in numbered):
+                return format
+            return "jieba"
+    if not numbered:
+        return "words"
+    # "云计算 5" is a word and its frequency, but "小米 11" is a word. Go by the other rows.
+    jieba = 2 * len(numbered) > sum(not row.isascii() for row in sample)
+    taken_as = "a word and its frequency or tag" if jieba else "one word"
+    guess = f"{quoted(numbered[0])} is read as {taken_as}, and so are rows like it"
+    log.doubt(guess, "words" if jieba else "jieba")
+    return "jieba" if jieba else "words"
 
 
-def doubts_about(rows: list[bytes], *, jieba: bool) -> Iterator[str]:
-    """A warning, if a list's first rows seem to give something else than its words."""
-    words = [_word_of(row, jieba) for row in rows if not row.isascii()]
+def is_input_method_list(text: str, sample: Sequence[str]) -> bool:
+    rows = [row for row in sample if "\t" not in row and not row.isascii()]
+    pairs = [(word := _chinese_field(row), row.replace(word, " ")) for row in rows]
+    return bool(_RIME_HEADER.match(text)) or are_readings(pairs)
+
+
+def read_word_list(text: str, format: str) -> Iterator[ListRow]:
+    parse = _parser(text, format)
+    header = _RIME_HEADER.match(text) if format == "pinyin" else None
+    first = header[0].count("\n") + 2 if header else 1
+    for line, row in enumerate(io.StringIO(text), 1):
+        # Lists that were joined end to end keep their byte-order marks.
+        if line < first or not (row := row.removeprefix("\ufeff").strip(" \t\n")):
+            continue
+        word, tab, _ = row.partition("\t")
+        if parse is None or (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
+            yield line, word.rstrip(" "), ()
+        else:
+            for word, tags in parse(row):
+                yield line, word, without_parts_of_speech(tags)
+
+
+def _parser(text: str, format: str) -> Parser | None:
+    separator = {"lac": "/", "hanlp": _SPACES}.get(format)
+    labels = set()
+    if separator:  # with no evidence for any label, the format was named by the user
+        labels = suffix_labels(text, separator) or suffix_labels(text, separator, sure=True)
+
+    def jieba(row: str) -> list[tuple[str, list[str]]]:
+        if not (found := _JIEBA.search(row.rstrip())):
+            return [(row, [])]
+        return [(row[: found.start()], list(filter(None, found.groups())))]
+
+    def hanlp(row: str) -> list[tuple[str, list[str]]]:
+        if found := _HANLP.search(row.rstrip()):
+            return [(row[: found.start()], found[1].split()[::2])]
+        *word, tag = row.rsplit(maxsplit=1) or [""]
+        return [(word[0], [tag])] if word and tag in labels else [(row, [])]
+
+    def lac(row: str) -> list[tuple[str, list[str]]]:
+        # A row may be a phrase that is already cut: `花/n 开/v`.
+        pieces = row.split() if all("/" in piece for piece in row.split()) else [row]
+        cuts = [(piece, *piece.rstrip().rpartition("/")[::2]) for piece in pieces]
+        found = [
+            (word, [tag])
+            for piece, word, tag in cuts
+            if word and not is_unit(piece) and (tag in labels or (cuts[1:] and not word.isascii()))
+        ]
+        return found if found and len(found) == len(cuts) else [(row, [])]
+
+    def pinyin(row: str) -> list[tuple[str, list[str]]]:
+        return [] if row.startswith("#") else [(_chinese_field(row), [])]
+
+    return {"jieba": jieba, "hanlp": hanlp, "lac": lac, "pinyin": pinyin}.get(format)
+
+
+def _chinese_field(row: str) -> str:
+    """The word of an input method's row, whose reading may come before it or after it."""
+    fields = re.split("\t" if "\t" in row else rf"[{_SPACES}(]+", row)
+    return next((field for field in fields if max(field, default="") >= "\u2e80"), fields[0])
+
+
+def doubt_words(sample: Sequence[str], format: str, log: ReadLog) -> None:
+    """Warn if a list's first rows seem to give something else than its words."""
+    chinese = "\n".join(row for row in sample if not row.isascii())
+    words = [word for _, word, _ in read_word_list(chinese, format)]
     odd = [word for word in words if word.isascii() or _MORE_THAN_A_WORD.search(word)]
     if len(odd) >= 3 and 5 * len(odd) >= 4 * len(words):
-        yield (
+        log.doubts.append(
             f"{quoted(odd[0])} is read as a word, and so are rows like it. If that is wrong, put "
-            "each word first, with a tab before anything else; if right, add --gaz-format "
-            f"{'jieba' if jieba else 'words'}."
+            "each word first, with a tab before anything else; if right, "
+            f"add --gaz-format {format}."
         )
-
-
-def _word_of(row: bytes, jieba: bool) -> bytes:
-    # Lists that were joined end to end keep their byte-order marks.
-    word, tab, _ = row.removeprefix(BOM_UTF8).strip(b" \t\r").partition(b"\t")
-    return ANNOTATION.sub(b"", word) if jieba and not tab else word.rstrip(b" ")
 
 
 def word_list_row(word: str) -> str:
     """The line that reads back as `word`."""
-    spelled = word.encode(errors="replace")
-    if "\n" in word or _word_of(spelled, jieba=False).decode() != word:
-        hint = "Remove it first: an entry has no tab, no line end and no space at either end."
+    if re.search("[\t\n\r\ud800-\udfff]", word):
+        hint = "Remove it first: a word in a list has no tab, line end or broken character."
         raise LatticeError(f"a word list cannot hold {word!r}", hint)
-    # A second column keeps the 12 of "iPhone 12" from passing for a frequency.
-    return f"{word}\t1\n" if ANNOTATION.search(spelled) else f"{word}\n"
+    if trimmed(word) != word:
+        word = '"{}"'.format(word.replace('"', '""'))
+    # A second column keeps the 12 of "iPhone 12" from passing for a frequency, or LOC for a label.
+    return f"{word}\t1\n" if re.search(r"[\s/,;|，(]", word) else f"{word}\n"
