@@ -10,7 +10,6 @@ from tests.corpus.forms import (
     LETTERS,
     agreed,
     as_columns,
-    as_uer,
     built,
     corpora,
     counts,
@@ -167,8 +166,6 @@ def test_a_damaged_row_is_named(refusal, row, cause):
         ("合 1\n肥 2\n好 0\n", "not a tag"),
         ("B-LOC 合\nI-LOC 肥\nO 好\n", "not a tag"),
         ("1 合 B-LOC\n2 肥 I-LOC\n", "first column holds numbers"),
-        (CLEAN.replace("\n", "\r"), r"bare \r"),
-        (as_uer(CORPUS).replace("\n", "\r"), r"bare \r"),
     ],
 )
 def test_other_columns_are_not_taken_for_text(refusal, content, cause):

@@ -11,7 +11,7 @@ from lattice import Document, LatticeError, read_corpus
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.formats import READERS
 from lattice.corpus.options import FORMATS
-from tests.corpus.forms import AWKWARD, CORPUS, as_columns, built, counts
+from tests.corpus.forms import AWKWARD, CORPUS, as_columns, as_uer, built, counts
 from tests.corpus.packing import fill
 
 LOOKS_LIKE_MORE = [
@@ -126,9 +126,16 @@ def test_unread_labels_are_left_out_only_beside_others(tmp_path):
     assert find_splits([tmp_path]) == {"train": [tmp_path / "train.bio"]}
 
 
-def test_bare_returns_give_one_document_and_a_warning(save, caplog):
-    assert texts(save("合肥\r芜湖\r安庆")) == ["合肥\r芜湖\r安庆"]
-    assert caplog.text.count("read as one document") == 1
+@pytest.mark.parametrize("end", ["", "\r", "\n"])
+def test_bare_returns_end_lines_where_nothing_else_does(save, end):
+    assert texts(save("合肥\r芜湖\r安庆" + end)) == ["合肥", "芜湖", "安庆"]
+
+
+@pytest.mark.parametrize("content", [as_columns(CORPUS), as_uer(CORPUS)])
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+def test_a_labelled_file_with_bare_returns(save, content, encoding):
+    path = save((content * 700).replace("\n", "\r").encode(encoding))
+    assert built(path)[0] == CORPUS * 700
 
 
 def test_the_command_line_knows_every_format():

@@ -1,12 +1,16 @@
 """What reading found: the form of the files, and all that was skipped or repaired."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
+
+import msgspec
 
 from lattice.corpus.tags import scheme_of
 
 EXAMPLES = 3
+_COUNTED = ("files", "documents", "characters", "entities")
+_UNITED = ("labelled", "formats", "encodings", "compressions", "letters")
 
 # The keys are stored in datasets' manifests.
 MEANINGS = {
@@ -85,22 +89,12 @@ class Reading:
 
     def merge(self, later: "Reading") -> "Reading":
         """This account followed by that of the next slice."""
-        return Reading(
-            self.file,
-            self.labelled or later.labelled,
-            self.files + later.files,
-            self.documents + later.documents,
-            self.characters + later.characters,
-            self.entities + later.entities,
-            self.formats | later.formats,
-            self.encodings | later.encodings,
-            self.compressions | later.compressions,
-            self.letters | later.letters,
-            {
-                kind: self.found.get(kind, Finding()) + later.found.get(kind, Finding())
-                for kind in {**self.found, **later.found}
-            },
-        )
+        counts = {key: getattr(self, key) + getattr(later, key) for key in _COUNTED}
+        unions = {key: getattr(self, key) | getattr(later, key) for key in _UNITED}
+        found = dict(self.found)
+        for kind, finding in later.found.items():
+            found[kind] = found.get(kind, Finding()) + finding
+        return replace(self, found=found, **counts, **unions)
 
     @property
     def format(self) -> str:
@@ -134,7 +128,6 @@ class Reading:
 
     def to_json(self) -> dict[str, Any]:
         detected = ("file", "format", "encoding", "compression", "scheme", "labelled")
-        counted = ("files", "documents", "characters", "entities")
         notes = {
             kind: {
                 "meaning": MEANINGS[kind],
@@ -143,7 +136,7 @@ class Reading:
             }
             for kind, finding in self.notes.items()
         }
-        return {**{key: getattr(self, key) for key in detected + counted}, "notes": notes}
+        return {**{key: getattr(self, key) for key in detected + _COUNTED}, "notes": notes}
 
     def dump(self) -> dict[str, Any]:
         """Everything, as JSON for `load`. `to_json` is for users, and is too brief to merge."""
@@ -151,17 +144,7 @@ class Reading:
 
     @classmethod
     def load(cls, dumped: Mapping[str, Any]) -> "Reading":
-        fields: dict[str, Any] = {
-            key: frozenset(value) if isinstance(value, list) else value
-            for key, value in dumped.items()
-        }
-        fields["found"] = {
-            kind: Finding(
-                finding["count"], tuple(Example(**example) for example in finding["examples"])
-            )
-            for kind, finding in dumped["found"].items()
-        }
-        return cls(**fields)
+        return msgspec.convert(dumped, cls)
 
 
 def quoted(value: object) -> str:

@@ -118,7 +118,7 @@ def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iter
 def _piece(file: CorpusFile, reader: Reader, segment: Segment, *, opens_file: bool) -> _Piece:
     text, path = file.text, file.member.path
     content: bytes | _Range = segment.data
-    as_on_disk = text is not None and text.encoding == "utf-8" and len(segment.data) > _SENT_WHOLE
+    as_on_disk = text is not None and text.verbatim and len(segment.data) > _SENT_WHOLE
     if text and path and as_on_disk and segment.offset is not None:
         content = _Range(
             path.resolve(), len(text.mark) + segment.offset, len(segment.data), _stamp(path)

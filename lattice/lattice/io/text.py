@@ -62,16 +62,23 @@ class Text:
 
     UTF-8 passes through unchecked, so that workers can check it in parallel: see `decode`.
     A file that begins in ASCII is judged at its first other byte, however late that comes.
+    Where the lines end in a bare CR, each becomes a LF.
     """
 
     def __init__(self, member: Member, encoding: str | None = None) -> None:
         self.member = member
+        self._bare_returns = False if member.live else None
         head = member.stream.peek()[:_SAMPLE]
         self.settled = bool(encoding) or not head[:4].isascii()
         self.encoding = guess_encoding(head, encoding) if self.settled else "utf-8"
         self.mark = member.stream.read(3) if head.startswith(codecs.BOM_UTF8) else b""
         if not encoding and self.encoding in ("utf-8", "gb18030"):
             _refuse_binary(head, member.name)
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether the text so far is the member's own bytes, after `mark`."""
+        return self.encoding == "utf-8" and not self._bare_returns
 
     def chunks(self, size: int = PEEK) -> Iterator[bytes]:
         """The text in runs of about `size` bytes, cut anywhere."""
@@ -88,6 +95,10 @@ class Text:
                 mark = b"" if decoder else codecs.BOM_UTF8
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 data = self._recode(decoder, data, line).removeprefix(mark)
+            if self._bare_returns is None:  # a last LF may be an editor's, and does not count
+                self._bare_returns = b"\r" in (body := data.rstrip()) and b"\n" not in body
+            if self._bare_returns:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if decoder or not self.settled:
                 line += data.count(b"\n")
             if data:

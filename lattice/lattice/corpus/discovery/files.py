@@ -7,12 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.formats import reader_for
-from lattice.corpus.formats.reader import (
-    CorpusFile,
-    NotCorpusError,
-    Reader,
-    UnreadLabelsError,
-)
+from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Reader, UnreadLabelsError
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
@@ -52,10 +47,13 @@ def corpus_files(
     """
     labelled = None  # whether any file is; asked only once an unlabelled one is met
     taken = False
-    for file, reader in _detected(source, options, eager):
+    for file, reader in opened(source, options, eager):
         if isinstance(reader, Reader) and reader.labelled:
             labelled = True
-        elif isinstance(reader, Reader | UnreadLabelsError) and _is_collection(source, file.member):
+        elif file.member.entry is None and not _is_folder(source):
+            if isinstance(reader, LatticeError):
+                raise reader
+        elif isinstance(reader, Reader | UnreadLabelsError):
             labelled = _has_labels(source, options) if labelled is None else labelled
             if isinstance(reader, UnreadLabelsError) and not labelled:
                 raise reader  # the collection's only labels
@@ -127,32 +125,25 @@ def _members(source: StrPath) -> Iterator[Member]:
         yield from _members(folder / entry)
 
 
-def _detected(
+def opened(
     source: StrPath, options: ReadOptions, eager: bool = False
 ) -> Iterator[tuple[CorpusFile, Reader | LatticeError]]:
-    """Each file with its reader or, in a collection, with the reason why it is no corpus."""
+    """Each file with its reader, or with the reason why it is no corpus."""
     for member in _members(source):
         file = CorpusFile(member, options, eager=eager and member.live)
         try:
-            reader: Reader | LatticeError = reader_for(file)
+            yield file, reader_for(file)
         except (NotTextError, NotCorpusError) as error:
-            if not _is_collection(source, member):
-                raise
-            reader = error
-        yield file, reader
+            yield file, error
 
 
 def _has_labels(source: StrPath, options: ReadOptions) -> bool:
     if not _is_folder(source) and is_pipe(source):
         cause = "an archive of unlabelled files cannot be read from a pipe"
         raise LatticeError(cause, "Save it, and give the file's name.", name_of(source))
-    readers = (reader for _, reader in _detected(source, options))
+    readers = (reader for _, reader in opened(source, options))
     return any(isinstance(reader, Reader) and reader.labelled for reader in readers)
 
 
 def _is_folder(source: StrPath) -> bool:
     return os.fspath(source) != STANDARD_INPUT and Path(source).is_dir()
-
-
-def _is_collection(source: StrPath, member: Member) -> bool:
-    return member.entry is not None or _is_folder(source)

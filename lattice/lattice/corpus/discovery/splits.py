@@ -13,20 +13,14 @@ from lattice.corpus.discovery.files import (
     is_output,
     is_pipe,
     may_be_corpus,
+    opened,
     refuse_output,
 )
-from lattice.corpus.formats import reader_for
-from lattice.corpus.formats.reader import (
-    CorpusFile,
-    NotCorpusError,
-    Reader,
-    UnreadLabelsError,
-)
+from lattice.corpus.formats.reader import Reader, UnreadLabelsError
 from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import STANDARD_INPUT, is_hidden, members
 from lattice.io.files import StrPath
-from lattice.io.text import NotTextError
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +155,7 @@ def _mention_labelled(paths: list[Path], options: ReadOptions) -> None:
     """Say which of the files that no split takes look like part of the corpus."""
     for path in paths[:_MANY_UNNAMED]:
         with suppress(LatticeError, OSError):  # a folder may hold anything
-            if (reader := _first_reader(path, options, [])) and reader.labelled:
+            if isinstance(reader := _first_reader(path, options), Reader) and reader.labelled:
                 cause = "left out: it has labels, but its name gives no one split"
                 log.warning(_naming(f"{path}: {cause}. "))
 
@@ -171,7 +165,9 @@ def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
     ranks: dict[Path, int] = {}
     faults: list[LatticeError] = []
     for path in paths:
-        if reader := _first_reader(path, options, faults):
+        if isinstance(reader := _first_reader(path, options), LatticeError):
+            faults.append(reader)
+        elif reader:
             ranks[path] = reader.labelled * (1 if reader.variant == "predictions" else 2)
     best = max(ranks.values(), default=0)
     for fault in faults:
@@ -184,11 +180,5 @@ def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
     return [path for path in ranks if ranks[path] == best]
 
 
-def _first_reader(path: Path, options: ReadOptions, faults: list[LatticeError]) -> Reader | None:
-    for member in members(path):
-        try:
-            if member.entry is None or may_be_corpus(member.entry):
-                return reader_for(CorpusFile(member, options))
-        except (NotTextError, NotCorpusError) as error:
-            faults.append(error)
-    return None
+def _first_reader(path: Path, options: ReadOptions) -> Reader | LatticeError | None:
+    return next((reader for _, reader in opened(path, options)), None)

@@ -38,7 +38,6 @@ def sample_table(file: CorpusFile) -> tuple[str, str | None, list[list[str]]]:
     """The separator that leaves a tag at the end of most rows, the header, and the rows' fields."""
     lines = [row for row in file.rows if not BREAK_ROW.fullmatch(row.strip())]
     lines = [line for line in lines if not COMMENT_ROW.fullmatch(line)]
-    _refuse_bare_returns(file, lines)
     readings = {mark: _table(lines, mark) for mark in _SEPARATORS}
     separator = max(readings, key=lambda mark: sum(map(is_tagged, readings[mark])))
     table = readings[separator]
@@ -90,13 +89,6 @@ def is_sentence(fields: list[str]) -> bool:
     if len(fields) == 2:
         return _has_type(fields[0])  # `O O` may be the letter and its tag
     return is_telling(fields[0]) or not (fields[1].isascii() or fields[2].isascii())
-
-
-def _refuse_bare_returns(file: CorpusFile, lines: list[str]) -> None:
-    rows = lines[0].split("\r") if len(lines) == 1 else []
-    if len(rows) > 2 and is_labelled(_table(rows, "")):
-        cause = r"the lines end in a bare \r, and only \n and \r\n end a line"
-        raise LatticeError(cause, "Save the file with Unix or Windows line ends.", file.name, 1)
 
 
 def refuse_misplaced(file: CorpusFile, table: list[list[str]]) -> None:

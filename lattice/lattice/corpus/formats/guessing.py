@@ -66,8 +66,6 @@ def is_json(file: CorpusFile) -> bool:
 
 
 def is_uer(file: CorpusFile) -> bool:
-    if file.rows and "\r" in file.rows[0]:
-        return False  # line ends that the column reader will refuse
     return bool(uer.with_header(file)) or (not file.eager and uer.are_tagged(file.rows, "\t", -1))
 
 

@@ -9,11 +9,7 @@ from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.documents import Document
 from lattice.corpus.formats.json_values import Scanner, parsed, whole_object
 from lattice.corpus.formats.offsets import Counting
-from lattice.corpus.formats.reader import (
-    SAMPLE_BYTES,
-    CorpusFile,
-    Segment,
-)
+from lattice.corpus.formats.reader import SAMPLE_BYTES, CorpusFile, Segment
 from lattice.corpus.formats.records import RecordReader, first_records, judge
 from lattice.corpus.formats.schemas import read_record
 from lattice.corpus.formats.spans import ccks_counting

@@ -4,11 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.formats.offsets import (
-    FROM_ONE,
-    HALF_OPEN,
-    Counting,
-)
+from lattice.corpus.formats.offsets import FROM_ONE, HALF_OPEN, Counting
 from lattice.corpus.formats.reader import NotCorpusError
 from lattice.corpus.formats.records import LABEL_STUDIO, Record, split_tokens, tagged
 from lattice.corpus.formats.spans import SEE, is_span, spanned

@@ -1,7 +1,6 @@
 """Plain text: one unlabelled document per line, kept exactly as it is."""
 
-import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lattice.corpus.diagnostics import Diagnostics
@@ -9,8 +8,6 @@ from lattice.corpus.documents import Block, Document
 from lattice.corpus.formats.reader import CorpusFile, Reader, Segment
 from lattice.io.text import split_lines
 from lattice.texts import Texts
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,12 +17,6 @@ class PlainText(Reader):
     @classmethod
     def open(cls, file: CorpusFile) -> "PlainText":
         return cls(labelled=False)
-
-    def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        if len(file.rows) == 1 and file.rows[0].count("\r") > 1:
-            message = r"%s is read as one document: only \n and \r\n end a line, not a bare \r."
-            log.warning(message, file.name)
-        return file.cut(size)
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         return list(map(Document, split_lines(segment.data, diagnostics.file, segment.line)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
@@ -37,9 +38,8 @@ class Uer(RecordReader):
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         lines = enumerate(split_lines(segment.data, diagnostics.file, segment.line), segment.line)
-        return self.collect(
-            (row for row in lines if self.is_record(row[1])), self.parse, diagnostics
-        )
+        rows = (row for row in lines if self.is_record(row[1]))
+        return self.collect(rows, self.parse, diagnostics)
 
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:
@@ -75,19 +75,10 @@ def with_header(file: CorpusFile) -> Uer | None:
         if text is None:
             continue
         # Other names than text_a could head columns of tokens, or be a line of plain text.
-        rows = file.rows[1:]
-        if (
-            file.options.format
-            or "text_a" in header
-            or (tags is not None and are_tagged(rows, separator, tags))
-        ):
-            return Uer(
-                labelled=tags is not None,
-                separator=separator,
-                header=header,
-                text_column=text,
-                tag_column=tags,
-            )
+        sure = file.options.format or "text_a" in header
+        if sure or (tags is not None and are_tagged(file.rows[1:], separator, tags)):
+            columns: dict[str, Any] = {"header": header, "text_column": text, "tag_column": tags}
+            return Uer(labelled=tags is not None, separator=separator, **columns)
     return None
 
 

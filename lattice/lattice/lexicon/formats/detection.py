@@ -71,7 +71,7 @@ def _blocks(text: Text) -> Iterator[bytes]:
     for block in text.blocks(_SAMPLE_BYTES if path else _BLOCK):
         yield block
         at += len(block)
-        if path and text.encoding == "utf-8" and not block.isascii():
+        if path and text.verbatim and not block.isascii():
             break
     else:
         return
