@@ -6,12 +6,14 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 import torch
 
 import lattice
 from lattice import Entity, LatticeError
+from lattice.tagging.profile import TextProfile
 from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger, evaluate, tagger
 from lattice_train.data.batches import make_batch
@@ -56,13 +58,32 @@ def test_predictions_are_of_the_exact_text(model):
     assert "LOC" in html and "<script>" not in html
 
 
-def test_a_long_document_is_its_windows(model, dataset):
+def test_a_long_document_is_its_sentences_in_any_form(model, dataset):
     tag = Tagger.load(model)
-    text = "".join(document.text for document in dataset.documents("test")) * 3
-    lattices = load_model(model)[0].inputs.lattices([text])
-    windows = zip(tag(lattices.texts.strings()), lattices.offset.tolist(), strict=True)
-    assert len(lattices) > 10
-    assert spans(tag(text)) == [span for found, offset in windows for span in spans(found, offset)]
+    texts = [document.text for document in dataset.documents("test")]
+    offsets = accumulate((len(text) + 1 for text in texts), initial=0)
+    apart = [
+        span for found, at in zip(tag(texts), offsets, strict=False) for span in spans(found, at)
+    ]
+    assert len(apart) > 50 and spans(tag("\n".join(texts))) == apart
+    assert (
+        spans(tag("曾任北方工業大學第３７中學教授"))
+        == spans(tag("曾任北方工业大学第37中学教授"))
+        != []
+    )
+
+
+def test_the_training_texts_profile_is_stored(model, dataset):
+    measured = TextProfile.measure(map(dataset.lattices, dataset.shards("train")))
+    assert load_model(model)[0].inputs.profile == measured and measured.edges_in_digits is False
+
+
+def test_excluded_words_leave_the_models_own_lexicon(model, run, tmp_path):
+    (tmp_path / "not.txt").write_text("北京\n", "utf-8")
+    lines = f"{SENTENCE}\n他是教授。\n"
+    plain = records(run("predict", model, stdin=lines))
+    without = records(run("predict", model, "--exclude", tmp_path / "not.txt", stdin=lines))
+    assert plain[0] != without[0] and plain[1] == without[1]
 
 
 def test_a_document_of_a_million_characters(model):

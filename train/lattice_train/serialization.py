@@ -20,6 +20,7 @@ from lattice.lattices.vocabulary import Vocabulary
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.manifest import LEXICON, MODEL, VOCAB, WEIGHTS, ModelRecord, Training
+from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 from lattice_train.models import model_class
@@ -49,6 +50,7 @@ def save_model(folder: Path, spec: ModelSpec, model: Model, training: Training) 
         "labels": spec.labels,
         "max_chars": spec.inputs.max_chars,
         "max_tokens": spec.inputs.max_tokens,
+        "text": asdict(spec.inputs.profile),
         "settings": asdict(spec.settings),
         "backbone": spec.backbone and asdict(spec.backbone),
         "training": msgspec.to_builtins(training),
@@ -88,6 +90,7 @@ def _load(folder: Path, record: ModelRecord) -> tuple[ModelSpec, Model]:
         Vocabulary.open(folder / VOCAB) if config else None,
         uses_words=settings.lexicon,
         uses_char_vectors=settings.char_vectors,
+        profile=record.text or TextProfile.guess(FeatureVocab(**seen)),
     )
     spec = ModelSpec(settings, tuple(record.labels), inputs, config)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone

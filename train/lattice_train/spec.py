@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from lattice.dataset.dataset import Dataset
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
+from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.fit import MARKERS, check_fit
 from lattice_train.backbones.pretrained import Pretrained
@@ -35,6 +36,7 @@ class ModelSpec:
             dataset.vocabulary if backbone else None,
             uses_words=settings.lexicon,
             uses_char_vectors=settings.char_vectors,
+            profile=TextProfile.measure(map(dataset.lattices, dataset.shards("train"))),
         )
         return cls(settings, dataset.entity_types("train"), inputs, backbone)
 

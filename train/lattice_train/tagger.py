@@ -64,12 +64,12 @@ class Tagger(tagger.Tagger):
     ) -> "Tagger":
         """Open a model folder. The words of the `gaz` files join its lexicon, for this tagger only.
 
-        `reading` are `Lexicon.open`'s options for reading those files.
+        `reading` are `Lexicon.open`'s options for reading those files. The words of `exclude`
+        are never matched, even if they are the model's own.
         """
         chosen = choose_device(device)
         spec, model = load_model(Path(path))
-        lexicon = spec.inputs.lexicon.extended(gaz, **reading)
-        spec = replace(spec, inputs=replace(spec.inputs, lexicon=lexicon))
+        spec = replace(spec, inputs=spec.inputs.with_words(gaz, **reading))
         reuse_freed_memory()
         with explaining_memory(_MORE_MEMORY):
             return cls(spec, model.to(chosen), chosen)

@@ -89,12 +89,21 @@ def make_lattices(
     max_tokens: int,
     keep_whole: Spans | None = None,
 ) -> Lattices:
-    """Match the texts, and cut the long ones into windows. An empty text gives no sample.
+    return cut_lattices(texts, lexicon.match_batch(texts), max_chars, max_tokens, keep_whole)
+
+
+def cut_lattices(
+    texts: Texts,
+    matches: "Matches",
+    max_chars: int,
+    max_tokens: int,
+    keep_whole: Spans | None = None,
+) -> Lattices:
+    """Cut the long texts into windows. An empty text gives no sample.
 
     The samples' `texts.codes` is the array that was given. A word that a cut crosses is in neither
     window.
     """
-    matches = lexicon.match_batch(texts)
     head, tail, row = matches.head, matches.tail, matches.row
     lengths = texts.lengths
     word_bounds = np.searchsorted(matches.text_index, np.arange(len(texts) + 1, dtype=np.int32))

@@ -13,11 +13,12 @@ from lattice.texts import Ints, Texts, ranges
 # How good a place is for a cut, worst first. A window ends at the last of the best in its reach.
 IN_TRAINED_ENTITY, IN_OTHER_ENTITY, ANYWHERE, SPACE, COMMA, SENTENCE_END = range(6)
 _CLOSER = 6  # not a grade: a closing quote or bracket takes the grade of the mark before it
+CLOSERS = "”’」』）》】〕)]"
 _MARKS = {
     SPACE: " \t\u3000",
     COMMA: "，、；：,;:､",
     SENTENCE_END: "。！？!?.…｡\n",
-    _CLOSER: "”’」』）》】〕)]",
+    _CLOSER: CLOSERS,
 }
 
 
@@ -38,7 +39,7 @@ def find_cuts(
     lengths = texts.lengths
     grades = np.empty(len(texts.codes), np.uint8)  # per character, of a cut just after it
     inside = ranges(texts.bounds[long], lengths[long])
-    grades[inside] = _punctuation_grades(texts.codes[inside], lengths[long])
+    grades[inside] = punctuation_grades(texts.codes[inside], lengths[long])
     if keep_whole is not None:
         _protect(grades, texts, keep_whole)
     searchable = grades.tobytes()
@@ -66,7 +67,7 @@ def _reach(start: int, stop: int, heads: Ints, tails: Ints, max_chars: int, max_
     return start + int(added.cumsum().searchsorted(max_tokens, side="right"))
 
 
-def _punctuation_grades(codes: Ints, lengths: Ints) -> NDArray[np.uint8]:
+def punctuation_grades(codes: Ints, lengths: Ints) -> NDArray[np.uint8]:
     """Per character of texts laid end to end, the grade of a cut just after it."""
     grades = _grade_table().take(codes, mode="clip")
     marks = np.flatnonzero(grades > SPACE)

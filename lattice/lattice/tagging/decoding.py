@@ -3,7 +3,7 @@
 Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of label t.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,9 +56,20 @@ class TagScores:
         crf.forward_backward(self.emissions, self.lengths, transitions, self.start, self.end, *out)
         return out
 
-    def entities(self) -> Found:
-        """The entities of each sample's best tags."""
+    def entities(self, allowed: Mask | None = None) -> Found:
+        """The entities of each sample's best tags, of those that are `allowed` [B, n, K].
+
+        A sample whose best tags are allowed anyway keeps its scores. The others' scores are shares
+        of what is allowed. `allowed` need not cover the padding.
+        """
         tags = self.best_tags()
+        if allowed is not None:
+            samples, n, _ = allowed.shape
+            faulty = ~np.take_along_axis(allowed, tags[:samples, :n, None], 2).all(1, keepdims=True)
+            if faulty.any():
+                emissions = self.emissions.copy()
+                emissions[:samples, :n][faulty & ~allowed] = -np.inf
+                return replace(self, emissions=emissions).entities()
         role = (tags - 1) % 4
         sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
         _, last = np.nonzero((tags > 0) & (role >= 2))

@@ -1,15 +1,29 @@
 """All that decides how a text becomes a network's input."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
-from lattice.lattices.lattices import Lattices, make_lattices
+import numpy as np
+
+from lattice.errors import Hint
+from lattice.lattices.lattices import Lattices, cut_lattices
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon, Source
+from lattice.lexicon.matching.matches import Matches
+from lattice.lexicon.sources import Paths, paths_of, source_files
+from lattice.lexicon.stored import stored_words
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.feature_vocab import FeatureVocab
+from lattice.tagging.constraints import DIGIT, LETTER, runs
+from lattice.tagging.decoding import Mask
+from lattice.tagging.feature_vocab import FeatureVocab, bigram_keys, ids_of
 from lattice.tagging.features import WordFeatures
-from lattice.texts import Texts
+from lattice.tagging.forms import Forms
+from lattice.tagging.profile import TextProfile
+from lattice.texts import Ints, Texts
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,8 @@ class InputSpec:
     vocabulary: Vocabulary | None  # the backbone's, if there is one
     uses_words: bool
     uses_char_vectors: bool
+    profile: TextProfile
+    excluded: Ints | None = None  # the lexicon's rows that are never matched
 
     @property
     def char_vectors(self) -> VectorTable | None:
@@ -35,8 +51,55 @@ class InputSpec:
     def word_features(self) -> WordFeatures:
         return WordFeatures(self.lexicon, self.sources)
 
+    @cached_property
+    def _forms(self) -> Forms:
+        known, profile = self.feature_vocab.characters.tolist(), self.profile
+        return Forms(known, simplify=not profile.traditional, narrow=not profile.full_width)
+
+    def with_words(self, gaz: Paths = (), exclude: Paths = (), **reading: Any) -> "InputSpec":
+        """These inputs, matching the words of `gaz` too, and none of `exclude`."""
+        if not paths_of(gaz):
+            for name in filter(reading.get, reading):
+                log.warning(
+                    Hint(f"{{{name}}} has no effect without {{gaz}}.", gaz=..., **{name: ...})
+                )
+        lexicon = self.lexicon.extended(gaz, **reading)
+        lists = (stored_words(file.read()) for file in source_files(paths_of(exclude)))
+        words = Texts.joined(lists).strings()
+        rows = lexicon.rows([*words, *map(self._forms.plain, words)])
+        return replace(self, lexicon=lexicon, excluded=rows[rows >= 0])
+
     def lattices(self, texts: list[str]) -> Lattices:
-        """Match and cut new text."""
-        return make_lattices(
-            Texts.of(texts), self.lexicon, max_chars=self.max_chars, max_tokens=self.max_tokens
-        )
+        """Put new text into the model's forms, match it, and cut it into windows."""
+        plain = list(map(self._forms.plain, texts))
+        codes = Texts.of(plain)
+        matches = self.lexicon.match_batch(codes)
+        if plain != texts:  # the user's word lists may be written as their text is
+            matches = _merged(matches, self.lexicon.match_batch(texts))
+        if self.excluded is not None and len(self.excluded):
+            kept = ~np.isin(matches.row, self.excluded)
+            matches = Matches(*(column[kept] for column in vars(matches).values()))
+        return cut_lattices(codes, matches, self.max_chars, self.max_tokens)
+
+    def joined(self, texts: Texts) -> Mask:
+        """Per character, whether no entity may begin or end between it and the next."""
+        run, profile = runs(texts), self.profile
+        joined = np.zeros(len(run), np.bool_)
+        for kind, edges in ((LETTER, profile.edges_in_letters), (DIGIT, profile.edges_in_digits)):
+            if edges is None:  # trust the model with the pairs that it has learned
+                joined |= (run == kind) & (
+                    ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
+                )
+            elif not edges:
+                joined |= run == kind
+        return joined
+
+
+def _merged(first: Matches, second: Matches) -> Matches:
+    """Where both have a word, the first's."""
+    text, head, tail, row = map(
+        np.concatenate, zip(vars(first).values(), vars(second).values(), strict=True)
+    )
+    order = np.lexsort((-tail, head, text))
+    order = order[np.diff([text[order], head[order], tail[order]], prepend=-1).any(0)]
+    return Matches(text[order], head[order], tail[order], row[order])

@@ -1,0 +1,217 @@
+"""Text as it comes. The back end here finds a regular expression, so the right answer is known."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lattice
+from lattice.lattices.lattices import make_lattices
+from lattice.tagging.decoding import TagScores, allowed_transitions
+from lattice.tagging.feature_vocab import FeatureVocab
+from lattice.tagging.inputs import InputSpec
+from lattice.tagging.profile import TextProfile
+from lattice.tagging.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
+from lattice.tagging.tagger import Tagger
+from lattice.texts import Texts
+
+SENTENCES = ["他在兰州大学工作。", "乾隆到过兰州，做了B超(CT)；", "“真的？”"]
+EVERY_BREAK = LINE_ENDS + SENTENCE_ENDS + SEMICOLONS
+
+
+class Pattern:
+    batch_limits = 8, 10**6
+
+    def __init__(self, pattern):
+        self.pattern, self.shown, self.rows = pattern, [], []
+
+    def scores(self, lattices, batches):
+        self.shown += lattices.texts.strings()
+        self.rows += lattices.row.tolist()
+        barred = [np.where(allowed, 0, -np.inf) for allowed in allowed_transitions(5)]
+        for chosen in batches:
+            texts = lattices.texts.take(chosen)
+            emissions = np.zeros((len(texts), texts.lengths.max(), 5), np.float32)
+            emissions[..., 0] = 3
+            for sample, text in zip(emissions, texts.strings(), strict=True):
+                for found in re.finditer(self.pattern, text):
+                    tags = [1, *[2] * (len(found[0]) - 2), 3] if len(found[0]) > 1 else [4]
+                    sample[slice(*found.span()), 1:] = 6
+                    sample[np.arange(*found.span()), tags] = 12
+            yield TagScores(emissions, texts.lengths, *barred)
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    """The inputs of a model that learned from these texts, in each of which `entity` is one."""
+    path = tmp_path_factory.mktemp("words") / "words.txt"
+    path.write_text("兰州\n兰州大学\n大学\n今天\n下雨\n張三\n", "utf-8")
+    lexicon = lattice.Lexicon.open(path)
+
+    def learned(texts=SENTENCES, entity="兰州", stored_by_0_1=False, **changes):
+        lattices = make_lattices(Texts.of(texts * 3), lexicon, max_chars=256, max_tokens=1024)
+        tags = np.zeros(len(lattices.texts.codes), np.int32)
+        for found in re.finditer(entity, "".join(texts * 3)):
+            tags[slice(*found.span())] = [1, *[2] * (len(found[0]) - 2), 3]
+        vocab = FeatureVocab.count([lattices])
+        profile = TextProfile.measure([replace(lattices, label_ids=tags)])
+        profile = TextProfile.guess(vocab) if stored_by_0_1 else profile
+        inputs = InputSpec(lexicon, lexicon.sources, vocab, 256, 1024, None, True, False, profile)
+        return replace(inputs, **changes)
+
+    return learned
+
+
+def run(inputs, text, pattern="兰州(大学)?"):
+    """The entities' texts, and the back end."""
+    backend = Pattern(pattern)
+    entities = Tagger(["X"], inputs, backend)(text).entities
+    assert all(text[e.start : e.end] == e.text and 0 < e.score <= 1 for e in entities)
+    return [entity.text for entity in entities], backend
+
+
+both_releases = pytest.mark.parametrize("old", [False, True], ids=["measured", "0.1.0"])
+
+
+@both_releases
+@pytest.mark.parametrize("between", ["", "\n", "\r\n\r\n\u3000\u3000", " ", "\u2028"])
+def test_a_model_of_sentences_is_shown_sentences(learned, old, between):
+    found, backend = run(learned(stored_by_0_1=old), between + between.join(SENTENCES) + between)
+    assert backend.shown == SENTENCES and found == ["兰州大学", "兰州"]
+
+
+@pytest.mark.parametrize("text", ["看《你好！李焕英》吧。", "见a.cn/?id=1;b吧！？”", "3.14，对"])
+def test_marks_that_end_no_sentence(learned, text):
+    assert run(learned(), text)[1].shown == [text]
+
+
+@both_releases
+@pytest.mark.parametrize(
+    ("texts", "breaks"),
+    [
+        (SENTENCES, EVERY_BREAK),
+        (["甲；乙。"], LINE_ENDS + SENTENCE_ENDS),
+        (["甲。乙。"], LINE_ENDS),
+        (["甲。乙\n丙。"], ""),
+    ],
+)
+def test_a_text_is_split_only_where_no_training_sample_went_on(learned, old, texts, breaks):
+    inputs = learned(texts, stored_by_0_1=old)
+    assert inputs.profile.breaks == breaks
+    assert run(inputs, texts[0])[1].shown == texts[:1]
+
+
+@given(st.text(" \n\u3000\xa0兰州。", max_size=12), st.sampled_from([r"\s*兰州\s*", r"(?s).+"]))
+def test_no_entity_begins_or_ends_in_white_space(learned, text, pattern):
+    found, _ = run(learned(["甲。乙\n丙。"]), text + "\n兰州 ", pattern)
+    assert found and all(entity == entity.strip() for entity in found)
+
+
+def test_a_cut_with_no_punctuation_breaks_no_entity(learned):
+    assert run(learned(), "今天下雨" * 63 + "他在兰州大学工作")[0] == ["兰州大学"]
+
+
+@given(
+    st.lists(st.sampled_from(["今天", "雨", "兰州大学", "兰州", " ", "、", "。"]), max_size=150),
+    st.integers(24, 60),
+    st.integers(70, 100),
+)
+def test_any_windows_give_what_one_would(learned, pieces, max_chars, max_tokens):
+    inputs = learned(["甲。乙\n丙。"], max_chars=max_chars, max_tokens=max_tokens)
+    text, backend = (
+        "".join(piece * (1 + len(piece) % 3) for piece in pieces),
+        Pattern("兰州(大学)?"),
+    )
+    found = [(e.start, e.end) for e in Tagger(["X"], inputs, backend)(text).entities]
+    assert found == [each.span() for each in re.finditer(backend.pattern, text)]
+    assert all(len(shown) <= max_chars for shown in backend.shown)
+
+
+@pytest.mark.parametrize("max_chars", [1, 2, 3])
+def test_entities_never_overlap_however_short_the_windows(learned, max_chars):
+    found, _ = run(learned(max_chars=max_chars), "甲乙丙丁戊己庚辛壬癸", ".+")
+    assert found and len(set("".join(found))) == len("".join(found))
+
+
+@both_releases
+def test_traditional_and_full_width_text_is_shown_plain(learned, old):
+    text = "他在蘭州大學做Ｂ超（ＣＴ），乾淨。乾隆到过兰州（甘肃）。"
+    found, backend = run(learned(stored_by_0_1=old), text, "兰州大学|B超")
+    assert backend.shown == ["他在兰州大学做B超(CT)，干净。", "乾隆到过兰州（甘肃）。"]
+    assert found == ["蘭州大學", "Ｂ超"]
+
+
+@both_releases
+def test_a_model_keeps_the_forms_that_it_learned(learned, old):
+    inputs = learned(["他在蘭州大學做Ｂ超。"], stored_by_0_1=old)
+    assert run(inputs, "鄭州醫院的Ｘ光")[1].shown == ["鄭州醫院的Ｘ光"]
+
+
+def test_words_are_matched_in_either_form_and_excluded_in_either(learned, tmp_path):
+    inputs = learned()
+
+    def words(inputs):
+        return inputs.lexicon.words(run(inputs, "張三在蘭州大學")[1].rows)
+
+    assert words(inputs) == ["張三", "兰州大学", "兰州", "大学"]
+    (tmp_path / "not.txt").write_text("張三\n大學\n兰州\n别的\n", "utf-8")
+    assert words(inputs.with_words(exclude=tmp_path / "not.txt")) == ["兰州大学"]
+
+
+def test_a_reading_option_without_files_is_reported(learned, caplog):
+    learned().with_words(max_words=5, gaz_format=())
+    assert caplog.messages == ["max_words= has no effect without gaz=."]
+
+
+@pytest.mark.parametrize(
+    ("texts", "entity", "old", "expected"),
+    [
+        (SENTENCES, "兰州", False, ["WXYZ集团", "1208路"]),
+        (SENTENCES, "兰州", True, ["WXYZ集团", "1208路"]),
+        (["是AB集团"], "B集团", False, ["YZ集团", "1208路"]),
+        (["是路345"], "路3", False, ["WXYZ集团", "08路"]),
+        (["是WXYZ集团"], "YZ集团", True, ["YZ集团", "1208路"]),
+    ],
+)
+def test_no_edge_inside_letters_or_digits_unless_training_had_them(
+    learned, texts, entity, old, expected
+):
+    inputs = learned(texts, entity, old)
+    assert run(inputs, "订单由WXYZ集团在1208路处理", "YZ集团|08路")[0] == expected
+
+
+def test_a_sample_that_obeys_the_constraints_keeps_its_scores(learned):
+    free = learned(["是AB集团"], "B集团")
+    texts = ["兰州的WXYZ", "是WXYZ集团"]
+    first, second = (Tagger(["X"], i, Pattern("兰州|YZ集团"))(texts) for i in (free, learned()))
+    assert first[0] == second[0] and first[1] != second[1]
+
+
+class Frame:
+    """As a pandas DataFrame does, it iterates over its columns' names."""
+
+    columns = ("text",)
+
+    def __iter__(self):
+        return iter(self.columns)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["李白", None], r"texts\[1\] is None"),
+        (iter(["", "", float("nan")]), r"texts\[2\] is nan \(float\)"),
+        ([["李", "白"]], r"texts\[0\] is of type list"),
+        ({"text": "李白"}, "texts is of type dict"),
+        (Frame(), "(?s)texts is of type Frame.*column"),
+        ("李白".encode(), "texts is of type bytes"),
+        (None, "texts is None"),
+    ],
+)
+def test_what_is_not_text_is_named_with_its_place(learned, texts, message):
+    with pytest.raises(lattice.LatticeError, match=message) as raised:
+        Tagger(["X"], learned(), Pattern("李白"))(texts)
+    assert isinstance(raised.value, TypeError)  # as it was in 0.1.0
