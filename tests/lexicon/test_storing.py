@@ -74,7 +74,8 @@ def test_a_changed_file_is_compiled_again(write, cache, monkeypatch, small):
         write(VECTORS.replace("药店", "书店"))
     os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
     assert "书店" in Lexicon.open(path)
-    assert len(list(cache.rglob("lexicon.json"))) == len(list(cache.rglob("source.json"))) == 1
+    assert len(list(cache.rglob("source.json"))) == 1
+    shutil.rmtree(cache)
     old.save(path.with_name("old"))  # though its cache entry is gone
     assert "药店" in Lexicon.open(path.with_name("old"))
 
@@ -82,7 +83,7 @@ def test_a_changed_file_is_compiled_again(write, cache, monkeypatch, small):
 @pytest.mark.parametrize("damage", [flip, Path.unlink, lambda path: path.write_bytes(b"{")])
 def test_a_damaged_cache_does_no_harm(files, cache, damage):
     expected = contents(Lexicon.open(files))
-    for name in sorted({path.name for path in cache.glob("*/*/*/*")}):
+    for name in sorted({path.name for path in cache.glob("*/*/*")}):
         for path in [path for path in cache.rglob(name) if path.stat().st_size][:1]:
             path.chmod(0o644)
             damage(path)

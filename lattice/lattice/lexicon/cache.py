@@ -6,13 +6,14 @@ import logging
 import os
 import stat
 import tempfile
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from lattice.errors import LatticeError
-from lattice.io.cache import cache_folder
+from lattice.io.cache import Hold, cache_folder, evict, trim
 from lattice.io.folders import remove
 from lattice.io.manifests import FolderFormat
 from lattice.lexicon.arrays import Arrays, ArrayWriter, digest
@@ -40,36 +41,43 @@ def cached(
     kind: FolderFormat,
     request: object,
     stamps: object,
+    files: Iterable[Path],
     compile_into: Callable[[ArrayWriter], Mapping[str, Any]],
 ) -> Arrays:
     """Open the entry for `request`, compiling it first if it is missing, stale or damaged.
 
-    `request` is paths and options, and `stamps` their files' present state; both are JSON-able.
+    `request` is paths and options, and `stamps` the present state of its `files`; both are JSON.
     `compile_into` writes the arrays and returns the record's fields.
     """
     name = digest([_REVISION, kind.format, kind.version, request])[:24]
-    state = digest(stamps)[:16]
-    root = cache_folder() / "lexicons"
-    if (found := _sound(root / name / state, kind)) is not None:
-        return found
+    entry = cache_folder() / "lexicons" / f"{name}-{digest(stamps)[:16]}"
+    hold = Hold(entry, files)
+    try:
+        if (arrays := _sound(entry, kind)) is None:
+            arrays = _compiled(_writable(entry.parent) / entry.name, kind, compile_into)
+            trim()
+    except BaseException:
+        hold.release()
+        evict(entry)
+        raise
+    weakref.finalize(arrays, lambda: hold.release())  # worker processes open it by its path
+    return arrays
 
+
+def _compiled(
+    entry: Path, kind: FolderFormat, compile_into: Callable[[ArrayWriter], Mapping[str, Any]]
+) -> Arrays:
     from filelock import FileLock
 
-    home = _writable(root) / name
-    with FileLock(f"{home}.lock"):
-        if (found := _sound(home / state, kind)) is not None:  # another process got there first
+    with FileLock(entry.with_suffix(".lock")):
+        if (found := _sound(entry, kind)) is not None:  # another process got there first
             return found
-        remove(home)  # along with what earlier states of the files left
-        stage = home / "staging"
-        stage.mkdir(parents=True)
-        try:
-            writer = ArrayWriter(stage, kind)
-            writer.finish(compile_into(writer))
-            stage.rename(home / state)
-        except BaseException:
-            remove(home)
-            raise
-        return Arrays(home / state, kind)
+        remove(entry)
+        remove(stage := entry.with_suffix(".staging"))
+        stage.mkdir()
+        writer = ArrayWriter(stage, kind)
+        writer.finish(compile_into(writer))
+        return Arrays(stage.rename(entry), kind)
 
 
 def _sound(entry: Path, kind: FolderFormat) -> Arrays | None:

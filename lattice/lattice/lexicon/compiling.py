@@ -52,8 +52,9 @@ def open_compiled(spec: LexiconSpec) -> Arrays:
         {name: file.request() for name, file in spec.tables.items()},
         [vars(spec.folding), spec.normalize, spec.base and spec.base.fingerprint],
     ]
-    stamps = [file.stamp for file in (*spec.files, *spec.excluded, *spec.tables.values())]
-    arrays = cached(LEXICON, request, stamps, partial(_compile, spec))
+    files = [*spec.files, *spec.excluded, *spec.tables.values()]
+    stamps, paths = [file.stamp for file in files], [file.path for file in files]
+    arrays = cached(LEXICON, request, stamps, paths, partial(_compile, spec))
     tables = [arrays.fields["tables"][name] for name in spec.tables]
     for source in (*arrays.fields["sources"][-len(spec.files) :], *tables):
         for doubt in source["doubts"]:

@@ -67,7 +67,7 @@ class SourceFile:
         return sidecars(self.path) if self.format == "gensim" else []
 
     def read(self) -> Arrays:
-        return cache.cached(_SOURCE, self.request(), self.stamp, self._compile)
+        return cache.cached(_SOURCE, self.request(), self.stamp, [self.path], self._compile)
 
     def read_words(self) -> Arrays:
         """As `read`, for a file that must hold something."""
