@@ -130,6 +130,18 @@ def test_an_old_bert_in_half_precision_loads_ready_to_train(bert):
     assert_close(backbone(IDS), expected, atol=0.02, rtol=0)
 
 
+def test_a_config_that_says_roberta_over_berts_tensors(bert):
+    expected = load_backbone(bert)(IDS)
+    configure(bert, model_type="roberta", type_vocab_size=2)
+    assert torch.equal(load_backbone(bert)(IDS), expected)
+
+    tensors = {f"ro{name.replace('bert', 'berta')}": t for name, t in take_tensors(bert).items()}
+    save_file(tensors, bert / "model.safetensors")
+    assert 'set "model_type": "bert"' in refusal(bert)
+    configure(bert, model_type="bert")
+    assert torch.equal(load_backbone(bert)(IDS), expected)
+
+
 def test_a_nezha_loaded_for_words_starts_as_itself(nezha):
     backbone = find_pretrained(nezha).load()
     backbone.admit_words(4)
@@ -170,7 +182,7 @@ def test_fingerprint_follows_the_contents_and_not_the_place(bert, tmp_path):
         ({"num_hidden_layers": 3}, "lacks encoder.layer.2."),
         ({"num_hidden_layers": 1}, "no place for encoder.layer.1."),
         ({"intermediate_size": 8}, "has the shape [64, 32], but the config implies [8, 32]"),
-        ({"model_type": "roberta"}, "'roberta', not BERT or NEZHA"),
+        ({"model_type": "roberta", "type_vocab_size": 1}, "'roberta', not BERT or NEZHA"),
         ({"hidden_size": None}, "lacks hidden_size"),
         ({"hidden_size": "32"}, "positive integer"),
         ({"hidden_act": "swish"}, "hidden_act = 'swish'"),

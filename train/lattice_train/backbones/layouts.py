@@ -69,7 +69,9 @@ _LAYER_NAMES = {
     "feed_forward_norm": "output.LayerNorm",
 }
 _POSITIONS, _SEGMENTS = _INPUT_NAMES["inputs.positions"], _INPUT_NAMES["inputs.segment"]
-_ENCODER_TENSOR = re.compile(r"(?:module\.)?(?:bert\.|nezha\.)?((?:embeddings|encoder)\..+)")
+_ENCODER_TENSOR = re.compile(
+    r"(?:module\.)?(?:bert\.|nezha\.|roberta\.)?((?:embeddings|encoder)\..+)"
+)
 _STORED_TABLE = re.compile(r"position_ids|token_type_ids|position_embeddings|relative_positions")
 _NEZHA_TENSOR = re.compile(r"^nezha\.|relative_positions")
 _UER_TENSOR = re.compile(r"encoder\.transformer\.\d")
@@ -78,7 +80,9 @@ _UER_TENSOR = re.compile(r"encoder\.transformer\.\d")
 def config_from(settings: Mapping[str, Any], file: Path) -> BackboneConfig:
     """Our config for the `settings` of a foreign config file."""
     model_type = settings.get("model_type") or "bert"
-    if model_type not in ("bert", "nezha"):
+    # Chinese RoBERTas are BERTs, whatever their configs say. The original has one segment type.
+    bert_like = model_type == "roberta" and settings.get("type_vocab_size") != 1
+    if model_type not in ("bert", "nezha") and not bert_like:
         raise LatticeError(f"the model is a {model_type!r}, not BERT or NEZHA", _SUPPORTED, file)
     if "heads_num" in settings and "num_attention_heads" not in settings:
         raise LatticeError("this is UER-py's own config", CONVERT_UER, file)
@@ -101,6 +105,16 @@ def config_from(settings: Mapping[str, Any], file: Path) -> BackboneConfig:
         )
     except LatticeError as error:
         raise LatticeError(error.cause, "Restore the model's own config.", file) from None
+
+
+def require_bert_names(tensors: Iterable[str], file: Path) -> None:
+    """For a config that says RoBERTa, whose own code would count positions from another row."""
+    if not any(name.startswith(("bert.", "module.bert.")) for name in tensors):
+        raise LatticeError(
+            "the config says RoBERTa, and the tensors' names do not show that it is a BERT",
+            'If transformers loads it with BertModel, set "model_type": "bert" in its config.',
+            file,
+        )
 
 
 def foreign_name(name: str) -> str:

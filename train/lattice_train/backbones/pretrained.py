@@ -31,6 +31,7 @@ class Pretrained:
     config: BackboneConfig
     vocabulary: tuple[str, ...] | None = field(repr=False)  # None if there is no vocab.txt
     weights: Path  # the file of tensors, or the index of several
+    called_roberta: bool = False
 
     @cached_property
     def fingerprint(self) -> str:
@@ -43,6 +44,8 @@ class Pretrained:
         tensors = {}
         for file in files.weight_files(self.weights):
             tensors.update(files.read_tensors(file))
+        if self.called_roberta:
+            layouts.require_bert_names(tensors, self.weights)
         with torch.device("meta"), _NoInitialisation():
             backbone = Backbone(self.config)
         state = layouts.state_from(tensors, backbone.state_dict(), self.weights)
@@ -68,8 +71,9 @@ def find_pretrained(name_or_dir: str | PathLike[str]) -> Pretrained:
         raise LatticeError("a backbone is a folder, and this is a file", _CONTENTS, name)
     if not folder.is_dir():
         folder = _download(name)
-    config = _read_config(folder)
-    return Pretrained(config, _read_vocabulary(folder, config), _find_weights(folder))
+    config, model_type = _read_config(folder)
+    vocabulary = _read_vocabulary(folder, config)
+    return Pretrained(config, vocabulary, _find_weights(folder), model_type == "roberta")
 
 
 def _download(name: str) -> Path:
@@ -88,7 +92,8 @@ def _download(name: str) -> Path:
     return folder
 
 
-def _read_config(folder: Path) -> BackboneConfig:
+def _read_config(folder: Path) -> tuple[BackboneConfig, object]:
+    """Our config, and the model_type that the files state."""
     found = [folder / name for name in layouts.CONFIG_FILES if (folder / name).exists()]
     if not found:
         inner = [file for name in layouts.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))]
@@ -96,7 +101,7 @@ def _read_config(folder: Path) -> BackboneConfig:
         raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)
     # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
     settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
-    return layouts.config_from(settings, found[0])
+    return layouts.config_from(settings, found[0]), settings.get("model_type")
 
 
 def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | None:
