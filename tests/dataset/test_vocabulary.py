@@ -38,7 +38,7 @@ def test_saving_and_pickling_keep_it(tmp_path):
     assert Vocabulary(["[UNK]"]) != Vocabulary.default()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
     "text", ["[UNK]\n\n 山\n水\n", "[UNK]\r\n\r\n 山\r\n水", "[UNK] \n\n 山\t\n水\n  \n\n"]
 )
@@ -52,7 +52,7 @@ def test_however_it_was_saved(tmp_path, encoding, text):
     [
         (b"", r"no line \[UNK\]"),
         ("山\n水\n".encode(), r"no line \[UNK\]"),
-        ("[UNK]\n山\n重\n".encode("gbk"), "line 3: the vocabulary is not UTF-8"),
+        ("[UNK]\n山\n".encode() + b"\xff\n", "line 3: the vocabulary is not utf-8"),
     ],
 )
 def test_what_is_no_vocabulary(tmp_path, data, message):

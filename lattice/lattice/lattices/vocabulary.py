@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, write_text
+from lattice.io.text import guess_encoding
 from lattice.texts import Ints
 
 UNKNOWN = "[UNK]"
@@ -33,16 +34,16 @@ class Vocabulary:
     def open(cls, path: StrPath) -> "Vocabulary":
         """Read a vocab.txt, or the one in a folder."""
         path = Path(path, "vocab.txt") if Path(path).is_dir() else Path(path)
-        hint = f"Give a BERT-style vocab.txt: UTF-8, one token a line, with {UNKNOWN} among them."
+        hint = f"Give a BERT-style vocab.txt: UTF-8, one token per line, {UNKNOWN} among them."
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise LatticeError(f"over {MAX_BYTES >> 20} MB, too large for a vocabulary", hint, path)
         try:
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
+            text = data.decode(encoding := guess_encoding(data))
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
-            raise LatticeError("the vocabulary is not UTF-8", hint, path, line) from None
+            raise LatticeError(f"the vocabulary is not {encoding}", hint, path, line) from None
         # Not splitlines or strip: U+2028 is a token, and a lone space may be.
         lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
         tokens = [line if len(line) == 1 else line.rstrip(" \t") for line in lines]
@@ -70,7 +71,7 @@ class Vocabulary:
     def id(self, token: str) -> int:
         """The id of a token that must be there, such as [CLS]."""
         if token not in self._lines:
-            hint = "Build the dataset with a vocabulary that has it (--vocab)."
+            hint = Hint("Build the dataset with a {vocab} that has it.", vocab=...)
             raise LatticeError(f"the vocabulary has no line {token}", hint)
         return self._lines[token]
 
