@@ -106,10 +106,20 @@ def test_a_damaged_file_is_named(dataset, name, read, damage):
         (lambda m: m["splits"].update(train=None), "splits.train"),
         (lambda m: m["splits"]["train"]["shards"].pop(), "splits.train.shards"),
         (lambda m: m["splits"]["test"]["shards"][0].update(path="../x"), "splits.test.shards"),
+        (lambda m: m["sha256"].update({"../outside": ""}), "sha256"),
+        (lambda m: m["sha256"].update({"other.txt": ""}), "sha256"),
+        (lambda m: m["settings"].update(max_chars=0), "settings.max_chars"),
+        (lambda m: m["settings"].update(max_chars="256"), "settings.max_chars"),
+        (lambda m: m["settings"].update(max_tokens=None), "settings.max_tokens"),
+        (lambda m: m["labels"].pop(), "labels is wrong"),
+        (lambda m: m.update(offset=5), "offset is wrong"),
+        (lambda m: m["splits"]["test"].update(labelled=True), "splits.test.labelled"),
+        (lambda m: m["splits"]["train"].update(most_characters=1), "train.most_characters"),
+        (lambda m: m["splits"]["train"].update(most_tokens=10**12), "train.most_tokens"),
     ],
 )
 def test_a_manifest_that_cannot_be_trusted(dataset, edit, message):
     edit(dataset.manifest)
     (dataset.path / "manifest.json").write_text(json.dumps(dataset.manifest))
     with pytest.raises(LatticeError, match=message):
-        Dataset(dataset.path)
+        lattice.check(dataset.path)

@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -231,3 +232,42 @@ def test_a_manifest_that_cannot_be_read_is_an_error(run, copy, tmp_path):
     assert "not a dataset" in run("check", tmp_path, code=1).stderr
     edit_manifest(copy, lambda manifest: manifest["splits"]["dev"].update(files=[1]))
     assert "manifest.json: damaged" in run("check", copy, code=1).stderr
+
+
+@pytest.fixture
+def model(tmp_path):
+    return shutil.copytree(Path(__file__).parents[1] / "stored/v1/bert-flat", tmp_path / "model")
+
+
+def zero_the_middle(path):
+    data = bytearray(path.read_bytes())
+    third = len(data) // 3
+    data[third:-third] = bytes(len(data) - 2 * third)
+    path.unlink()
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "model.safetensors",
+        "vocab.txt",
+        "metrics.jsonl",
+        "lexicon/vectors-0.bin",
+        "lexicon/lexicon.json",
+    ],
+)
+def test_a_models_damaged_file_is_named(run, model, name):
+    assert "1 pass, 0 warn, 0 fail" in run("check", model).stdout
+    zero_the_middle(model / name)
+    (files,) = lattice.check(model).checks
+    assert [example.file for example in files.examples] == [str(model / name)]
+    assert name in run("check", model, code=1).stdout
+
+
+def test_loading_notices_zeroed_vectors_that_it_does_not_hash(model, monkeypatch):
+    monkeypatch.setattr("lattice.lexicon.stored._HASHED_ON_OPENING", 0)
+    lattice.Lexicon.open(model)
+    zero_the_middle(model / "lexicon/vectors-0.bin")
+    with pytest.raises(lattice.LatticeError, match=r"vectors-0\.bin: damaged"):
+        lattice.Lexicon.open(model)

@@ -237,6 +237,7 @@ def test_no_heavy_library_is_loaded(demo, fixtures, tmp_path):
         ["inspect", demo.path, "--grep", "大学", "--html", tmp_path / "page.html"],
         ["inspect", "--gaz", fixtures / "vectors.vec", "重庆人和药店"],
         ["check", demo.path],
+        ["check", fixtures.parent / "tests/stored/v1/bert-flat"],
     ]
     program = f"""
 import sys

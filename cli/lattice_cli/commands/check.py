@@ -10,11 +10,13 @@ from lattice.errors import spelled
 from lattice_cli.display.terminal import flag, print_json
 
 
-@click.command("check", short_help="Check a dataset, and show how well the lexicon suits it.")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.command("check", short_help="Check a dataset or a model.")
+@click.argument("data", metavar="DATA|MODEL", type=click.Path(path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 def command(data: Path, as_json: bool) -> None:
     """Check the dataset DATA, and show how well its lexicon covers the gold entities.
+
+    Given a MODEL, check each of its files against its hash.
 
     The exit status is 1 if a check fails, and 0 if there are only warnings.
     """

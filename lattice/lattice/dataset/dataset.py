@@ -85,8 +85,11 @@ class Dataset:
 
     @cached_property
     def words(self) -> pa.Table:
-        """One row a word id: id, word, count, row, sources."""
-        return columns.parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
+        """One row per word id: id, word, count, row, sources."""
+        table = columns.parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
+        if table["id"][0].as_py() != self.offset:
+            raise DATASET.damaged(self.path / DATASET.record, "offset is wrong")
+        return table
 
     def labelled(self, split: str) -> bool:
         return bool(self._split(split)["labelled"])
@@ -106,8 +109,21 @@ class Dataset:
         ]
 
     def table(self, shard: Shard) -> pa.Table:
-        """A shard's rows, checked against its hash."""
-        return columns.parquet_table(_read(shard.path, shard.sha256))
+        """A shard's rows, checked against its hash and against what the manifest says of them."""
+        table = columns.parquet_table(_read(shard.path, shard.sha256))
+        name = shard.path.parent.name
+        split, sizes = self._split(name), columns.integers(columns.whole_column(table, "n_chars"))
+        tokens = np.diff(columns.integers(columns.whole_column(table, "head").offsets))
+        sound = {
+            "shards": (len(table), sizes.sum()) == (shard.samples, shard.characters),
+            "labelled": split["labelled"] == (table["label_ids"].null_count < len(table)),
+            "most_characters": sizes.max(initial=0) <= split["most_characters"],
+            "most_tokens": tokens.max(initial=0) <= split["most_tokens"],
+        }
+        for key in sound:
+            if not sound[key]:
+                raise DATASET.damaged(self.path / DATASET.record, f"splits.{name}.{key} is wrong")
+        return table
 
     def lattices(self, shard: Shard) -> Lattices:
         return shard_lattices(self.table(shard), self.offset, self._lexicon_rows)

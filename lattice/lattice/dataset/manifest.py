@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from lattice.corpus.options import SPLITS
+from lattice.corpus.tags import tag_names
 from lattice.io.manifests import Count, FileName, FolderFormat, Positive
 
 EMBEDDINGS, WORDS, VOCAB, LEXICON = "embeddings.npy", "words.parquet", "vocab.txt", "lexicon"
@@ -37,11 +38,11 @@ class _Shard(Struct):
 class _Split(Struct):
     labelled: bool
     documents: Count
-    samples: Count
+    samples: Positive
     characters: Count
     matches: Count
-    most_characters: Count
-    most_tokens: Count
+    most_characters: Positive
+    most_tokens: Positive
     entity_types: dict[str, Count]
     shards: list[_Shard]
 
@@ -66,12 +67,26 @@ def shard_name(split: str, number: int) -> str:
 def read_manifest(folder: Path) -> dict[str, Any]:
     record = DATASET.read(folder)
     manifest = DATASET.validate(folder, record, _Manifest)
-    sound = {"sha256": set(manifest.sha256) == {EMBEDDINGS, WORDS, VOCAB}}
+    labels = [tag.removeprefix("B-") for tag in manifest.labels[1::4]]
+    sound = {
+        "sha256": set(manifest.sha256) == {EMBEDDINGS, WORDS, VOCAB},
+        "labels": manifest.labels == list(tag_names(labels)),
+    }
+    limits = manifest.settings
     for name, value in manifest.splits.items():
         split = DATASET.validate(folder, value, _Split, f"splits.{name}")
         in_order = all(s.path == shard_name(name, i) for i, s in enumerate(split.shards))
         complete = sum(shard.samples for shard in split.shards) == split.samples
-        sound |= {f"splits.{name}": name in SPLITS, f"splits.{name}.shards": in_order and complete}
+        tokens = sum(shard.tokens for shard in split.shards)
+        parts = {
+            "": name in SPLITS,
+            ".shards": in_order and complete,
+            ".entity_types": set(split.entity_types) <= set(labels),
+            ".labelled": split.labelled or not split.entity_types,
+            ".most_characters": split.most_characters <= min(limits.max_chars, split.most_tokens),
+            ".most_tokens": split.most_tokens <= min(limits.max_tokens, tokens),
+        }
+        sound |= {f"splits.{name}{key}": value for key, value in parts.items()}
     for key in sound:
         if not sound[key]:
             raise DATASET.damaged(folder / DATASET.record, f"{key} is wrong")

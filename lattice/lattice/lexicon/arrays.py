@@ -63,10 +63,11 @@ class Arrays(Mapping[str, Array]):
         return self.folder / f"{name}.bin"
 
     def verify(self, doubted: Callable[[os.stat_result], bool] = lambda _: True) -> None:
-        """Hash the arrays whose files are `doubted`."""
+        """Hash the arrays whose files are `doubted`, and any that looks partly zeroed."""
         for name, array in self._arrays.items():
             expected = self.descriptions[name]["sha256"]
-            if doubted(self._stats[name]) and hashlib.sha256(array.data).hexdigest() != expected:
+            suspect = doubted(self._stats[name]) or _has_hole(array)
+            if suspect and hashlib.sha256(array.data).hexdigest() != expected:
                 raise self.kind.damaged(self.path(name), "its SHA-256 is not the recorded one")
 
     def hard_link(self, name: str, target: Path) -> bool:
@@ -122,6 +123,13 @@ class ArrayWriter:
         # A folder that uses nothing new stays readable by the releases that know only version 1.
         kind = self._kind if _SINCE_VERSION_2 & fields.keys() else replace(self._kind, version=1)
         kind.write(self._folder, record)
+
+
+def _has_hole(array: Array) -> bool:
+    """Whether one of 128 pages, evenly spread over some vectors, is zeros, as a cut copy leaves."""
+    values = array.reshape(-1)
+    starts = range(0, len(values), max(1024, len(values) // 128))
+    return array.dtype.kind == "f" and not all(values[at : at + 1024].any() for at in starts)
 
 
 def digest(value: object) -> str:

@@ -56,6 +56,9 @@ class ModelRecord(Struct):
                 raise MODEL.damaged(folder / name, "it is missing")
             if sha256(folder / name) != expected:
                 raise MODEL.damaged(folder / name, f"its hash is not the one in {MODEL.record}")
+        return self.open_lexicon(folder)
+
+    def open_lexicon(self, folder: Path) -> Lexicon:
         if not (folder / LEXICON).is_dir():
             raise MODEL.damaged(folder / LEXICON, "it is missing")
         lexicon = Lexicon.open(folder / LEXICON)

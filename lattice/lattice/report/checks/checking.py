@@ -1,12 +1,15 @@
-"""Check a dataset, and measure how well its lexicon suits it."""
+"""Check a dataset or a model, and measure how well a dataset's lexicon suits it."""
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from lattice import progress
 from lattice.dataset.dataset import Dataset
+from lattice.dataset.manifest import DATASET
+from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.report.checks import integrity
 from lattice.report.checks.census import Census
@@ -19,6 +22,7 @@ from lattice.report.checks.findings import (
     SplitFigures,
 )
 from lattice.report.checks.quality import quality_findings
+from lattice.tagging.manifest import MODEL, WEIGHTS
 
 COMMONEST = 20  # in the lists of missed entities and of crossing words
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
@@ -26,12 +30,20 @@ _AGAIN = "Copy the dataset again, or make it again with `lattice build`."
 
 
 def check(data: Dataset | StrPath) -> Report:
-    """What would stop training fails; what would weaken a model or flatter its score warns."""
+    """Check a dataset, or the files of a model.
+
+    What would stop training or tagging fails; what would weaken a model or inflate its score warns.
+    """
+    if not isinstance(data, Dataset) and not Path(data, DATASET.record).exists():
+        if Path(data, MODEL.record).exists() or Path(data, WEIGHTS).exists():
+            again = "Copy the model again, or train it again."
+            return Report((_files(integrity.damaged_model_files(Path(data)), again),))
+        if Path(data).exists():
+            cause = f"not a dataset or a model: it has no {DATASET.record} or {MODEL.record}"
+            raise LatticeError(cause, "Give a folder made by `lattice build` or `train`.", data)
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    if damaged := list(integrity.damaged_files(dataset)):
-        message = f"Damaged or missing files: {len(damaged):,}. {_AGAIN}"
-        return Report((Finding("files", "fail", len(damaged), message, tuple(damaged)),))
-    files = Finding("files", "pass", 0, "Every file has its recorded hash.")
+    if (files := _files(integrity.damaged_files(dataset), _AGAIN)).status == "fail":
+        return Report((files,))
 
     census = Census(dataset)
     faults = _read(dataset, census)
@@ -45,6 +57,13 @@ def check(data: Dataset | StrPath) -> Report:
     ids = Finding("ids", "pass", 0, "Every id and span is in range.")
     findings = (files, ids, *quality_findings(census, splits, labels))
     return Report(findings, splits, labels, census.crossing.commonest(COMMONEST))
+
+
+def _files(damaged: list[Example], hint: str) -> Finding:
+    if not damaged:
+        return Finding("files", "pass", 0, "Every file has its recorded hash.")
+    message = f"Damaged or missing files: {len(damaged):,}. {hint}"
+    return Finding("files", "fail", len(damaged), message, tuple(damaged))
 
 
 def _read(dataset: Dataset, census: Census) -> Iterator[Example]:

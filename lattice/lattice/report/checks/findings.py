@@ -77,7 +77,7 @@ class LabelFigures:
 
 @dataclass(frozen=True)
 class Report:
-    """A dataset that fails is not counted, so has no figures."""
+    """A model has no figures, and nor has a dataset that fails."""
 
     checks: tuple[Finding, ...]
     splits: Mapping[str, SplitFigures] = field(default_factory=dict)

@@ -1,6 +1,7 @@
-"""Whether a dataset's files are the ones that were written, and hold what training expects."""
+"""Whether stored files are the ones that were written, and a dataset fit for training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +14,42 @@ from lattice.dataset.shards import SCHEMA, Shard
 from lattice.errors import LatticeError
 from lattice.io.files import sha256
 from lattice.report.checks.findings import Example
+from lattice.tagging.manifest import MODEL, ModelRecord, read_metrics
 from lattice.texts import Ints, Texts, ranges
 
 _ROWS_AT_ONCE = 1 << 14  # of the embeddings
 
 
-def damaged_files(dataset: Dataset) -> Iterator[Example]:
+def damaged_files(dataset: Dataset) -> list[Example]:
     """Every file whose hash is not the recorded one; of the lexicon's, the first."""
     hashes = {dataset.path / name: digest for name, digest in dataset.manifest["sha256"].items()}
     hashes |= {s.path: s.sha256 for split in dataset.splits for s in dataset.shards(split)}
+    return [*_mismatches(hashes), *_failure(lambda: dataset.lexicon.verify())]
+
+
+def damaged_model_files(folder: Path) -> list[Example]:
+    record = MODEL.load(folder, ModelRecord)
+    return [
+        *_mismatches({folder / name: digest for name, digest in record.sha256.items()}),
+        *_failure(lambda: record.open_lexicon(folder).verify()),
+        *_failure(lambda: read_metrics(folder)),
+    ]
+
+
+def _mismatches(hashes: Mapping[Path, str]) -> Iterator[Example]:
     for path, digest in hashes.items():
         if not path.is_file():
             yield Example("missing", file=str(path))
         elif sha256(path) != digest:
-            yield Example("its hash is not the manifest's", file=str(path))
+            yield Example("its hash is not the recorded one", file=str(path))
+
+
+def _failure(attempt: Callable[[], object]) -> list[Example]:
     try:
-        dataset.lexicon.verify()
+        attempt()
     except LatticeError as error:
-        yield Example(error.cause, file=error.file or str(dataset.path))
+        return [Example(error.cause, file=error.file)]
+    return []
 
 
 def word_faults(dataset: Dataset) -> Iterator[Example]:
@@ -55,11 +74,8 @@ def shard_faults(
 ) -> list[Example]:
     """One example per faulty sample. `first` is the index in the split of the shard's first."""
     absent = () if dataset.labelled(split) else ("label_ids", "entities")
-    if (
-        not table.schema.equals(SCHEMA)
-        or len(table) != shard.samples
-        or any(table[name].null_count for name in SCHEMA.names if name not in absent)
-    ):
+    present = [name for name in SCHEMA.names if name not in absent]
+    if not table.schema.equals(SCHEMA) or any(table[name].null_count for name in present):
         return [Example("its rows or columns are not the manifest's", file=str(shard.path))]
     for fault, faulty in _sample_tests(dataset, split, table):
         if faulty.any():
