@@ -12,6 +12,7 @@ from lattice.corpus.reading import read_corpus
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, replacing
 from lattice.lexicon.formats.entries import MAX_WIDTH, MAX_WORD
+from lattice.lexicon.formats.gensim_models import require_gensim
 from lattice.lexicon.formats.text_vectors import HEADER
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.matching.matches import Matches
@@ -63,6 +64,7 @@ def train_vectors(
     if min(window, min_count, epochs, jobs) < 1 or not (dim is None or 2 <= dim <= MAX_WIDTH):
         hint = f"{{dim}} is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
         raise LatticeError("a setting is out of range", Hint(hint, dim=...))
+    require_gensim("training vectors")
     _check_replaceable(output, [] if isinstance(gaz, Lexicon) else paths_of(gaz))
     lexicon = None
     if unit == "word":

@@ -127,7 +127,7 @@ def _find_weights(folder: Path) -> Path:
             return folder / name
     if any(any(folder.glob(pattern)) for pattern in layouts.TENSORFLOW_FILES):
         raise LatticeError(
-            "this is a TensorFlow checkpoint",
+            "these are TensorFlow weights",
             "Download the model's PyTorch release, or convert it to pytorch_model.bin.",
             folder,
         )

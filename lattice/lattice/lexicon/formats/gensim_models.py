@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from glob import escape
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,15 @@ def read_gensim_model(member: Member, log: ReadLog, *, fasttext: bool) -> Iterat
         yield from finite_rows(Entries(Texts.of(words), lines, values), log)
 
 
+def require_gensim(task: str) -> None:
+    """It is not installed with the package on Python 3.14, where it has no wheel."""
+    if find_spec("gensim") is None:
+        hint = "Run `pip install gensim`. If that fails, use Python 3.11 to 3.13 for this step."
+        raise LatticeError(f"{task} needs gensim, which is not installed", hint)
+
+
 def _loaded(member: Member, fasttext: bool) -> Any:
+    require_gensim(f"reading {member.name}")
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
     from gensim.utils import SaveLoad

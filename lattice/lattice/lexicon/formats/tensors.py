@@ -1,4 +1,4 @@
-"""One tensor out of a safetensors or PyTorch checkpoint, without torch."""
+"""One tensor out of a safetensors or PyTorch file, without torch."""
 
 import json
 import pickle
@@ -44,8 +44,8 @@ def read_tensor(path: Path, suffix: str) -> Floats:
     except OSError:
         raise
     except Exception as error:  # damaged pickles, JSON and zips fail in too many ways to list
-        cause = f"cannot be read as a checkpoint ({type(error).__name__}: {error})"
-    raise LatticeError(cause, "Give a whole BERT checkpoint, as transformers saves it.", path)
+        cause = f"cannot be read as pretrained weights ({type(error).__name__}: {error})"
+    raise LatticeError(cause, "Give a whole pretrained BERT, as transformers saves it.", path)
 
 
 def _from_safetensors(file: IO[bytes], suffix: str) -> Floats:
