@@ -165,7 +165,7 @@ def test_characters_from_a_bert(tmp_path, write, layout, dtype):
     assert table.vectors(table.rows(codes("重庆"))).tolist() == matrix[[2, 4]].tolist()
 
     weights.write_bytes(weights.read_bytes()[:150])
-    with pytest.raises(LatticeError, match="cannot be read as a checkpoint"):
+    with pytest.raises(LatticeError, match="cannot be read as pretrained weights"):
         Lexicon.open(write("重庆\n"), char_vectors=bert)
 
 
