@@ -161,6 +161,18 @@ def test_words_are_matched_in_either_form_and_excluded_in_either(learned, tmp_pa
     assert words(inputs.with_words(exclude=tmp_path / "not.txt")) == ["兰州大学"]
 
 
+def test_a_vector_files_words_are_matched_in_the_plain_form_alone(learned, tmp_path):
+    (tmp_path / "words.vec").write_text("2 2\n張三 1 0\n大学 0 1\n", "utf-8")
+    lexicon = lattice.Lexicon.open(tmp_path / "words.vec")
+    inputs = replace(learned(), lexicon=lexicon, sources=lexicon.sources)
+    assert lexicon.words(run(inputs, "張三在大學")[1].rows) == ["大学"]
+
+
+def test_one_traditional_character_that_the_model_knows_stays(learned):
+    inputs = learned([*SENTENCES * 9, "王昇和愛"])
+    assert run(inputs, "王昇来了。王昇愛兰州。")[1].shown == ["王昇来了。", "王升爱兰州。"]
+
+
 def test_a_reading_option_without_files_is_reported(learned, caplog):
     learned().with_words(max_words=5, gaz_format=())
     assert caplog.messages == ["max_words= has no effect without gaz=."]

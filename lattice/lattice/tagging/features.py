@@ -44,6 +44,10 @@ class WordFeatures:
         listed = [not source.has_vectors for source in trained] + [True] * len(added)
         self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
 
+    def listed(self, rows: Ints) -> NDArray[np.bool_]:
+        """Whether a word list, or a file given after training, holds each of these words."""
+        return (self._lexicon.membership(rows) & self._listed).astype(np.bool_)
+
     def __call__(self, lattices: Lattices) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
         """Every word's length bucket, rank bucket, bits of trained sources, and likelihood."""
         held = self._lexicon.membership(lattices.row)

@@ -37,7 +37,9 @@ class Forms:
         characters = set(text)
         if not self._too_wide.isdisjoint(characters):
             text = text.translate(self._narrow)
-        if self._simplify and any(map(is_traditional, characters - self._known)):
+        traditional = set(filter(is_traditional, characters)) if self._simplify else set()
+        # A lone one that the model knows is most likely part of a name, as the 昇 of 王昇 is.
+        if len(traditional) > 1 or traditional - self._known:
             text = _simplified().string(text)
         return text
 

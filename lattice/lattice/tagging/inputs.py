@@ -75,10 +75,10 @@ class InputSpec:
         codes = Texts.of(plain)
         matches = self.lexicon.match_batch(codes)
         if plain != texts:  # the user's word lists may be written as their text is
-            matches = _merged(matches, self.lexicon.match_batch(texts))
+            written = self.lexicon.match_batch(texts)
+            matches = _merged(matches, _only(written, self.word_features.listed(written.row)))
         if self.excluded is not None and len(self.excluded):
-            kept = ~np.isin(matches.row, self.excluded)
-            matches = Matches(*(column[kept] for column in vars(matches).values()))
+            matches = _only(matches, ~np.isin(matches.row, self.excluded))
         return cut_lattices(codes, matches, self.max_chars, self.max_tokens)
 
     def joined(self, texts: Texts) -> Mask:
@@ -95,11 +95,14 @@ class InputSpec:
         return joined
 
 
+def _only(matches: Matches, chosen: Mask | Ints) -> Matches:
+    return Matches(*(column[chosen] for column in vars(matches).values()))
+
+
 def _merged(first: Matches, second: Matches) -> Matches:
     """Where both have a word, the first's."""
-    text, head, tail, row = map(
-        np.concatenate, zip(vars(first).values(), vars(second).values(), strict=True)
-    )
-    order = np.lexsort((-tail, head, text))
-    order = order[np.diff([text[order], head[order], tail[order]], prepend=-1).any(0)]
-    return Matches(text[order], head[order], tail[order], row[order])
+    columns = zip(vars(first).values(), vars(second).values(), strict=True)
+    both = Matches(*map(np.concatenate, columns))
+    places = np.stack([both.text_index, both.head, -both.tail])
+    order = np.lexsort(places[::-1])
+    return _only(both, order[np.diff(places[:, order], prepend=-1).any(0)])
