@@ -12,6 +12,7 @@ import pygtrie
 
 from benchmarks.measure import HEADER, best_seconds, input_path, row
 from lattice import Lexicon, read_corpus
+from lattice.lexicon.matching.trie import KERNEL_FROM
 
 CORPORA = ("resume/train.char.bmes", "cluener/train.json", "formats/msra-test.bio")
 
@@ -52,6 +53,10 @@ def main() -> None:
     texts = texts[:500] if quick else texts
     job = f"`match_batch`, {sum(map(len, texts)):,} characters"
 
+    cold = best_seconds(lambda: lexicon.match_batch(texts), 9)
+    cold_one = best_seconds(lambda: [lexicon.match(text) for text in texts[:500]]) / 500
+    for _ in range(KERNEL_FROM // sum(map(len, texts))):  # as a long job does
+        lexicon.match_batch(texts)
     matches = lexicon.match_batch(texts)
     columns = (matches.text_index, matches.head, matches.tail)
     expected = sorted(zip(*(column.tolist() for column in columns), strict=True))
@@ -67,9 +72,11 @@ def main() -> None:
         if name == "daachorse":
             theirs = best_seconds(lambda match=match: sum(len(match(text)) for text in texts))
             row(job, ours * 1e3, f"{name}, results only counted", theirs * 1e3, "ms")
+            row("The same, before the kernel loads", cold * 1e3, "the same", theirs * 1e3, "ms")
             ours = best_seconds(lambda: [lexicon.match(text) for text in texts[:500]]) / 500
             theirs = best_seconds(lambda match=match: list(map(match, texts[:500]))) / 500
-            row("`match`, one sentence a call", ours * 1e6, name, theirs * 1e6, "µs")
+            row("`match`, one sentence per call", ours * 1e6, name, theirs * 1e6, "µs")
+            row("The same, before the kernel loads", cold_one * 1e6, name, theirs * 1e6, "µs")
 
 
 if __name__ == "__main__":

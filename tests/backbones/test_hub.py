@@ -83,6 +83,19 @@ def test_character_vectors_share_the_download(hub, fixtures):
     assert set(hub.asked) == {"config.json"}
 
 
+def test_a_lexicon_file_is_fetched_once(hub):
+    (hub.folder / "terms.csv").write_bytes("兰州,LOC\n".encode())
+    assert Lexicon.open(f"hf://{NAME}/terms.csv").look_up(["兰州"])[0]["sources"] == ["terms.csv"]
+    hub.asked.clear()
+    assert Lexicon.open(f"hf://{NAME}@{COMMIT}/terms.csv").label_names == ("LOC",)
+    for address in (NAME, f"{NAME}/../../x", f"datasets/{NAME}/x"):
+        with pytest.raises(LatticeError, match="not the address"):
+            Lexicon.open(f"hf://{address}")
+    assert hub.asked == []
+    with pytest.raises(LatticeError, match=f"hf://{NAME}/no.vec: no such file on the hub"):
+        Lexicon.open(f"hf://{NAME}/no.vec")
+
+
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub):
     (hub.folder / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(LatticeError, match="gpt2"):

@@ -46,10 +46,34 @@ def test_both_tries_equal_brute_force(words, texts, lowercase, fold_digits, stri
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trie, "_STRIDE", stride)
         assert cells(compiled.match(folding.texts(Texts.of(texts)))) == expected
-    one_by_one = [compiled.match_short(folding.string(text)) for text in texts]
+    one_by_one = [compiled.match_one(folding.string(text)) for text in texts]
     assert [(n, *match) for n, found in enumerate(one_by_one) for match in found] == expected
     gazetteer = Gazetteer(words, lowercase=lowercase, fold_digits=fold_digits)
     assert cells(gazetteer.match_batch(texts)) == expected
+
+
+@pytest.fixture(params=["numpy", "kernel"])
+def matcher(request, monkeypatch):
+    monkeypatch.setattr(trie, "KERNEL_FROM", -1 if request.param == "kernel" else 1 << 60)
+
+
+class InMemory(dict):
+    def add(self, name, dtype, pieces):
+        self[name] = np.frombuffer(np.concatenate([*pieces], dtype=dtype).tobytes(), dtype)
+
+
+@given(WORDS, TEXTS, st.integers(0, 40))
+def test_the_kernel_equals_brute_force(words, texts, before):
+    words = [*words, "重"]
+    # The padding puts the edge between two steps of the kernel inside the texts.
+    texts = [*["x" * 8] * 123, "x" * before, "".join(words), "", *texts]
+    Trie.of(Texts.of(words))[0].write(arrays := InMemory())
+    stored, expected = Trie.from_arrays(arrays), brute_force(words, texts)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trie, "KERNEL_FROM", -1)
+        patch.setattr(Trie, "_match_from", None)
+        assert cells(stored.match(Texts.of(texts))) == expected
+        assert [(n, *m) for n, text in enumerate(texts) for m in stored.match_one(text)] == expected
 
 
 @given(WORDS, WORDS)
@@ -78,7 +102,7 @@ def test_the_hash_holds_key_zero_whatever_is_beside_it():
         assert len(PerfectHash.of(keys).find(keys)[0]) == len(keys)
 
 
-def test_the_lattice_of_a_sentence(write):
+def test_the_lattice_of_a_sentence(write, matcher):
     lexicon = Lexicon.open(write("重庆\n重庆人\n人和药店\n药店\n人\n"))
     expected = [("重庆人", 0, 2, 1), ("重庆", 0, 1, 0), ("人和药店", 2, 5, 2), ("药店", 4, 5, 3)]
     assert lexicon.match("重庆人和药店") == Gazetteer.of(lexicon).match("重庆人和药店") == expected
@@ -89,7 +113,7 @@ def test_the_lattice_of_a_sentence(write):
         lexicon.match_batch("重庆")
 
 
-def test_folding_keeps_offsets_and_the_texts_own_spelling(write):
+def test_folding_keeps_offsets_and_the_texts_own_spelling(write, matcher):
     lexicon = Lexicon.open(write("gpu\nGPU\n5号线\nοσ\nis\n"), lowercase=True, fold_digits=True)
     assert lexicon.words(range(2)) == ["gpu", "5号线"]
     expected = [("İS", 0, 1, 3), ("Gpu", 2, 4, 0), ("８号线", 5, 7, 1), ("ΟΣ", 8, 9, 2)]
@@ -97,7 +121,7 @@ def test_folding_keeps_offsets_and_the_texts_own_spelling(write):
     assert lexicon.match(text) == Gazetteer.of(lexicon).match(text) == expected
 
 
-def test_a_repetitive_document_is_ordinary(write):
+def test_a_repetitive_document_is_ordinary(write, matcher):
     lexicon = Lexicon.open(write("".join("哈" * n + "\n" for n in range(2, 21))))
     matches = lexicon.match_batch(["哈" * 100_000])
     assert len(matches) == sum(100_001 - n for n in range(2, 21))
@@ -105,7 +129,7 @@ def test_a_repetitive_document_is_ordinary(write):
     assert (np.diff(matches.head) >= 0).all()
 
 
-def test_the_longest_word_matches_and_too_many_matches_are_refused(write):
+def test_the_longest_word_matches_and_too_many_matches_are_refused(write, matcher):
     lexicon = Lexicon.open(write("".join("哈" * n + "\n" for n in (*range(2, 80), 1024))))
     assert lexicon.match("哈" * 1024)[0][1:] == (0, 1023, 78)
     with pytest.raises(LatticeError, match="more than 64 lexicon words"):
@@ -145,7 +169,7 @@ def test_a_word_that_a_list_cannot_hold_is_not_saved_wrongly(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_known_matches_on_resume(real_data):
+def test_known_matches_on_resume(real_data, matcher):
     if not os.environ.get("LATTICE_VECTORS"):
         pytest.skip("LATTICE_VECTORS does not name the whole vector file")
     lexicon = Lexicon.open(os.environ["LATTICE_VECTORS"])

@@ -16,7 +16,8 @@ _READING = (
         multiple=True,
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Word vectors, a word list or a dictionary. Repeatable; earlier files come first.",
+        help="Word vectors, a word list, a dictionary, a spaCy pipeline or hf://owner/repo/file. "
+        "Repeatable; earlier files come first.",
     ),
     click.option(
         "--gaz-format",

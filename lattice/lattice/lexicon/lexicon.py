@@ -14,6 +14,7 @@ from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.compiling import LexiconSpec, compile_subset, open_compiled
+from lattice.lexicon.formats.spacy_pipelines import find_pipeline
 from lattice.lexicon.labels import Labels
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.matches import Match, Matches, as_texts
@@ -26,8 +27,6 @@ from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, norma
 from lattice.texts import Floats, Ints, Texts
 
 Rows = Ints | Sequence[int]
-
-_SHORT_TEXT = 128  # characters up to which a Python loop beats setting up arrays
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Lexicon:
         reading: dict[str, Any] = {"gaz_format": gaz_format, "gaz_encoding": gaz_encoding}
         reading |= {"max_words": max_words, "skip_bad_rows": skip_bad_rows}
         folding = Folding(lowercase, fold_digits, fold_width, fold_traditional)
-        if paths[0].is_dir():
+        if paths[0].is_dir() and not find_pipeline(paths[0]):
             lexicon = cls(open_saved(paths[0]))
             had = lexicon.folding.options
             changes = {name: asked and not had[name] for name, asked in folding.options.items()}
@@ -154,14 +153,9 @@ class Lexicon:
 
     def match(self, text: str) -> list[Match]:
         """Every word of two or more characters in `text`: by head, and longest first."""
-        if len(text) <= _SHORT_TEXT:
-            found = self._trie.match_short(self.folding.string(text))
-        else:
-            batch = self.match_batch([text])
-            found = list(
-                zip(batch.head.tolist(), batch.tail.tolist(), batch.row.tolist(), strict=True)
-            )
-        return [Match(text[head : tail + 1], head, tail, row) for head, tail, row in found]
+        found = self._trie.match_one(self.folding.string(text))
+        new = tuple.__new__  # twice as fast as calling Match, and this is most of the time taken
+        return [new(Match, (text[head : tail + 1], head, tail, row)) for head, tail, row in found]
 
     def match_batch(self, texts: Sequence[str] | Texts) -> Matches:
         """The matches of many texts, as arrays."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,21 +10,21 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lattice import progress
 from lattice.errors import Hint, LatticeError
+from lattice.io import hub
 from lattice.io.archives import members
 from lattice.io.files import StrPath
 from lattice.io.manifests import FolderFormat
 from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.formats import bert
+from lattice.lexicon.formats import bert, spacy_pipelines
+from lattice.lexicon.formats.collecting import WordCollector
 from lattice.lexicon.formats.detection import read_member
-from lattice.lexicon.formats.entries import MAX_LABELS, MAX_WORD, Entries, ReadLog
+from lattice.lexicon.formats.entries import Entries, ReadLog
 from lattice.lexicon.formats.gensim_models import sidecars
 from lattice.lexicon.options import FORMATS
-from lattice.texts import Floats, Ints, Texts, bounds_of
 
 Paths = StrPath | Sequence[StrPath]
 PerFile = str | Sequence[str] | None  # one value for every file, or one for each; "auto" detects
@@ -32,6 +32,12 @@ PerFile = str | Sequence[str] | None  # one value for every file, or one for eac
 _SOURCE = FolderFormat("lexicon source", "source.json", 2, frozenset(), "lattice build")
 # Members of an archive that come with a lexicon and are not part of it.
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|copying|notice|changelog|说明|.*\.(md|pdf|html?)$")
+_MODEL_READERS: dict[str, Callable[[Path, ReadLog], Iterator[Entries]]] = {
+    "bert": bert.read_bert,
+    "spacy": spacy_pipelines.read_pipeline,
+}
+# A `Path` keeps one slash of the two.
+_ON_THE_HUB = re.compile(r"hf:/(?!datasets/|spaces/)([^/]+/[^/@]+)(?:@([^/]+))?/(.+)")
 
 
 @dataclass(frozen=True)
@@ -53,11 +59,16 @@ class SourceFile:
 
     @cached_property
     def stamp(self) -> list[str]:
+        if self.format == "spacy":
+            return [cache.stamp(self.path / "vocab" / name) for name in spacy_pipelines.FILES]
         if self.path.is_dir():
             hint = "Name the files in it, each with its own option."
             raise LatticeError("a folder, where a lexicon file is needed", hint, self.path)
         if not self.path.exists():
-            raise LatticeError("no such file", "Check the path.", self.path)
+            hint = "Check the path."
+            if "_core_" in self.path.name:
+                hint += f" If it is a spaCy pipeline, install it: spacy download {self.path.name}"
+            raise LatticeError("no such file", hint, self.path)
         return [cache.stamp(path) for path in (self.path, *self.companions())]
 
     def companions(self) -> list[Path]:
@@ -79,9 +90,9 @@ class SourceFile:
         return arrays
 
     def entries(self, log: ReadLog) -> Generator[Entries, None, None]:
-        if self.format == "bert":
-            log.file, log.format, log.encoding = str(self.path), "bert", "utf-8"
-            yield from bert.read_bert(self.path, log)
+        if read := _MODEL_READERS.get(self.format):
+            log.file, log.format, log.encoding = str(self.path), self.format, "utf-8"
+            yield from read(self.path, log)
             return
         for member in members(self.path):
             if member.entry and _PAPERWORK.match(PurePosixPath(member.entry).name):
@@ -93,7 +104,7 @@ class SourceFile:
 
     def _compile(self, writer: ArrayWriter) -> dict[str, Any]:
         log = ReadLog(self.skip_bad_rows)
-        words = _Words(log, self.max_words)
+        words = WordCollector(log, self.max_words)
         try:
             with closing(self.entries(log)) as entries:
                 writer.add("vectors", np.float32, words.collect(entries))
@@ -137,10 +148,25 @@ def source_files(
         raise LatticeError(
             Hint("{max_words} leaves no words", max_words=max_words), "Give 1 or more."
         )
-    return [
-        SourceFile(path, form, None if coding == "auto" else coding, max_words, skip_bad_rows)
-        for path, form, coding in zip(paths, formats, encodings, strict=True)
-    ]
+    files = []
+    for path, format, encoding in zip(paths, formats, encodings, strict=True):
+        if pipeline := spacy_pipelines.find_pipeline(path):
+            path, format = pipeline.absolute(), "spacy"
+        named = None if encoding == "auto" else encoding
+        files.append(SourceFile(_fetched(path), format, named, max_words, skip_bad_rows))
+    return files
+
+
+def _fetched(path: Path) -> Path:
+    """The path itself, or the downloaded file if it is `hf://owner/repo/file`."""
+    if not (address := path.as_posix()).startswith("hf:/"):
+        return path
+    found = None if ".." in path.parts else _ON_THE_HUB.fullmatch(address)
+    if found and (file := hub.fetch(found[1], [found[3]], found[2])):
+        return file
+    cause = "no such file on the hub" if found else "not the address of a model's file on the hub"
+    hint = "Write it as hf://owner/repo/file, or hf://owner/repo@revision/file."
+    raise LatticeError(cause, hint, address.replace("/", "//", 1))
 
 
 def table_files(
@@ -148,7 +174,7 @@ def table_files(
 ) -> dict[str, SourceFile]:
     given = {"characters": characters, "bigrams": bigrams}
     file = partial(SourceFile, skip_bad_rows=skip_bad_rows)
-    files = {name: file(Path(path)) for name, path in given.items() if path is not None}
+    files = {name: file(_fetched(Path(path))) for name, path in given.items() if path is not None}
     if characters is not None and (found := bert.find_bert(characters)):
         files["characters"] = file(found[0], "bert", title=found[1])
     return files
@@ -161,98 +187,3 @@ def _for_each(paths: Sequence[Path], given: PerFile, option: str) -> list[str]:
         hint = "Give it once for all files, or once for each file, where `auto` detects."
         raise LatticeError(Hint(cause, **{option: ...}), hint)
     return values * len(paths) if len(values) == 1 else values
-
-
-class _Words:
-    """Keeps the usable words of a file while its vectors stream past to the disk."""
-
-    def __init__(self, log: ReadLog, max_words: int | None) -> None:
-        self.dim: int | None = None
-        self._log = log
-        self._wanted = max_words
-        self._runs = [Texts.of([])]
-        self._vector_rows: list[Ints] = []  # per kept word: its row in the matrix, or -1
-        self.label_ids: dict[str, int] = {}
-        self._labelled: list[Ints] = []  # a row for each label of a kept word: that word, its id
-
-    def collect(self, file: Iterator[Entries]) -> Iterator[Floats]:
-        rows = n_vectors = n_kept = 0
-        for entries in file:
-            if self._wanted is not None and rows + len(entries.lines) > self._wanted:
-                entries = entries.slice(0, self._wanted - rows)
-            kept = np.flatnonzero(self._usable(entries))
-            self._runs.append(entries.words.take(kept))
-            if entries.labels:
-                self._add_labels([entries.labels[row] for row in kept.tolist()], n_kept)
-            n_kept += len(kept)
-            if entries.vectors is None:
-                self._vector_rows.append(np.full(len(kept), -1, np.int32))
-            else:
-                self._set_width(entries.vectors.shape[1])
-                self._vector_rows.append(kept + n_vectors)
-                n_vectors += len(entries.vectors)
-                yield entries.vectors
-            if (rows := rows + len(entries.lines)) == self._wanted:
-                break
-        self._check_encoding(rows)
-
-    def write(self, writer: ArrayWriter) -> None:
-        lengths = np.concatenate([run.lengths for run in self._runs])
-        writer.add("word-codes", np.uint32, (run.codes for run in self._runs))
-        writer.add("word-bounds", np.int64, [bounds_of(lengths)])
-        writer.add("vector-rows", np.int32, self._vector_rows)
-        if self.label_ids:
-            writer.add("labels", np.int32, self._labelled)
-
-    def _add_labels(self, labels: Sequence[Sequence[str]], first: int) -> None:
-        ids = self.label_ids
-        pairs = [
-            (word, ids.setdefault(name, len(ids)))
-            for word, names in enumerate(labels, first)
-            for name in names
-        ]
-        self._labelled.append(np.array(pairs, np.int32).reshape(-1, 2))
-        if len(ids) > MAX_LABELS:
-            cause = f"has more than {MAX_LABELS:,} different labels, such as {[*ids][-1][:24]!r}"
-            hint = "Check which column is called `label`, or remove it if it holds no labels."
-            raise LatticeError(cause, hint, self._log.file)
-
-    def _usable(self, entries: Entries) -> NDArray[np.bool_]:
-        words, lengths = entries.words, entries.words.lengths
-
-        def count(chosen: NDArray[np.bool_]) -> Ints:
-            return np.diff(bounds_of(chosen.view(np.uint8))[words.bounds])
-
-        blank = count(np.strings.isspace(words.codes.view("U1"))) == lengths
-        broken = count(words.codes >> 11 == 0xD800 >> 11) > 0
-        usable: NDArray[np.bool_] = ~blank & ~broken & (lengths <= MAX_WORD)
-        for row in np.flatnonzero(~usable).tolist():
-            [word], line = entries.slice(row, row + 1).words.strings(), int(entries.lines[row])
-            if blank[row]:
-                self._log.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
-            elif broken[row]:
-                shown = re.sub("[\ud800-\udfff]", "\ufffd", word[:24])
-                self._log.skip("undecodable", line, f"the word {shown!r} has a broken character")
-            else:
-                cause = f"a word of {len(word):,} characters passes the limit of {MAX_WORD:,}"
-                self._log.bad_row(line, cause)
-        return usable
-
-    def _set_width(self, dim: int) -> None:
-        if self.dim not in (None, dim):
-            raise LatticeError(
-                f"its vectors have width {dim}, but others in the archive have width {self.dim}",
-                "Unpack the archive, and give the one file that you want.",
-                self._log.file,
-            )
-        self.dim = dim
-
-    def _check_encoding(self, rows: int) -> None:
-        """A few cut words are usual. Many mean that the file is not what it was taken for."""
-        log = self._log
-        if (broken := log.skipped["undecodable"]) > max(20, rows // 20):
-            raise LatticeError(
-                f"{broken:,} of its {rows:,} words are not {log.encoding}",
-                Hint("Save all of it in one encoding, or name it with {encoding}.", encoding=...),
-                log.file,
-            )

@@ -11,6 +11,7 @@ from lattice.io.manifests import Count, FolderFormat, Positive
 from lattice.lexicon import labels
 from lattice.lexicon.arrays import Array, Arrays
 from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET
 from lattice.texts import Texts
 
 LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
@@ -84,6 +85,10 @@ def open_saved(folder: Path) -> Arrays:
             raise LEXICON.damaged(folder / LEXICON.record, detail)
     arrays = Arrays(folder, LEXICON)
     arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
+    sizes = arrays["trie-sizes"].tolist()  # the matching kernel trusts these
+    fits = sum(sizes) == len(arrays["trie-pilots"]) == len(arrays["trie-cells"]) / CELLS_PER_BUCKET
+    if not fits or any(size < 2 or size.bit_count() != 1 for size in sizes):
+        raise LEXICON.damaged(folder / LEXICON.record, "arrays.trie-sizes does not fit the trie")
     cells = labels.Labels.stored(arrays)
     for key, used in (("labels", cells.label), ("sources", cells.source)):
         if used.max(initial=-1) >= len(getattr(record.contents, key)):

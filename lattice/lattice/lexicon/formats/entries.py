@@ -31,10 +31,15 @@ class Entries:
     lines: Ints  # per word; in a binary file, its row counted from 1
     vectors: Floats | None = None
     labels: Sequence[Sequence[str]] = ()  # per word, or empty
+    vector_rows: Ints | None = None  # per word, where words share the rows of `vectors`
 
     def slice(self, start: int, stop: int) -> "Entries":
         bounds = self.words.bounds[start : stop + 1]
         words = Texts(self.words.codes[bounds[0] : bounds[-1]], bounds - bounds[0])
+        if self.vector_rows is not None:
+            return Entries(
+                words, self.lines[start:stop], self.vectors, (), self.vector_rows[start:stop]
+            )
         vectors = None if self.vectors is None else self.vectors[start:stop]
         return Entries(words, self.lines[start:stop], vectors, self.labels[start:stop])
 

@@ -16,19 +16,19 @@ Slots = NDArray[np.int64]
 
 CELLS_PER_BUCKET = 8  # four slots of two cells
 _EMPTY = np.uint64(2**64 - 1)  # as a value, -1
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def scrambled(numbers: Keys) -> Keys:
     """The output function of SplitMix64: neighbouring numbers give unrelated ones."""
-    mixed: Keys = numbers * _GOLDEN
+    mixed: Keys = numbers * GOLDEN
     mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
     mixed ^= mixed >> 31
     return mixed
 
 
-_MULTIPLIERS = scrambled(np.arange(1, 2**16 + 1, dtype=np.uint64)) | np.uint64(1)  # by pilot
+MULTIPLIERS = scrambled(np.arange(1, 2**16 + 1, dtype=np.uint64)) | np.uint64(1)  # by pilot
 
 
 class PerfectHash:
@@ -61,7 +61,7 @@ class PerfectHash:
 
     def slots(self, keys: Keys) -> Slots:
         """The one slot where each key can be."""
-        hashes: Keys = _MULTIPLIERS.take(self.pilots.take(self._buckets(keys)))
+        hashes: Keys = MULTIPLIERS.take(self.pilots.take(self._buckets(keys)))
         hashes *= keys
         return self._slots_of(hashes)
 
@@ -75,7 +75,7 @@ class PerfectHash:
     def find_one(self) -> Callable[[int], tuple[int, int] | None]:
         """`find` for one key, without numpy's cost per call: its slot and its value, or None."""
         keys, values, pilots = self.keys.data, self.values.data, self.pilots.data
-        multipliers, golden, mask = _MULTIPLIERS.data, int(_GOLDEN), 2**64 - 1
+        multipliers, golden, mask = MULTIPLIERS.data, int(GOLDEN), 2**64 - 1
         bucket_shift, slot_shift = int(self._bucket_shift), int(self._slot_shift)
 
         def find_one(key: int) -> tuple[int, int] | None:
@@ -86,7 +86,7 @@ class PerfectHash:
         return find_one
 
     def _buckets(self, keys: Keys) -> NDArray[np.int64]:
-        hashes = keys * _GOLDEN
+        hashes = keys * GOLDEN
         hashes >>= self._bucket_shift
         return hashes.view(np.int64)
 
@@ -98,7 +98,7 @@ class PerfectHash:
 
     def _place(self, buckets: NDArray[np.intp], keys: Keys) -> None:
         """Find pilots for buckets of one size. `keys` has one column a bucket."""
-        for pilot, multiplier in enumerate(_MULTIPLIERS):
+        for pilot, multiplier in enumerate(MULTIPLIERS):
             if not len(buckets):
                 return
             slots = self._slots_of(keys * multiplier)

@@ -4,7 +4,8 @@ An edge's key is its parent node above its character's 21 bits. A node is named 
 depth's table; but at depth 1 by its character, so that matching can begin at depth 2.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.matching.folding import Codes
 from lattice.lexicon.matching.matches import Matches
 from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET, Keys, PerfectHash
+from lattice.lexicon.matching.scan import scan
 from lattice.texts import Ints, Texts, bounds_of
 
 Rows = NDArray[np.int32]
@@ -26,10 +28,19 @@ _STOP = 2**21 - 1  # no character has this code, so no edge does
 _REACH_BITS = 10  # enough for the longest word
 _MAX_REACH = 2**_REACH_BITS - 1
 _STRIDE = 1 << 16  # heads that step together: few enough to stay in the CPU's cache
+_SHORT_TEXT = 128  # characters up to which a Python loop beats setting up arrays
+_CALL = 2500  # what matching one sentence without the kernel costs, in characters of a batch
+# Loading the kernel takes as long as matching this many characters without it. So a short job
+# never loads it, and a long one loses at most that time by waiting.
+KERNEL_FROM = 25_000_000
 
 
 class Trie:
-    def __init__(self, levels: list[PerfectHash]) -> None:
+    def __init__(
+        self, levels: list[PerfectHash], stored: Mapping[str, Array] | None = None
+    ) -> None:
+        self._stored = stored
+        self._work = 0  # done so far, in characters of a large batch
         self._levels = levels  # an edge's value is the row of the word that it ends, or -1
 
     @classmethod
@@ -71,7 +82,7 @@ class Trie:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Trie":
         pilots, cells = arrays["trie-pilots"], arrays["trie-cells"].reshape(-1, CELLS_PER_BUCKET)
         spans = pairwise(bounds_of(arrays["trie-sizes"]).tolist())
-        return cls([PerfectHash(cells[a:b].ravel(), pilots[a:b]) for a, b in spans])
+        return cls([PerfectHash(cells[a:b].ravel(), pilots[a:b]) for a, b in spans], arrays)
 
     @property
     def depth(self) -> int:
@@ -103,8 +114,15 @@ class Trie:
             rows = level.values[slots]
             yield depth + 1, index[rows >= 0], rows[rows >= 0]
 
-    def match_short(self, text: str) -> list[tuple[int, int, int]]:
-        """`match` for one short text, a character at a time: (head, tail, row)."""
+    def match_one(self, text: str) -> Iterable[Sequence[int]]:
+        """`match` for one text: (head, tail, row)."""
+        if self._wants_kernel(_CALL):
+            codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+            columns, count = self._scan(codes, np.array((0, len(codes))))
+            return zip(*columns[1:, :count].tolist(), strict=False)
+        if len(text) > _SHORT_TEXT:
+            batch = self.match(Texts.of([text]))
+            return zip(batch.head.tolist(), batch.tail.tolist(), batch.row.tolist(), strict=True)
         codes, bits = list(map(ord, text)), int(_CODE_BITS)
         found: list[tuple[int, int, int]] = []
         for head, node in enumerate(codes):
@@ -120,6 +138,11 @@ class Trie:
     def match(self, texts: Texts) -> Matches:
         """Every occurrence of every word of two or more characters."""
         codes, bounds = texts.codes, texts.bounds
+        if self._wants_kernel(len(codes)):
+            codes = np.ascontiguousarray(codes, np.uint32).view()
+            codes.flags.writeable = False  # numba would compile again for the other kind
+            columns, count = self._scan(codes, np.array(bounds, np.int64))
+            return Matches(*columns[:, :count])
         # A character that begins a text cannot continue a word.
         following = np.empty(len(codes) + 1, np.uint32)
         following[:-1] = codes
@@ -145,6 +168,35 @@ class Trie:
             np.add(head, ~tail & _MAX_REACH, out=tail)
         return Matches(*columns)
 
+    def _wants_kernel(self, work: int) -> bool:
+        self._work += work
+        return self._work > KERNEL_FROM and self._tables is not None
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array, Array] | None:
+        """The levels end to end, as `scan` takes them; None if it cannot be used."""
+        if self._stored is None:
+            return None
+        try:
+            import numba  # noqa: F401
+        except ImportError:
+            return None
+        sizes = np.array([len(level.pilots) for level in self._levels], np.int64)
+        shifts = [65 - size.bit_length() for size in sizes.tolist()]
+        levels = np.stack([bounds_of(sizes)[:-1], shifts], axis=1).astype(np.uint64)
+        return levels, self._stored["trie-pilots"], self._stored["trie-cells"]
+
+    def _scan(self, codes: Codes, bounds: Array) -> tuple[NDArray[np.int32], int]:
+        assert self._tables is not None
+        count = len(codes) + 16  # enough for ordinary text
+        while True:
+            columns = np.empty((4, count), np.int32)
+            count = scan(codes, bounds, *self._tables, columns, _STRIDE, MAX_DENSITY * _STRIDE)
+            if count < 0:
+                raise _too_dense()
+            if count <= columns.shape[1]:
+                return columns, count
+
     def _match_from(self, heads: Codes, following: Codes) -> NDArray[np.int64]:
         """The words that begin at `heads`, each packed into a number that sorts in lattice order.
 
@@ -167,14 +219,18 @@ class Trie:
             cells |= level.values.take(slots)  # where no word ends, -1 makes the whole cell -1
             found.append(cells.compress(cells >= 0))
             if (n_found := n_found + len(found[-1])) > MAX_DENSITY * _STRIDE:
-                raise LatticeError(
-                    f"more than {MAX_DENSITY} lexicon words begin at each character of a long text",
-                    Hint("Remove that text, or long repetitive words with {exclude}.", exclude=...),
-                )
+                raise _too_dense()
             nodes = slots.view(np.uint64)
         cells = np.concatenate(found)
         cells.sort(kind="stable")  # which merges the runs, each depth's being in order already
         return cells
+
+
+def _too_dense() -> LatticeError:
+    return LatticeError(
+        f"more than {MAX_DENSITY} lexicon words begin at each character of a long text",
+        Hint("Remove that text, or long repetitive words with {exclude}.", exclude=...),
+    )
 
 
 def _distinct(keys: Keys) -> Keys:
