@@ -9,7 +9,7 @@ import pytest
 from python_calamine import load_workbook
 
 from lattice import Document, LatticeError
-from lattice.corpus.rows import Header, RowDocument
+from lattice.corpus.tabular.rows import Header, RowDocument
 from lattice.corpus.writers import as_text, sheets
 from lattice.corpus.writers.results import Result
 from lattice.io.workbooks import Value
@@ -32,8 +32,8 @@ def found(document):
 
 
 def row(*cells, names=("工号", "内容"), sheet=None):
-    header = Header(names, frozenset({1}), sheet)
-    return found(RowDocument(cells[1], header=header, rows=(list(cells),)))
+    header = Header(names, (1,), sheet)
+    return found(RowDocument(cells[1], header=header, rows=[list(cells)]))
 
 
 def text(format, *parts, scheme=None):

@@ -67,7 +67,9 @@ def command(
     if options["gaz"]:
         from lattice.lexicon.lexicon import Lexicon
 
-        reading = {name: options.pop(name) for name in ("format", "encoding", "scheme")}
+        reading = {
+            name: options.pop(name) for name in ("format", "encoding", "scheme", "text_column")
+        }
         lexicon = Lexicon.open(options.pop("gaz"), **options)
         documents = _documents(inputs or ["-"], reading)
         found = inspect(

@@ -53,15 +53,13 @@ def command(
     output_format: str,
     output_scheme: str,
     split: str | None,
-    format: str | None,
-    encoding: str | None,
-    scheme: str | None,
     **loading: Any,
 ) -> None:
     """Find the entities in a file, a table, a dataset, or lines on standard input.
 
     The words of --gaz files join the model's lexicon for this run, with no retraining.
     """
+    reading = ReadOptions.take(loading)
     output = None if output == Path("-") else output
     form, tags = _chosen(output, output_format, output_scheme)
     if output:
@@ -73,7 +71,7 @@ def command(
     from lattice_train import Tagger
 
     tagger = Tagger.load(model, **loading)
-    parts = parts_of(source, split, ReadOptions(format=format, encoding=encoding, scheme=scheme))
+    parts = parts_of(source, split, reading)
     results = (
         [
             Result(document, found.to_dict()["entities"])

@@ -9,9 +9,15 @@ from lattice.corpus.options import FORMATS, SCHEMES
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
+text_column_option = click.option(
+    "--text-column",
+    metavar="NAME",
+    help="The column of a table that holds the text, by name or number.  [default: detected]",
+)
+
 
 def corpus_options(command: Command) -> Command:
-    """Add --format, --encoding and --scheme, as the keyword arguments of the same names."""
+    """Add the options of `ReadOptions`, as the keyword arguments of the same names."""
     options = [
         click.option(
             "--format",
@@ -28,6 +34,7 @@ def corpus_options(command: Command) -> Command:
             type=click.Choice(list(SCHEMES), case_sensitive=False),
             help="The corpus's tag scheme; other tags are then refused.  [default: detected]",
         ),
+        text_column_option,
     ]
     for option in reversed(options):
         command = option(command)

@@ -51,6 +51,7 @@ def build(
     format: str | None = None,
     encoding: str | None = None,
     scheme: str | None = None,
+    text_column: str | None = None,
     vocab: StrPath | None = None,
     max_chars: int = MAX_CHARS,
     max_tokens: int = MAX_TOKENS,
@@ -65,7 +66,8 @@ def build(
     The arguments are the options of `lattice build`. `lexicon_options` go to `Lexicon.open`.
     """
     _check_options(max_chars, max_tokens, matcher, jobs, scheduler)
-    output, options = Path(output), ReadOptions(format=format, encoding=encoding, scheme=scheme)
+    output = Path(output)
+    options = ReadOptions(format=format, encoding=encoding, scheme=scheme, text_column=text_column)
     check_replaceable(output, DATASET)
     vocabulary = Vocabulary.default() if vocab is None else Vocabulary.open(vocab)
     others = [output, *_files_named(gaz, vocab, lexicon_options)]

@@ -23,6 +23,7 @@ MEANINGS = {
     "orphan_tags": "tags that continue no entity, read as opening one",
     "unclosed_entities": "entities left open, closed at their last tag",
     "converted_offsets": "records whose offsets were converted to fit the spans' own text",
+    "corrected_mentions": "rows whose columns of mentions were followed, and not their JSON",
     "repeated_spans": "spans given twice, counted once",
     "overlapping_spans": "spans that overlap a longer one, scored but not trained on",
     "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",

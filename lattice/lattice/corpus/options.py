@@ -6,7 +6,7 @@ from typing import Any, Self
 from lattice.errors import LatticeError
 
 # The names in `formats.READERS`, here so that the command line need not import the readers.
-FORMATS = ("parquet", "json", "uer", "columns", "text")
+FORMATS = ("parquet", "table", "json", "uer", "columns", "text")
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
 SPLITS = ("train", "dev", "test")
@@ -17,6 +17,7 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     scheme: str | None = None
+    text_column: str | None = None
 
     @classmethod
     def take(cls, keywords: dict[str, Any], **named: Any) -> Self:

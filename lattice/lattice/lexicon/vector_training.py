@@ -46,6 +46,7 @@ def train_vectors(
     jobs: int = 1,
     format: str | None = None,
     encoding: str | None = None,
+    text_column: str | None = None,
     **lexicon_options: Any,
 ) -> TrainedVectors:
     """Train skip-gram vectors on any corpus, and write them as word2vec text, commonest first.
@@ -75,7 +76,7 @@ def train_vectors(
     texts = (
         document.text
         for path in paths_of(corpus)
-        for document in read_corpus(path, format=format, encoding=encoding)
+        for document in read_corpus(path, format=format, encoding=encoding, text_column=text_column)
     )
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".lattice-", dir=output.parent) as scratch:

@@ -1,5 +1,6 @@
 """The table of formats. A file is first guessed to have a format, and then parsed as that."""
 
+import logging
 from collections.abc import Callable
 
 from lattice.corpus.formats import guessing
@@ -7,12 +8,17 @@ from lattice.corpus.formats.columns import Columns
 from lattice.corpus.formats.json import Json
 from lattice.corpus.formats.parquet import Parquet
 from lattice.corpus.formats.reader import CorpusFile, Reader
+from lattice.corpus.formats.table import Tables, is_table
 from lattice.corpus.formats.text import PlainText
 from lattice.corpus.formats.uer import Uer
+from lattice.errors import Hint
+
+log = logging.getLogger(__name__)
 
 # Each format's reader, and its guess. A file has the first format whose guess holds.
 READERS: dict[type[Reader], Callable[[CorpusFile], bool]] = {
     Parquet: guessing.is_parquet,
+    Tables: is_table,
     Json: guessing.is_json,
     Uer: guessing.is_uer,
     Columns: guessing.is_columns,
@@ -26,4 +32,7 @@ def guess_format(file: CorpusFile) -> str:
 
 def reader_for(file: CorpusFile) -> Reader:
     name = file.options.format or guess_format(file)
+    if file.options.text_column and name != Tables.format:
+        note = f"{{text_column}} has no effect on {file.name}, which is read as {name}."
+        log.warning(Hint(note, text_column=...))
     return next(reader for reader in READERS if reader.format == name).open(file)

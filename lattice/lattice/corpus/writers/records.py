@@ -8,7 +8,7 @@ from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from lattice.corpus.documents import Document
-from lattice.corpus.rows import other_fields
+from lattice.corpus.tabular.rows import other_fields
 from lattice.corpus.writers.results import Result, Results
 from lattice.corpus.writers.tags import tags_of
 

@@ -11,7 +11,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lattice.corpus.rows import BETWEEN_MENTIONS, ENTITIES, FORMULA, Header, RowDocument, unused
+from lattice.corpus.tabular.rows import (
+    BETWEEN_MENTIONS,
+    ENTITIES,
+    FORMULA,
+    Header,
+    RowDocument,
+    unused,
+)
 from lattice.corpus.writers.results import Result, Results
 from lattice.errors import Hint, LatticeError
 from lattice.io.workbooks import Value
@@ -21,8 +28,8 @@ log = logging.getLogger(__name__)
 # Excel's own limits. A cell's length is in UTF-16 units.
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767
 
-_PLAIN = Header(("text",), frozenset())
-_WITH_ID = Header(("id", "text"), frozenset())
+_PLAIN = Header(("text",))
+_WITH_ID = Header(("id", "text"))
 _LOSES_DIGITS = re.compile(r"0\d+|\d{16,}")  # when Excel takes it for a number
 _NUMBER_FORMATS = {
     str: "@",

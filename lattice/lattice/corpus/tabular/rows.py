@@ -17,7 +17,7 @@ FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
 @dataclass(frozen=True)
 class Header:
     names: tuple[str, ...]
-    read: frozenset[int]  # the columns from which the text and its labels came
+    read: tuple[int, ...] = ()  # the columns from which the text and its labels came
     sheet: str | None = None
 
 
@@ -26,7 +26,7 @@ class RowDocument(Document):
     """It equals the same document from any other format. Several rows may have given it."""
 
     header: Header = field(kw_only=True, repr=False)
-    rows: tuple[list[str], ...] = field(kw_only=True, repr=False)
+    rows: list[list[str]] = field(kw_only=True, repr=False)
 
     __hash__ = Document.__hash__
 
