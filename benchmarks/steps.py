@@ -18,8 +18,9 @@ import lattice
 from benchmarks.measure import HEADER, row
 from lattice.lattices.lattices import make_lattices
 from lattice.texts import Texts
+from lattice_cli.process import reuse_freed_memory
 from lattice_train.data.loader import MicroBatch, Samples, Step
-from lattice_train.devices import choose_device, default_precision, reuse_freed_memory
+from lattice_train.devices import choose_device, default_precision
 from tests.training import small
 from tests.training.dense import DenseEncoder
 

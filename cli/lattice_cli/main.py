@@ -2,7 +2,6 @@
 
 import errno
 import io
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -10,9 +9,17 @@ from typing import Any
 import click
 
 from lattice.errors import LatticeError
+from lattice_cli.process import tune_process
 
-# Each is the module of that name, which defines `command`. In the order of the work.
-COMMANDS = ("build", "inspect", "check", "train", "evaluate", "predict", "lexicon", "vectors")
+# The user's steps, in order. Each command is the module of that name, which defines `command`.
+STEPS = {
+    "Prepare a lexicon": ("lexicon", "vectors"),
+    "Build a dataset, and look at it": ("build", "inspect", "check"),
+    "Train a model, and score it": ("train", "evaluate"),
+    "Tag new text": ("predict",),
+}
+COMMANDS = tuple(name for names in STEPS.values() for name in names)
+RUN_A_MODEL = {"train", "evaluate", "predict"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",
@@ -31,6 +38,18 @@ class Commands(click.Group):
         command: click.Command = import_module(f"lattice_cli.commands.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for step, names in STEPS.items():
+            with formatter.section(step):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), command.get_short_help_str(limit=200))
+                        for name in names
+                        if (command := self.get_command(ctx, name))
+                    ]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         from lattice_cli.display.terminal import flag, printable, reporting
 
@@ -38,9 +57,19 @@ class Commands(click.Group):
             with reporting():
                 return super().invoke(ctx)
         except (LatticeError, OSError, ModuleNotFoundError, MemoryError) as error:
+            if _is_broken_pipe(error):
+                raise BrokenPipeError(errno.EPIPE, "Broken pipe") from None  # click ends quietly
             if (explained := _explain(error)) is None:
                 raise
             raise click.ClickException(printable(explained.message(flag), keep="\n")) from None
+
+
+def _is_broken_pipe(error: Exception) -> bool:
+    """Windows calls a write to a closed pipe an invalid argument."""
+    codes = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+    if not isinstance(error, OSError) or error.errno not in codes:
+        return False
+    return error.errno == errno.EPIPE or error.filename is None
 
 
 def _explain(error: Exception) -> LatticeError | None:
@@ -51,7 +80,7 @@ def _explain(error: Exception) -> LatticeError | None:
     if isinstance(error, ModuleNotFoundError) and (extra := EXTRAS.get(error.name or "")):
         hint = f'In a checkout of flat-lattice, run: pip install ".[{extra}]"'
         return LatticeError(f"this needs {error.name}, which is not installed", hint)
-    if isinstance(error, OSError) and error.errno != errno.EPIPE:  # click ends quietly on that
+    if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         hint = "Free some space" if full else "Check the path and its permissions"
         cause = error.strerror or str(error)
@@ -70,5 +99,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads only spin
+    tune_process(runs_a_model=not RUN_A_MODEL.isdisjoint(sys.argv[1:2]))
     cli(prog_name="lattice")

@@ -59,8 +59,13 @@ def test_a_device_that_is_not_there_is_explained(name):
 
 @pytest.mark.parametrize(
     "error",
-    [None, torch.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")],
-    ids=["host", "card", "library"],
+    [
+        None,
+        torch.OutOfMemoryError(),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"),
+        RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes."),
+    ],
+    ids=["host", "GPU", "library", "Windows"],
 )
 def test_running_out_of_memory_names_the_setting(error, prebuilt, tmp_path, monkeypatch):
     def forward(*_):

@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lattice.errors import LatticeError
 from lattice_train.training.optimizers import make_optimizer, rate_factor
 
 NAMES = ["sgd", "adamw", "bert-adamw", "lamb"]
@@ -112,11 +111,6 @@ def test_a_step_never_reads_a_value_from_the_device(name):
     moments = [v for entry in optimizer.state.values() for v in entry.values() if v.ndim]
     assert len(moments) >= len(parameters)
     assert all(moment.is_meta for moment in moments)
-
-
-def test_an_unknown_name_lists_the_choices():
-    with pytest.raises(LatticeError, match="sgd, adamw, bert-adamw, lamb"):
-        make("adam", make_parameters())
 
 
 @pytest.mark.parametrize(

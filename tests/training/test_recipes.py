@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from lattice_train.data.batches import make_batch
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
+from lattice_train.training.learner import Learner
 from tests.backbones.tiny import write_checkpoint
 from tests.training.small import NARROW, NO_DROPOUT, changes, untrained
 
@@ -76,9 +78,17 @@ def test_other_settings_lower_the_loss(recipe, settings, prebuilt, tmp_path):
 @pytest.mark.parametrize("recipe", ["flat", "nezha-inline"])
 @torch.no_grad()
 def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
-    spec, _, _ = untrained(dataset, recipe, lexicon=False)
-    batch = make_batch(spec, spec.inputs.lattices(["北京的博物馆"]))
-    assert batch.layout.mask.shape == (1, 6)
+    def emissions_with_and_without_words(lexicon):
+        spec, model, _ = untrained(dataset, recipe, lexicon=lexicon)
+        for parameter in model.eval().parameters():  # opens the gates that start shut
+            parameter += 0.05 * torch.randn_like(parameter)
+        matched = spec.inputs.lattices(["北京的博物馆"])
+        none = dict.fromkeys(("head", "tail", "row"), matched.row[:0])
+        bare = replace(matched, word_bounds=0 * matched.word_bounds, **none)
+        return [model.emissions(make_batch(spec, lattices)) for lattices in (matched, bare)]
+
+    assert torch.equal(*emissions_with_and_without_words(False))
+    assert not torch.allclose(*emissions_with_and_without_words(True), atol=1e-3)
 
 
 def test_a_lexicon_of_word_lists_alone_trains(fixtures, tmp_path):
@@ -124,6 +134,21 @@ def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monke
     original = load_backbone(settings["backbone"]).embedding.weight
     trained = load_model(tmp_path / "first")[1].backbone.embedding.weight
     assert torch.equal(original, trained) == (freeze is True)
+
+
+def test_states_that_are_evicted_during_a_run_are_computed_again(prebuilt, tmp_path, monkeypatch):
+    monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
+    options = {"recipe": "bert", "epochs": 1, "settings": changes("bert", prebuilt, tmp_path)}
+    monkeypatch.setattr("lattice_train.data.states._SAMPLES_PER_FILE", 64)
+    expected = train(prebuilt, tmp_path / "m", **options)["loss"]
+
+    def evict(*arguments, step=Learner.step):
+        shutil.rmtree(tmp_path / "cache" / "states", ignore_errors=True)
+        return step(*arguments)
+
+    monkeypatch.setattr("lattice_train.data.states._OPEN_FILES", 0)
+    monkeypatch.setattr(Learner, "step", evict)
+    assert train(prebuilt, tmp_path / "m", **options)["loss"] == expected
 
 
 def test_kept_states_give_the_scores_of_the_backbone_itself(prebuilt, tmp_path):

@@ -1,22 +1,27 @@
 """Where the model runs, and in what precision."""
 
-import ctypes
-import sys
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 
 import torch
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
+
+log = logging.getLogger(__name__)
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA where there is a card, and otherwise the CPU."""
+    """`auto` is CUDA where there is a GPU that torch can use, and otherwise the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if not torch.cuda.is_available():
+            return torch.device("cpu")
+        if reason := _lacks_kernels(torch.device("cuda")):
+            log.warning("Using the CPU, because %s. Install a build of torch that has.", reason)
+        return torch.device("cpu" if reason else "cuda")
     hint = "Use auto, cpu, cuda or cuda:N."
     try:
         device = torch.device(name)
@@ -24,10 +29,27 @@ def choose_device(name: str = "auto") -> torch.device:
         raise LatticeError(f"there is no device called {name!r}", hint) from None
     if device.type not in ("cpu", "cuda"):
         raise LatticeError(f"the device {name!r} is not supported", hint)
-    if device.type == "cuda" and (device.index or 0) >= (cards := torch.cuda.device_count()):
-        hint = "Use --device cpu, or install a CUDA build of torch on a machine with that card."
-        raise LatticeError(f"cannot use {name}: torch sees {cards} CUDA cards", hint)
+    if device.type == "cuda":
+        gpus = torch.cuda.device_count()
+        missing = (device.index or 0) >= gpus
+        if reason := f"torch sees {gpus} CUDA GPUs" if missing else _lacks_kernels(device):
+            hint = Hint("Use {device}, or install a build of torch for your GPU.", device="cpu")
+            raise LatticeError(f"cannot use {name}: {reason}", hint)
     return device
+
+
+def _lacks_kernels(device: torch.device) -> str:
+    """Why this build of torch cannot run on a GPU, if it cannot.
+
+    Machine code (sm_80) runs on later GPUs of its major version, and PTX (compute_80) on all later.
+    """
+    major, minor = torch.cuda.get_device_capability(device)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    for kind, first, second in built:
+        if (int(first), int(second)) <= (major, minor) and (kind != "sm" or int(first) == major):
+            return ""
+    reason = f"this torch has no kernels for a GPU of compute capability {major}.{minor}"
+    return reason if built else ""  # a build for ROCm names its GPUs in another way
 
 
 def default_precision(device: torch.device) -> str:
@@ -52,22 +74,14 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[obj
 
 @contextmanager
 def explaining_memory(hint: str) -> Iterator[None]:
-    """Turn running out of memory, on a card or on the host, into advice."""
+    """Turn running out of memory, on a GPU or on the host, into advice."""
     try:
         yield
     except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        on_host = re.search("can't allocate memory|not enough memory", str(error))  # or on Windows
+        if isinstance(error, torch.OutOfMemoryError) or on_host:
             raise LatticeError("the device ran out of memory", hint) from None
-        if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):  # not torch's own pool
-            hint = "If other work fills the card, use --device cuda:N or cpu. " + hint
-            raise LatticeError("the card ran out of memory", hint) from None
+        if re.search("out of memory|ALLOC_FAILED", str(error)):  # not torch's own pool
+            cause = "the GPU ran out of memory; if other work fills it, change {device}"
+            raise LatticeError(Hint(cause, device=...), hint) from None
         raise
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed tensors' pages. Faulting them in afresh slows every step on a CPU."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 256 << 20)
-        mallopt(mmap_threshold, 32 << 20)

@@ -14,7 +14,7 @@ from lattice.lexicon.sources import Paths
 from lattice.tagging import tagger
 from lattice.texts import Ints
 from lattice_train.data.batches import States, make_batch
-from lattice_train.devices import choose_device, explaining_memory, reuse_freed_memory
+from lattice_train.devices import choose_device, explaining_memory
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 from lattice_train.spec import ModelSpec
@@ -70,6 +70,5 @@ class Tagger(tagger.Tagger):
         chosen = choose_device(device)
         spec, model = load_model(Path(path))
         spec = replace(spec, inputs=spec.inputs.with_words(gaz, **reading))
-        reuse_freed_memory()
         with explaining_memory(_MORE_MEMORY):
             return cls(spec, model.to(chosen), chosen)

@@ -1,12 +1,12 @@
 """`lattice train`"""
 
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
+from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.model import device_option
 
@@ -59,5 +59,5 @@ def command(data: Path, output: Path, **options: Any) -> None:
     if os.environ.get("RANK", "0") == "0":
         score = f", dev F1 {100 * best['dev_f1']:.2f}" if "dev_f1" in best else ""
         click.echo(printable(f"Saved {output}: epoch {best['epoch']}{score}"))
-        following = shlex.join(["lattice", "evaluate", str(output), str(data)])
+        following = command_line("lattice", "evaluate", output, data)
         click.echo(printable(f"Next: {following}"), err=True)

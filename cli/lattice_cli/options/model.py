@@ -7,7 +7,7 @@ device_option = click.option(
     default="auto",
     show_default=True,
     metavar="D",
-    help="cpu, cuda or cuda:N. auto takes CUDA where there is a card.",
+    help="cpu, cuda or cuda:N. auto takes a GPU if torch can use one.",
 )
 split_option = click.option(
     "--split",

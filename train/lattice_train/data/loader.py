@@ -77,7 +77,7 @@ class TrainLoader:
         epoch: int,
         rank: int = 0,
         ranks: int = 1,
-        states_of: Callable[[Lattices], States] | None = None,
+        states_of: Callable[[list[Lattices]], States] | None = None,
     ) -> Iterator[Step]:
         """Every rank cuts the same batches, and takes its share of each step's."""
         settings = self._settings
@@ -87,7 +87,7 @@ class TrainLoader:
             shards, lattices = self._read(buffer)
             if not len(lattices):
                 continue
-            states = states_of and [sample for shard in shards for sample in states_of(shard)]
+            states = states_of and states_of(shards)
             batches = cut_batches(
                 *sizes(lattices), settings.batch_size, settings.batch_cost, random
             )

@@ -2,8 +2,11 @@
 
 import hashlib
 import logging
-import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,102 +21,115 @@ from lattice.tagging.batches import input_ids
 from lattice.tagging.batching import cut_batches
 from lattice_train.data.batches import States
 from lattice_train.devices import autocast, has_bf16
-from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.signals import Stop
 
 log = logging.getLogger(__name__)
 
-_SAMPLES_A_FILE = 512  # so that an interrupted run loses little
+Matrix = NDArray[np.float16]  # [characters, D]
+
+_SAMPLES_PER_FILE = 512  # so that an interrupted run loses little
 _BATCH_SIZE, _BATCH_COST = 16, 100_000
-_OPEN_FILES = 10_240  # the most that macOS grants
+_OPEN_FILES = 32  # a mapped file stays open, and some systems allow a process only 256
+
+
+@dataclass(frozen=True, eq=False)
+class _File:
+    path: Path
+    lattices: Lattices
+    precision: str
+
+
+class _StoredStates(Sequence[Matrix]):
+    """Each sample's states, read when they are asked for."""
+
+    def __init__(self, files: list[_File], matrix_of: Callable[[_File], Matrix]) -> None:
+        self._samples = [(file, i) for file in files for i in range(len(file.lattices))]
+        self._matrix_of = matrix_of
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, sample: Any) -> Any:
+        file, i = self._samples[sample]
+        start, end = file.lattices.texts.bounds[i : i + 2]
+        return np.array(self._matrix_of(file)[start:end])
 
 
 class FrozenStates:
     def __init__(
-        self, spec: ModelSpec, model: Model, fingerprint: str, ranks: DistributedContext, stop: Stop
+        self,
+        spec: ModelSpec,
+        read: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+        fingerprint: str,
+        device: torch.device,
+        first: float = 0.0,
     ) -> None:
-        self._spec, self._model, self._ranks, self._stop = spec, model, ranks, stop
+        """`read` runs the backbone on input ids and lengths. `first` is how far through the files
+        to begin: ranks that begin at different files share the work."""
+        self._spec, self._read, self._device, self._first = spec, read, device, first
         name = f"{fingerprint[:32]}-{spec.settings.backbone_layers}"
         self._folder = cache_folder() / "states" / name
-        self._folder.mkdir(parents=True, exist_ok=True)
-        _allow_open_files()
         log.info("The backbone is frozen. Its states are kept in %s", self._folder)
 
-    def for_training(self, lattices: Lattices) -> States:
+    def for_training(self, shards: list[Lattices]) -> States:
         """Dropout swamps bfloat16's error, so it is used wherever it is quicker."""
-        return self._states(lattices, "bf16" if has_bf16(self._ranks.device) else "fp32")
+        return self._states(shards, "bf16" if has_bf16(self._device) else "fp32")
 
     def for_scoring(self, lattices: Lattices) -> States:
-        return self._states(lattices, "fp32")
+        return self._states([lattices], "fp32")
 
-    def _states(self, lattices: Lattices, precision: str) -> States:
-        parts = np.split(
-            np.arange(len(lattices)), range(_SAMPLES_A_FILE, len(lattices), _SAMPLES_A_FILE)
-        )
-        states: dict[int, States] = {}
-        with progress.task("Reading with the backbone", len(lattices)) as advance:
-            # Ranks start at different files, and so share the work.
-            first = len(parts) * self._ranks.rank // self._ranks.count
-            for number in np.roll(np.arange(len(parts)), -first).tolist():
-                states[number] = self._kept(lattices.take(parts[number]), precision)
-                advance(len(parts[number]))
-        return [sample for number in sorted(states) for sample in states[number]]
+    def _states(self, shards: list[Lattices], precision: str) -> States:
+        files = [
+            self._file(shard.take(np.arange(len(shard))[i : i + _SAMPLES_PER_FILE]), precision)
+            for shard in shards
+            for i in range(0, len(shard), _SAMPLES_PER_FILE)
+        ]
+        matrix_of, first = lru_cache(_OPEN_FILES)(self._matrix), int(self._first * len(files))
+        with progress.task("Reading with the backbone", sum(map(len, shards))) as advance:
+            for file in files[first:] + files[:first]:
+                matrix_of(file)
+                advance(len(file.lattices))
+        return _StoredStates(files, matrix_of)
 
-    def _kept(self, part: Lattices, precision: str) -> States:
-        if not len(part):
-            return []
+    def _file(self, lattices: Lattices, precision: str) -> _File:
+        key = hashlib.sha256(self._ids(lattices).numpy().tobytes())
+        key.update(lattices.texts.bounds.tobytes())
+        return _File(self._folder / f"{key.hexdigest()[:32]}-{precision}.npy", lattices, precision)
+
+    def _matrix(self, file: _File) -> Matrix:
+        """Computed if the file is missing, even if it was evicted in the middle of this run."""
         assert self._spec.backbone
-        shape = len(part.texts.codes), self._spec.backbone.width
-        key = hashlib.sha256(self._ids(part).numpy().tobytes())
-        key.update(part.texts.bounds.tobytes())
-        path = self._folder / f"{key.hexdigest()[:32]}-{precision}.npy"
-        if (matrix := _opened(path, shape)) is None:
-            with FileLock(path.with_suffix(".lock")):
-                if (matrix := _opened(path, shape)) is None:
-                    matrix = self._computed(part, shape, precision)
-                    with replacing(path) as partial, partial.open("wb") as file:
-                        np.save(file, matrix)
-                    matrix = np.load(path, mmap_mode="r")
-        return np.split(np.asarray(matrix), part.texts.bounds[1:-1])
+        shape = len(file.lattices.texts.codes), self._spec.backbone.width
+        if (matrix := _opened(file.path, shape)) is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(file.path.with_suffix(".lock")):
+                if (matrix := _opened(file.path, shape)) is None:
+                    computed = self._computed(file.lattices, shape, file.precision)
+                    with replacing(file.path) as partial, partial.open("wb") as stream:
+                        np.save(stream, computed)
+                    matrix = _opened(file.path, shape)
+        return computed if matrix is None else matrix
 
     def _ids(self, part: Lattices) -> torch.Tensor:
         return torch.from_numpy(input_ids(self._spec.inputs.vocabulary, part.texts)).long()
 
     @torch.inference_mode()
-    def _computed(
-        self, part: Lattices, shape: tuple[int, int], precision: str
-    ) -> NDArray[np.float16]:
-        matrix, device = np.empty(shape, np.float16), self._ranks.device
+    def _computed(self, part: Lattices, shape: tuple[int, int], precision: str) -> Matrix:
+        matrix, device = np.empty(shape, np.float16), self._device
         lengths, bounds = part.texts.lengths, part.texts.bounds
-        assert self._model.backbone
-        self._model.backbone.eval()
         with autocast(device, precision):
             for chosen in cut_batches(lengths, lengths, _BATCH_SIZE, _BATCH_COST):
-                self._stop.check()
                 ids = self._ids(part.take(chosen)).to(device)
-                states = self._model.read(ids, torch.from_numpy(lengths[chosen]).to(device))
+                states = self._read(ids, torch.from_numpy(lengths[chosen]).to(device))
                 for sample, rows in zip(chosen, states.half().cpu().numpy(), strict=True):
                     matrix[bounds[sample] : bounds[sample + 1]] = rows[: lengths[sample]]
         return matrix
 
 
-def _allow_open_files() -> None:
-    """Each mapped file stays open, and a full shuffle buffer has more than the usual limit."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < _OPEN_FILES:  # a negative limit is none
-            wanted = min(_OPEN_FILES, hard) if hard >= 0 else _OPEN_FILES
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _opened(path: Path, shape: tuple[int, int]) -> NDArray[np.float16] | None:
+def _opened(path: Path, shape: tuple[int, int]) -> Matrix | None:
     """The stored matrix, unless it is missing or damaged."""
     try:
-        matrix: NDArray[np.float16] = np.load(path, mmap_mode="r")
+        matrix: Matrix = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return None
     return matrix if matrix.shape == shape and matrix.dtype == np.float16 else None

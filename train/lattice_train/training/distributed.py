@@ -46,7 +46,8 @@ def joined(device_name: str) -> Iterator[DistributedContext]:
         torch.cuda.set_device(device)
     ours = not distributed.is_initialized()
     if ours:
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        nccl = device.type == "cuda" and distributed.is_nccl_available()  # Windows has none
+        distributed.init_process_group("nccl" if nccl else "gloo")
     try:
         yield DistributedContext(device, distributed.get_rank(), distributed.get_world_size())
     finally:

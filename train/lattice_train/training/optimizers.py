@@ -1,12 +1,11 @@
 """The optimisers, the schedule of their learning rates, and the loss scale."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from lattice.errors import LatticeError
 from lattice_train.settings import OptimizerSettings
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
@@ -90,9 +89,6 @@ def make_optimizer(
             return BertAdamW(groups)
         case "lamb":
             return Lamb(groups)
-    raise LatticeError(
-        f"there is no optimizer called {name!r}", f"Use {', '.join(get_args(OptimizerName))}."
-    )
 
 
 def rate_factor(step: int, total_steps: int, warmup: float, decay: bool = True) -> float:

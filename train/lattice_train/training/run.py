@@ -17,7 +17,6 @@ from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.manifest import METRICS, MODEL, ModelRecord, Training, read_metrics
 from lattice_train.backbones.pretrained import Pretrained, find_pretrained
 from lattice_train.data.loader import TrainLoader
-from lattice_train.data.states import FrozenStates
 from lattice_train.devices import default_precision, explaining_memory
 from lattice_train.models.assembly import assemble
 from lattice_train.serialization import save_model, stored_changes, stored_settings
@@ -116,10 +115,11 @@ def _train(
     torch.default_generator.manual_seed(settings.seed)
     loader = TrainLoader(dataset, settings)
     spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(loader.shards()), pretrained)
-    model, stop, states = assemble(spec, pretrained), Stop(), None
+    model, stop = assemble(spec, pretrained), Stop()
+    objective = Tagging(spec, model, loader, context)
     if pretrained and settings.freeze and model.states_keep:
-        states = FrozenStates(spec, model, pretrained.fingerprint, context, stop)
-    learner = Learner(Tagging(spec, model, loader, context, states), settings, context)
+        objective.keep_frozen_states(pretrained.fingerprint, stop)
+    learner = Learner(objective, settings, context)
     if context.leads:
         _introduce(run, learner, loader)
 

@@ -17,21 +17,30 @@ from lattice_train.spec import ModelSpec
 from lattice_train.tagger import Tagger
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.objective import Objective
+from lattice_train.training.signals import Stop
 
 
 class Tagging(Objective):
     model: Model
 
     def __init__(
-        self,
-        spec: ModelSpec,
-        model: Model,
-        loader: TrainLoader,
-        context: DistributedContext,
-        states: FrozenStates | None = None,
+        self, spec: ModelSpec, model: Model, loader: TrainLoader, context: DistributedContext
     ) -> None:
         self.model, self.samples = model, loader.samples
-        self._spec, self._loader, self._context, self._states = spec, loader, context, states
+        self._spec, self._loader, self._context = spec, loader, context
+        self._states: FrozenStates | None = None
+
+    def keep_frozen_states(self, fingerprint: str, stop: Stop) -> None:
+        """Let the backbone with this fingerprint read each text once, while it is frozen."""
+
+        def read(input_ids: Tensor, lengths: Tensor) -> Tensor:
+            stop.check()
+            assert self.model.backbone
+            self.model.backbone.eval()
+            return self.model.read(input_ids, lengths)
+
+        device, first = self._context.device, self._context.rank / self._context.count
+        self._states = FrozenStates(self._spec, read, fingerprint, device, first)
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return self.model.backbone_parameters()

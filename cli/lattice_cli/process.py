@@ -1,0 +1,41 @@
+"""The command owns its process, so it may tune what the library must leave alone."""
+
+import ctypes
+import os
+import sys
+
+
+def tune_process(runs_a_model: bool) -> None:
+    """Call it before numpy or torch is imported, since they read the environment once."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads only spin
+    reuse_freed_memory()
+    if runs_a_model:
+        _share_the_cores()
+        _keep_within_the_quota()
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep the pages of freed arrays. Faulting them in again slows every batch."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
+def _share_the_cores() -> None:
+    """Let torch's idle threads sleep soon, or they spin on the core that a working one waits for.
+
+    The first variable is read by GNU's OpenMP (Linux), and the second by LLVM's and Intel's.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
+
+
+def _keep_within_the_quota() -> None:
+    """torch starts a thread for each core, even if its container may use only a few of them."""
+    if sys.platform == "linux" and "OMP_NUM_THREADS" not in os.environ:
+        import loky
+
+        if loky.cpu_count() < len(os.sched_getaffinity(0)):
+            os.environ["OMP_NUM_THREADS"] = str(loky.cpu_count(only_physical_cores=True))
