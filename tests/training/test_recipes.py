@@ -136,7 +136,7 @@ def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monke
     assert torch.equal(original, trained) == (freeze is True)
 
 
-def test_states_that_are_evicted_during_a_run_are_computed_again(prebuilt, tmp_path, monkeypatch):
+def test_states_that_are_deleted_during_a_run_are_computed_again(prebuilt, tmp_path, monkeypatch):
     monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
     options = {"recipe": "bert", "epochs": 1, "settings": changes("bert", prebuilt, tmp_path)}
     monkeypatch.setattr("lattice_train.data.states._SAMPLES_PER_FILE", 64)

@@ -1,6 +1,5 @@
 """`lattice build`."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import click
 
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
+from lattice_cli.display.shell import command_line
 from lattice_cli.display.sources import origins, read_as
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import corpus_options
@@ -87,7 +87,7 @@ def command(corpus: tuple[Path, ...], **options: Any) -> None:
     try:
         dataset = build(corpus, **options)
     except NoCorpusError as found:
-        gaz = shlex.join(part for path in options["gaz"] for part in ("--gaz", str(path)))
+        gaz = command_line(*(part for path in options["gaz"] for part in ("--gaz", path)))
         lines = [
             *_lexicon_lines(found.lexicon.report),
             "",
@@ -127,7 +127,7 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     matrix = f"{words['distinct'] + 1:,} x {words['dim']} embeddings"
     kept = "the matched words" if manifest["settings"]["matched_only"] else "the whole lexicon"
     yield _line("Wrote", f"{path}: {shards:,} shard{'s' * (shards != 1)}, {matrix}, {kept}")
-    place = shlex.quote(str(path))
+    place = command_line(path)
     trainable = splits.get("train", {}).get("entities")
     step = f"lattice train {place} -o model" if trainable else f"lattice check {place}"
     yield _line("Next", f"lattice inspect {place} --limit 3")

@@ -14,7 +14,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from lattice import progress
-from lattice.io.cache import cache_folder
+from lattice.io.cache import Hold, cache_folder, trim
 from lattice.io.files import replacing
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.batches import input_ids
@@ -69,6 +69,7 @@ class FrozenStates:
         self._spec, self._read, self._device, self._first = spec, read, device, first
         name = f"{fingerprint[:32]}-{spec.settings.backbone_layers}"
         self._folder = cache_folder() / "states" / name
+        self._hold = Hold(self._folder)
         log.info("The backbone is frozen. Its states are kept in %s", self._folder)
 
     def for_training(self, shards: list[Lattices]) -> States:
@@ -89,6 +90,7 @@ class FrozenStates:
             for file in files[first:] + files[:first]:
                 matrix_of(file)
                 advance(len(file.lattices))
+        trim()
         return _StoredStates(files, matrix_of)
 
     def _file(self, lattices: Lattices, precision: str) -> _File:
@@ -97,7 +99,7 @@ class FrozenStates:
         return _File(self._folder / f"{key.hexdigest()[:32]}-{precision}.npy", lattices, precision)
 
     def _matrix(self, file: _File) -> Matrix:
-        """Computed if the file is missing, even if it was evicted in the middle of this run."""
+        """Computed if the file is missing, even if it was deleted in the middle of this run."""
         assert self._spec.backbone
         shape = len(file.lattices.texts.codes), self._spec.backbone.width
         if (matrix := _opened(file.path, shape)) is None:
