@@ -28,6 +28,7 @@ def test_a_sound_record(tmp_path):
     ("change", "said"),
     [
         *[({"settings": {"size": n}}, "damaged .settings.size is wrong") for n in (0, "3", None)],
+        ({"settings": "\udcb2"}, "damaged"),
         ({"settings": {}}, "damaged .settings.size is missing"),
         *[
             ({"sha256": {name: ""}}, "damaged .sha256 is wrong")

@@ -54,6 +54,8 @@ class FolderFormat:
             return msgspec.convert(value, schema)
         except msgspec.ValidationError as error:
             found, _, place = str(error).replace("`", "").partition(" - at ")
+        except UnicodeEncodeError:  # msgspec's answer to a lone surrogate where no text belongs
+            found, place = "A value is not of its type", ""
         place = (key + place.removeprefix("key in ").removeprefix("$")).strip(".")
         if field := re.fullmatch(r"Object (missing required|contains unknown) field (.*)", found):
             place = f"{place}.{field[2]}".strip(".")
