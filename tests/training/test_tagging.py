@@ -238,7 +238,7 @@ def test_wrong_arguments_are_explained(model, dataset, run, tmp_path):
         ("model.safetensors", lambda data: data[:-4] + b"oops", "model.safetensors: damaged"),
         ("model.json", lambda data: data[:50], "model.json: damaged"),
         ("model.json", lambda data: data.replace(b'"width": 32', b'"width": 64'), "describe"),
-        ("model.json", lambda data: data.replace(b'"labels"', b'"tables"'), "describe"),
+        ("model.json", lambda data: data.replace(b'"labels"', b'"tables"'), "labels is"),
     ],
 )
 def test_a_damaged_model_is_named(name, damage, message, model, tmp_path):

@@ -19,16 +19,17 @@ class Bridges:
     end: Ints
 
     @classmethod
-    def over(cls, windows: Lattices, max_chars: int) -> "Bridges":
-        texts, bridged = windows.texts, windows.offset > 0  # of each window's start
-        if bridged.any():
-            grades = punctuation_grades(texts.codes, texts.lengths)
-            bridged &= grades[texts.bounds[:-1] - 1] < SENTENCE_END
+    def over(cls, windows: Lattices, max_chars: int) -> "Bridges | None":
+        if not windows.offset.any():
+            return None
+        texts = windows.texts
+        grades = punctuation_grades(texts.codes, texts.lengths)[texts.bounds[:-1] - 1]
+        bridged = (windows.offset > 0) & (grades < SENTENCE_END)  # of each window's start
         shared = bridged & np.roll(bridged, -1)  # a window between two bridges gives half to each
         lent = np.minimum(texts.lengths >> shared, max_chars // 2)
         after = np.flatnonzero(bridged & (lent > 0) & (np.roll(lent, 1) > 0))
         cut = texts.bounds[after]
-        return cls(cut - lent[after - 1], cut, cut + lent[after])
+        return cls(cut - lent[after - 1], cut, cut + lent[after]) if len(cut) else None
 
     def kept(self, start: Ints, end: Ints, on_bridge: Mask, size: int) -> Mask:
         """Which entities stand: near a cut the bridge's, and elsewhere the windows'."""

@@ -15,22 +15,25 @@ def classes(codes: Ints) -> NDArray[np.uint8]:
     return _class_table().take(codes, mode="clip")
 
 
-def runs(texts: Texts) -> NDArray[np.uint8]:
-    """Per character, LETTER or DIGIT if both it and the next in its text are that; else OTHER."""
+def runs(texts: Texts) -> tuple[Ints, NDArray[np.uint8]]:
+    """Where a letter is followed by a letter, or a digit by a digit, and which of the two it is."""
     own = classes(texts.codes)
-    run = np.where((own >= LETTER) & (own == np.roll(own, -1)), own, np.uint8(OTHER))
-    run[texts.bounds[1:] - 1] = OTHER
-    return run
+    goes_on = own >= LETTER
+    goes_on[:-1] &= own[:-1] == own[1:]
+    goes_on[texts.bounds[1:] - 1] = False
+    return goes_on.nonzero()[0], own[goes_on]
 
 
-def allowed_tags(texts: Texts, joined: Mask, labels: int) -> Mask:
-    """[B, n, K]. No entity begins or ends in white space, or between two joined characters.
+def allowed_tags(texts: Texts, joined: Ints, labels: int) -> Mask | None:
+    """[B, n, K], or None if all are. O always is, so every sample has a path.
 
-    `joined` says of each character whether it is joined to the next. O is always allowed, so
-    every sample has a path.
+    No entity begins or ends in white space, or between one of the `joined` characters and the next.
     """
-    space = classes(texts.codes) == SPACE
-    begins, ends = ~(space | np.roll(joined, 1)), ~(space | joined)
+    begins = classes(texts.codes) != SPACE
+    if not len(joined) and begins.all():
+        return None
+    ends = begins.copy()
+    ends[joined] = begins[joined + 1] = False
     real = np.arange(texts.lengths.max()) < texts.lengths[:, None]
     roles = np.ones((*real.shape, 5), np.bool_)  # O, B, M, E, S
     for role, allowed in ((1, begins), (3, ends), (4, begins & ends)):

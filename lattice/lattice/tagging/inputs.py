@@ -15,7 +15,7 @@ from lattice.lexicon.matching.matches import Matches
 from lattice.lexicon.sources import Paths, paths_of, source_files
 from lattice.lexicon.stored import stored_words
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.constraints import DIGIT, LETTER, runs
+from lattice.tagging.constraints import LETTER, runs
 from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import FeatureVocab, bigram_keys, ids_of
 from lattice.tagging.features import WordFeatures
@@ -81,18 +81,15 @@ class InputSpec:
             matches = _only(matches, ~np.isin(matches.row, self.excluded))
         return cut_lattices(codes, matches, self.max_chars, self.max_tokens)
 
-    def joined(self, texts: Texts) -> Mask:
-        """Per character, whether no entity may begin or end between it and the next."""
-        run, profile = runs(texts), self.profile
-        joined = np.zeros(len(run), np.bool_)
-        for kind, edges in ((LETTER, profile.edges_in_letters), (DIGIT, profile.edges_in_digits)):
-            if edges is None:  # trust the model with the pairs that it has learned
-                joined |= (run == kind) & (
-                    ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
-                )
-            elif not edges:
-                joined |= run == kind
-        return joined
+    def joined(self, texts: Texts) -> Ints:
+        """The characters between which and the next no entity may begin or end."""
+        at, kinds = runs(texts)
+        if not len(at):
+            return at
+        edges = self.profile.edges_in_letters, self.profile.edges_in_digits
+        if None in edges:  # not measured, so trust the model with the pairs that it has learned
+            return at.compress(ids_of(bigram_keys(texts)[at], self.feature_vocab.bigrams) == 0)
+        return at[~np.where(kinds == LETTER, bool(edges[0]), bool(edges[1]))]
 
 
 def _only(matches: Matches, chosen: Mask | Ints) -> Matches:

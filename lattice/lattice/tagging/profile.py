@@ -37,7 +37,8 @@ class TextProfile:
             if (tags := part.label_ids) is not None:
                 role = np.where(tags > 0, (tags - 1) % 4, 1)  # B, M, E, S; O is no edge, like M
                 at_edge = (role >= 2) | np.roll(role % 3 == 0, -1)
-                edges += np.bincount(runs(part.texts)[at_edge], minlength=len(edges))
+                at, kinds = runs(part.texts)
+                edges += np.bincount(kinds[at_edge[at]], minlength=len(edges))
         breaks = census.breaks(_MARKS_A_CHARACTER * census.characters.total())
         return cls(breaks, *census.forms(), *(edges[[LETTER, DIGIT]] >= _EDGES).tolist())
 

@@ -23,7 +23,7 @@ from lattice.texts import Ints
 class Scores(Protocol):
     """A batch's scores, such as `TagScores`. Each kind knows how it is decoded."""
 
-    def entities(self, allowed: Mask) -> Found:
+    def entities(self, allowed: Mask | None) -> Found:
         """The best entities whose BMES tags are all `allowed` [B, n, K]."""
 
 
@@ -77,8 +77,7 @@ class Tagger:
         """Each part's entities, in order. On the way, places count through all the parts."""
         samples = windows = self._inputs.lattices(parts)
         starts, joined = windows.texts.bounds[:-1], "".join(parts)
-        bridges = Bridges.over(windows, self._inputs.max_chars)
-        if len(bridges.cut):
+        if bridges := Bridges.over(windows, self._inputs.max_chars):
             spans = zip(bridges.start.tolist(), bridges.end.tolist(), strict=True)
             # Two halves of windows may hold a few more words than one window does.
             roomy = replace(self._inputs, max_tokens=2 * self._inputs.max_tokens)
@@ -86,26 +85,23 @@ class Tagger:
             samples = Lattices.join([windows, more])
             starts = np.append(starts, bridges.start[more.doc] + more.offset)
 
-        sample, start, end, label, score = map(
-            np.concatenate, zip(*self._decode(samples), strict=True)
-        )
+        columns = zip(*self._decode(samples), strict=True)
+        sample, start, end, label, score = map(np.concatenate, columns)
         start, end = start + starts[sample], end + starts[sample]
-        kept = np.flatnonzero(bridges.kept(start, end, sample >= len(windows), len(joined)))
-        kept = kept[np.argsort(start[kept], kind="stable")]
+        kept = start.argsort()
+        if bridges:
+            kept = kept[bridges.kept(start, end, sample >= len(windows), len(joined))[kept]]
         part_starts = starts[: len(windows)][windows.offset == 0]
-        part = part_starts.searchsorted(start[kept], "right") - 1
-        shift = part_starts[part]
-        return Found(
-            part, start[kept] - shift, end[kept] - shift, label[kept], score[kept].round(4)
-        )
+        part = part_starts.searchsorted(start, "right") - 1
+        found = part, start - part_starts[part], end - part_starts[part], label, score.round(4)
+        return Found._make(column[kept] for column in found)
 
     def _decode(self, samples: Lattices) -> Iterator[Found]:
         batches = cut_batches(*sizes(samples), *self._backend.batch_limits)
         for chosen, scores in zip(batches, self._backend.scores(samples, batches), strict=True):
             texts = samples.texts.take(chosen)
-            found = scores.entities(
-                allowed_tags(texts, self._inputs.joined(texts), len(self._labels))
-            )
+            allowed = allowed_tags(texts, self._inputs.joined(texts), len(self._labels))
+            found = scores.entities(allowed)
             yield found._replace(sample=chosen[found.sample].astype(np.int64))
 
 
