@@ -128,7 +128,13 @@ def test_the_only_column_of_chinese_is_taken_and_named(table, caplog):
 def test_with_no_header_the_first_row_is_kept(write, name):
     assert texts(write(name, [["A01", TRUCK], ["A02", TRAIN]])) == [TRUCK, TRAIN]
     assert texts(write(name, [["下雨"], ["他说,好"], [TRUCK]])) == ["下雨", "他说,好", TRUCK]
-    assert texts(write(name, [["张三", TRUCK], ["李四", TRAIN]]), text_column="2") == [TRUCK, TRAIN]
+    rows = [[1, TRUCK, "张三"], [2, TRAIN, "李四"]]
+    assert texts(write(name, rows), text_column="2") == [TRUCK, TRAIN]
+
+
+def test_other_columns_may_have_any_name(table):
+    rows = [[2023, 2024, "您对本次服务满意吗？", "内容"], [1, 2, "满意", TRUCK]]
+    assert texts(table(rows)) == [TRUCK]
 
 
 def test_where_the_text_is_not_plain_the_user_chooses(table):
@@ -259,7 +265,7 @@ def predicted(source, output):
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.xlsx"])
 def test_predictions_read_back_with_the_same_offsets(write, tmp_path, name):
     given = [f"{text}兰州" for text in AWKWARD]
-    output = predicted(write("in.csv", [ORDERS[0], *enumerate(given)]), tmp_path / name)
+    output = predicted(write("in.csv", [["流水", "经过"], *enumerate(given)]), tmp_path / name)
     ends = [len(text) for text in given]
     last = [(text, entities[-1]) for text, entities in spans(output)]
     assert last == [(text, (end - 2, end, "LOC")) for text, end in zip(given, ends, strict=True)]

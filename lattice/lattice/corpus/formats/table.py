@@ -87,7 +87,7 @@ def is_table(file: CorpusFile) -> bool:
     headed = bool(table.head) and (regular or by_name) and is_headed(table)
     if not (file.options.text_column or by_name or headed) or not table.head:
         return False
-    if guessing.is_uer(file) or guessing.is_columns(file):
+    if (table.delimiter == "\t" and guessing.is_uer(file)) or guessing.is_columns(file):
         return False
     if file.options.text_column or headed:
         return True

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.reader import UnreadLabelsError
+from lattice.corpus.tabular.rows import ENTITIES
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint
 from lattice.io.tables import MAX_TITLE, Table, column_key
@@ -35,17 +36,20 @@ class TextColumn(NamedTuple):
 
 def named_text(table: Table, wanted: str | None) -> TextColumn | None:
     """The column that the user named, or else the one that has a usual name for text."""
+    if _number(table, wanted) is not None:
+        return None
+    chosen, first_full = {column_key(wanted)} if wanted else TEXT_NAMES, table.title_rows()
     for place, row in enumerate(table.head[: MAX_TITLE + 1]):
         keys = [column_key(cell) for cell in row.cells]
-        chosen = {column_key(wanted)} if wanted else TEXT_NAMES
         found = [i for i, key in enumerate(keys) if key in chosen]
-        if found and (wanted or _could_be_header(row.cells)):
+        wide = place <= first_full and _filled(row.cells) > 2  # a survey's names are sentences
+        if found and (wanted or wide or _could_be_header(row.cells)):
             if len(found) > 1 and "tokens" in keys:  # tags belong to these
                 found = [keys.index("tokens")]
             if len(found) > 1:
                 raise _unclear(table, "more than one column could hold the text", row.cells)
             return TextColumn(place + 1, _names(table, place), found[0])
-        if place == table.title_rows() and _filled(row.cells) > 1 and _is_header(table, place):
+        if place == first_full and _filled(row.cells) > 1 and _is_header(table, place):
             break  # below the header, a name is data
     return None
 
@@ -61,9 +65,7 @@ def unnamed_text(table: Table, wanted: str | None, *, tagged: bool = False) -> T
     names = _names(table, place) if has_header else ("",) * len(top)
     if not wanted:
         column = _most_chinese(table, place + has_header, alone=not has_header)
-    elif wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(names):
-        column = int(wanted) - 1
-    else:
+    elif (column := _number(table, wanted)) is None:
         raise _unclear(table, f"no column is named {quoted(wanted)}", top)
     if column is None or column >= len(names):
         raise _unclear(table, "cannot tell which column holds the text", top)
@@ -91,8 +93,15 @@ def _unclear(table: Table, cause: str, top: Sequence[str]) -> UnreadLabelsError:
     return UnreadLabelsError(f"{cause}: the first row has {shown}", options, table.name)
 
 
+def _number(table: Table, wanted: str | None) -> int | None:
+    places = {str(i + 1): i for i in range(max(table.widths, default=0))}
+    return places.get(wanted or "")
+
+
 def _is_header(table: Table, place: int) -> bool:
     top = table.head[place].cells
+    if any(cell.startswith(f"{ENTITIES}:") for cell in top):
+        return True
     if not _could_be_header(top):
         return False
     if _has_usual_name(top) or is_headed(table):
@@ -108,9 +117,11 @@ def _most_chinese(table: Table, start: int, *, alone: bool) -> int | None:
     Otherwise, lines of prose that were cut at their commas could pass for columns.
     """
     rows = table.head[start:] or table.head
-    counts = Counter(
-        {i: sum(len(_CHINESE.findall(row.cells[i])) for row in rows) for i in table.columns()}
-    )
+    counts: Counter[int] = Counter()
+    for i in table.columns():
+        labels = start and table.head[start - 1].cells[i].startswith(ENTITIES)
+        cells = (row.cells[i] for row in rows if not row.cells[i].startswith(("[{", "[[", "[(")))
+        counts[i] = 0 if labels else len(_CHINESE.findall("".join(cells)))
     (column, most), *others = counts.most_common(2)
     rival = others[0][1] if others else -1
     return column if most > 3 * rival and not (alone and rival > 0) else None
