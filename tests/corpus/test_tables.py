@@ -190,6 +190,8 @@ def test_columns_and_uer_stay_what_they_are(write, content, format):
 def test_columns_that_were_saved_as_a_workbook(write, header):
     rows = [*header, ["兰", "B-LOC"], ["州", "I-LOC"], [], [3, "O"], ["号", "O"]]
     assert spans(write("a.xlsx", rows)) == [("兰州", [(0, 2, "LOC")]), ("3号", [])]
+    with pytest.raises(LatticeError, match="tokens are not the first column"):
+        spans(write("a.xlsx", [[1, *row] for row in rows if row]))
 
 
 def test_rows_of_one_text_join(table):
@@ -247,6 +249,7 @@ def test_a_folder_of_tables_builds(write, tmp_path, fixtures):
     rows = [["句子", "答案", "start", "end", "label"], ["好", TRUCK, 3, 5, "LOC"]]
     write("train.csv", rows, encoding="gbk")
     write("dev.xlsx", rows, [["答案"], ["没有标注"]])
+    (tmp_path / "train.doc").write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600))
     gaz = fixtures / "vectors.vec"
     data = lattice.build(tmp_path, gaz=gaz, output=tmp_path / "data", text_column="答案")
     for split in ("train", "dev"):

@@ -36,19 +36,19 @@ class Table:
         self.delimiter, self.sheet = delimiter, sheet  # it has one or the other
         self._rest = (row for row in rows if any(map(str.strip, row.cells)))
         head: list[Row] = []
-        self._fault = None
+        self.fault = None
         try:
             head.extend(islice(self._rest, HEAD))
         except LatticeError as error:  # `rows` raises it: a look may show that this is no table
-            self._fault = error
+            self.fault = error
         self.widths = [len(row.cells) for row in head]  # as the file has them
         self._width = max(self.widths, default=0)
         self.head = [self._padded(row) for row in head]
 
     def rows(self, start: int = 0) -> Iterator[Row]:
         """The rows from `head[start]` on, none shorter than those of the head. Call it once."""
-        if self._fault:
-            raise self._fault
+        if self.fault:
+            raise self.fault
         return chain(self.head[start:], map(self._padded, self._rest))
 
     def columns(self, start: int = 0) -> list[int]:

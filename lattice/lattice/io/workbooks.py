@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
+from lattice.io.text import NotTextError
 
 # A sheet is read whole, as a rectangle, so these bound the memory.
 MAX_BYTES = 256 << 20  # of the file, of what it unpacks to, and of its cells' text
@@ -63,7 +64,9 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
                 rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
                 yield each.name, ([c if type(c) is str else Value(c) for c in r] for r in rows)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise LatticeError(
+        # Word's files and Thumbs.db begin as .xls does, and in a folder they are only passed over.
+        named = member.name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
+        raise (LatticeError if named else NotTextError)(
             f"cannot be read as a workbook ({error})",
             "Open it in Excel, and save it as .xlsx or CSV with no password.",
             member.name,

@@ -117,7 +117,7 @@ def _is_own_header(file: CorpusFile, table: Table, text: TextColumn) -> bool:
         return False
     widths = table.widths[text.start :]
     regular = sum(1 < width <= len(text.names) for width in widths) >= 0.5 * len(widths)
-    headed = len(text.names) > 1 and (widths or file.eager)
+    headed = len(text.names) > 1 and (widths or table.fault or file.eager)
     return bool(_EXTENSION.search(file.name) or (headed and regular))
 
 

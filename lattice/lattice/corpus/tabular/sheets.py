@@ -28,6 +28,10 @@ class Sheet:
     @classmethod
     def of(cls, table: Table, text: TextColumn) -> "Sheet":
         tags = tag_column(table, text.start)
+        if tags is not None and table.columns(text.start)[0] != text.column:
+            cause = "each row is one token with its tag, but the tokens are not the first column"
+            hint = "Remove the columns before them, and leave a blank row between sentences."
+            raise LatticeError(cause, hint, table.name)
         rows = [row.cells for row in table.head[text.start :]]
         labels = find_labels(text.names, text.column, rows) if tags is None else Labels()
         header = Header(text.names, tuple(sorted({text.column, *labels.columns})), table.sheet)
