@@ -51,6 +51,7 @@ def separated(delimiter):
         gzip.compress(CLEAN.encode(), mtime=0),
         separated("\t").encode("utf-16"),
         separated(";").encode(),
+        f"```csv\n{CLEAN}```\n".encode(),
         separated(", ").encode(),
         ("sep=^\n" + separated("^")).encode(),
         ("三月工单, 第一批\n\n" + separated(";")).encode(),

@@ -19,6 +19,7 @@ HEAD = 200  # rows from which a table is judged
 MAX_TITLE = 20  # rows above the header
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's first line
+_FENCE = re.compile(r"```\w*\s*")  # around a table that was copied from a chat or a page
 
 
 class Row(NamedTuple):
@@ -140,7 +141,8 @@ def _rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = line.rstrip("\r\n").split("\t")
-        yield Row(number, cells)
+        if not _FENCE.fullmatch(line):
+            yield Row(number, cells)
         number += len(taken)
         taken.clear()
 
