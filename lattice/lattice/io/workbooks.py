@@ -24,6 +24,7 @@ _SIGNATURE = re.compile(
 )
 _PLACE = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>(?!</)""")  # of a filled cell
 _SHARED = re.compile(rb""" t=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 class Value(str):
@@ -34,7 +35,7 @@ class Value(str):
     def __new__(cls, value: Any) -> Self:
         shown = str(value).upper() if isinstance(value, bool) else str(value)
         if isinstance(value, float):  # Excel shows 15 digits, and 3.0 as 3
-            shown = f"{value:.0f}" if value.is_integer() else f"{value:.15g}"
+            shown = f"{value:.0f}" if value.is_integer() and value < 1e21 else f"{value:.15g}"
         elif isinstance(value, datetime.datetime):
             shown = value.isoformat(" ", "seconds")
         text = super().__new__(cls, shown)
@@ -63,7 +64,7 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
             if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
                 rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
                 yield each.name, ([c if type(c) is str else Value(c) for c in r] for r in rows)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (CalamineError, *_DAMAGE) as error:
         # Word's files and Thumbs.db begin as .xls does, and in a folder they are only passed over.
         named = member.name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
         raise (LatticeError if named else NotTextError)(
