@@ -63,7 +63,8 @@ class Hold:
 
 def trim() -> None:
     """Evict what can serve no more, then the least recently used entries beyond the limit."""
-    room, requests = cache_limit(), set()
+    room = cache_limit()
+    requests: set[str] = set()
     kept: set[tuple[int, int]] = set()  # entries share files through hard links
     with suppress(OSError):
         for _, entry, request in sorted(_entries(), reverse=True):

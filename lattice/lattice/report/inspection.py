@@ -64,8 +64,8 @@ def inspect(
             raise LatticeError(f"{name} is {number}", "Give 0 or more.")
     if lexicon is None:
         if not isinstance(source, Dataset | str | os.PathLike):
-            hint = Hint("Give {lexicon}.", lexicon=...)
-            raise LatticeError("there is no lexicon to match the texts with", hint)
+            cause = "there is no lexicon to match the texts with"
+            raise LatticeError(cause, Hint("Give {lexicon}.", lexicon=...))
         dataset = source if isinstance(source, Dataset) else Dataset(source)
         if split is not None:
             dataset.shards(split)  # refuses a split that it lacks
