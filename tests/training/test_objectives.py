@@ -57,7 +57,11 @@ class Line(Objective):
 
 def fitted(objective, output, on_epoch=None, **settings):
     earlier = saved_run(staging_folder(output))
-    run = earlier or Run("line", {}, Settings(epochs=12, rate=0.3, average=True, **settings))
+    run = earlier or Run(
+        "line",
+        {},
+        Settings(epochs=12, optimizer="sgd", rate=0.1, momentum=0.3, average=True, **settings),
+    )
     learner = Learner(objective, run.settings, DistributedContext(torch.device("cpu")))
 
     def save(folder, _finished):
