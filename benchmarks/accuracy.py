@@ -1,16 +1,18 @@
 """The table of docs/results.md: each row trained with several seeds, and scored on test.
 
 Every run is the plain command on one thread. Finished runs in the work folder are kept, so the
-script can be stopped and started again.
+script can be stopped and started again. They are reused only with the same code, data and options.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import statistics
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,6 +22,7 @@ from benchmarks.measure import LATTICE, input_path
 BERT = "google-bert/bert-base-chinese"
 CORPORA = ("resume", "weibo", "cluener")
 WORK = Path(__file__).with_name("work")
+SOURCES = [Path(__file__).parents[1] / root for root in ("lattice", "train", "cli")]
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,24 @@ def lattice(*arguments: object) -> tuple[str, float]:
     return output, usage.ru_utime + usage.ru_stime
 
 
-def dataset(work: Path, corpus: str, options: tuple[object, ...] = (), suffix: str = "") -> Path:
-    folder, output = input_path("LATTICE_DATA") / corpus, work / f"{corpus}{suffix}"
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def current(work: Path) -> Path:
+    """The folder in `work` for the runs of this source, these libraries and these input files."""
+    sources = sorted(path for root in SOURCES for path in root.rglob("*") if path.is_file())
+    code = [(path.name, path.read_bytes()) for path in sources if "__pycache__" not in path.parts]
+    corpora = (path for name in CORPORA for path in (input_path("LATTICE_DATA") / name).glob("*"))
+    files = [input_path("LATTICE_VECTORS"), *sorted(corpora)]
+    inputs = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    folder = work / digest(code, inputs, version("torch"), version("numpy"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def dataset(work: Path, corpus: str, options: tuple[object, ...] = ()) -> Path:
+    folder, output = input_path("LATTICE_DATA") / corpus, work / f"{corpus}-{digest(*options)}"
     files = [folder]
     if corpus == "cluener":  # its test has no labels: dev stands in, and epochs are chosen on train
         files = ["--train", folder / "train.json", "--test", folder / "dev.json"]
@@ -82,15 +101,18 @@ def model_folder(work: Path, name: str, corpus: str, seed: int) -> Path:
 def result(work: Path, row: Row, corpus: str, seed: int) -> dict[str, float]:
     model = model_folder(work, row.name, corpus, seed)
     record = model.with_name(f"{model.name}.json")
+    options = digest(row.options, row.build)
     with FileLock(f"{record}.lock"):
-        if not record.exists():
-            data = dataset(work, corpus, row.build, "-characters" if row.build else "")
+        if not record.exists() or json.loads(record.read_text())["options"] != options:
+            record.unlink(missing_ok=True)
+            data = dataset(work, corpus, row.build)
             _, seconds = lattice("train", data, "-o", model, "--seed", seed, *row.options.split())
             scores, _ = lattice("evaluate", model, data, "--split", "test", "--json")
             epochs = map(json.loads, (model / "metrics.jsonl").read_text().splitlines())
             dev = max(epoch["dev_f1"] for epoch in epochs)
             test = json.loads(scores.splitlines()[-1])["f1"]
-            record.write_text(json.dumps({"dev": dev, "test": test, "seconds": seconds}))
+            figures = {"dev": dev, "test": test, "seconds": seconds}
+            record.write_text(json.dumps(figures | {"options": options}))
     return json.loads(record.read_text())
 
 
@@ -112,13 +134,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="at most this many for each row")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
-    args.work.mkdir(parents=True, exist_ok=True)
+    work = current(args.work)
 
     print("| Model | Corpus | Seeds | Dev F1 | Test F1 | CPU minutes |\n|---|---|---|---|---|---|")
     with ThreadPoolExecutor(args.jobs) as pool:
         runs = {
             (row.name, corpus): [
-                pool.submit(result, args.work, row, corpus, seed)
+                pool.submit(result, work, row, corpus, seed)
                 for seed in range(min(row.seeds, args.seeds))
             ]
             for row in ROWS

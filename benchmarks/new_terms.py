@@ -39,8 +39,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=accuracy.WORK)
     parser.add_argument("--corpus", default="weibo", choices=accuracy.CORPORA)
     args = parser.parse_args()
-    work, corpus = args.work, args.corpus
-    work.mkdir(parents=True, exist_ok=True)
+    work, corpus = accuracy.current(args.work), args.corpus
 
     accuracy.result(work, accuracy.ROWS[0], corpus, 0)
     dataset = lattice.Dataset(accuracy.dataset(work, corpus))
@@ -51,7 +50,7 @@ def main() -> None:
         work / f"{corpus}-half.txt", random.Random(0).sample(trained, len(trained) // 2)
     )
     with_list = work / f"{corpus}-flat-listed"
-    listed = accuracy.dataset(work, corpus, ("--gaz", half), "-listed")
+    listed = accuracy.dataset(work, corpus, ("--gaz", half))
     accuracy.lattice("train", listed, "-o", with_list, "--resume")
 
     print(
