@@ -1,10 +1,14 @@
-from dataclasses import fields
+import json
+import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from lattice import LatticeError
 from lattice_train.settings import Settings, recipe_names, resolve
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_typed_values_become_the_settings_own_types():
@@ -74,9 +78,15 @@ def test_users_own_recipes(tmp_path):
             resolve(str(mine), {})
 
 
-def test_every_setting_and_recipe_is_documented(run):
-    docs = Path(__file__).parents[2] / "docs"
-    training, recipes = ((docs / f"{n}.md").read_text("utf-8") for n in ("training", "recipes"))
-    assert [each.name for each in fields(Settings) if f"`{each.name}`" not in training] == []
-    usage = "".join(run("train", "--help").stdout.split())
-    assert [r for r in recipe_names() if f"`{r}`" not in recipes or f"{r}," not in usage] == []
+def test_the_docs_give_every_setting_with_its_defaults():
+    page = (DOCS / "training.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| `(.+?)` \| `(.+?)` \| \S", page, re.MULTILINE)
+    flat, neutral = asdict(resolve("flat", {})), asdict(Settings())
+    documented = {name: [json.loads(value) for value in values] for name, *values in rows}
+    assert documented == {name: [flat[name], neutral[name]] for name in neutral}
+
+
+def test_the_docs_and_the_help_name_every_recipe(run):
+    page = (DOCS / "recipes.md").read_text("utf-8")
+    usage = "".join(run("train", "--help").stdout.split()).partition("--recipeR")[2].split(",")
+    assert [name for name in recipe_names() if f"`{name}`" not in page or name not in usage] == []
