@@ -80,7 +80,9 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
         ("名称,LOC\n西宁,ORG\n", {"名称": ["LOC"], "西宁": ["ORG"]}),
         ("12306,ORG\n2008,TIME\n", {"12306": ["ORG"], "2008": ["TIME"]}),
         ("word,label\n兰州,1\n西宁,n\n", {"兰州": ["1"], "西宁": ["n"]}),
-        ("药名,剂型\n甲,a1\n乙,a1\n丙,a1\n", {word: ["a1"] for word in "甲乙丙"}),
+        ("术语,剂型\n甲,a1\n乙,a1\n丙,a1\n", {word: ["a1"] for word in "甲乙丙"}),
+        ("```csv\n# places\n兰州,LOC\n西宁,LOC\n```\n", PLACES),
+        ("甲\tN/A\n乙\t7\n丙\t9\n", {word: [] for word in "甲乙丙"}),
         ("人名,地名\n张三,兰州\n,西宁\n", {"张三": ["人名"], "兰州": ["地名"], "西宁": ["地名"]}),
         ("重庆,12\n药店,7\n", {"重庆": [], "药店": []}),
         ("word\tfreq\n重庆\t12\n", {"重庆": []}),
@@ -174,8 +176,11 @@ def test_one_column_has_a_header_only_in_a_csv_file_or_a_sheet(entries):
         ),
         ("".join(f"词{n}\t释义{n}\n" for n in range(30)), ("词0", []), "'释义0' is not read"),
         (workbook([["说明"]], [["兰州", "LOC"]]), ("兰州", ["LOC"]), "sheet Sheet1 is not read"),
+        ("药名,剂型\n甲,a1\n乙,a1\n丙,a1\n", ("甲", ["a1"]), "is read as the header"),
+        ("我的词典\n" + "兰州,LOC\n" * 10, ("我的词典", []), "If it is a title"),
+        ("兰州,LOC\n西宁,ｌｏｃ.\n", ("兰州", ["LOC"]), "'LOC' and 'ｌｏｃ.' are two labels"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_guess_is_reported(write, caplog, content, first, warning):
     assert next(iter(labelled(Lexicon.open(write(content))).items())) == first
@@ -215,8 +220,10 @@ def test_a_list_is_trimmed_and_a_vector_file_is_not(write, caplog):
         ("word,label\n", "no usable words"),
         ('兰州,LOC\n"西宁,LOC\n', "line 2: a cell opens a quotation mark"),
         ("兰州,LOC\n".encode() * 9 + b"\xff,LOC\n", "(?s)line 10.*gaz_encoding="),
+        ("label,\nLOC,\nORG,\n", "labels but no words"),
+        ('word,label\n兰州,"LOC\nGPE"\n', "holds a line break"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_a_bad_dictionary_is_refused(write, content, message):
     with pytest.raises(LatticeError, match=message):

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import ArrayWriter
-from lattice.lexicon.formats.entries import MAX_LABELS, MAX_WORD, Entries, ReadLog
+from lattice.lexicon.formats.entries import MAX_LABELS, MAX_WORD, Entries, ReadLog, quoted
 from lattice.texts import Floats, Ints, Texts, bounds_of
 
 
@@ -45,6 +46,7 @@ class WordCollector:
             if (rows := rows + len(entries.lines)) == self._wanted:
                 break
         self._check_encoding(rows)
+        self._check_labels()
 
     def write(self, writer: ArrayWriter) -> None:
         lengths = np.concatenate([run.lengths for run in self._runs])
@@ -96,6 +98,20 @@ class WordCollector:
                 self._log.file,
             )
         self.dim = dim
+
+    def _check_labels(self) -> None:
+        """A slip in typing a label makes a new label."""
+        plain: dict[str, str] = {}
+        for name in self.label_ids:
+            if re.search("[\x00-\x1f]", name):
+                cause = f"the label {quoted(name)} holds a line break or a control character"
+                raise LatticeError(cause, "Separate a word's labels with |.", self._log.file)
+            other = plain.setdefault(normalize("NFKC", name).casefold().rstrip(".。"), name)
+            if other != name:
+                both = f"{quoted(other)} and {quoted(name)}"
+                self._log.doubts.append(
+                    f"{both} are two labels. If they are one, spell them alike."
+                )
 
     def _check_encoding(self, rows: int) -> None:
         """A few cut words are usual. Many mean that the file is not what it was taken for."""

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 from lattice.errors import LatticeError
 from lattice.io.tables import MAX_TITLE, Table, column_key
@@ -27,7 +28,7 @@ _HEADINGS = re.compile(
     r"(?:[(（].*)?"
 )
 _BETWEEN_LABELS = re.compile("[|,;，；、]")
-_NAME_THEM = "To choose otherwise, add a header that names the columns `word` and `label`."
+_NAME_THEM = "A header with the names `word` and `label` chooses the columns."
 _FEW_ROWS = 20  # too few for labels to show themselves by repeating
 
 
@@ -39,7 +40,9 @@ class Dictionary:
         self._doubts: list[str] = []
         self._start = self._header_row() + 1
         self.header = _cells(table.head[self._start - 1].cells) if self._start else []
-        rows = ((row.line, row.cells) for row in table.rows(self._start))
+        rows = (
+            (row.line, row.cells) for row in table.rows(self._start) if not _is_remark(row.cells)
+        )
         # Files that were joined end to end repeat their header.
         self._rows = [row for row in rows if not self.header or _cells(row[1]) != self.header]
         self._values: dict[int, list[str]] = defaultdict(list)  # per column, its filled cells
@@ -48,7 +51,7 @@ class Dictionary:
                 if cell:
                     self._values[column].append(cell)
         columns = sorted(self._values)
-        self._texts = [c for c in columns if not all(map(NUMBER.fullmatch, self._values[c]))]
+        self._texts = [c for c in columns if not _are_numbers(self._values[c])]
         self._numbers = len(columns) - len(self._texts)
         self._word = (self._named("word") or [self._guess_word(min(columns, default=0))])[0]
         self.labels = self._named("label") or self._named("pos") or self._guess_labels()
@@ -66,7 +69,16 @@ class Dictionary:
         if self._numbers > 8:
             hint = "Save vectors as word2vec text, with spaces between the values."
             raise LatticeError(f"a table with {self._numbers} columns of numbers", hint, log.file)
+        if self._word in self.labels:
+            raise LatticeError("a table with labels but no words", _NAME_THEM, self.table.name)
         log.doubts += self._doubts
+        n_labelled = len(self._values[self.labels[0]]) if self.labels else 0
+        if not self.header and 10 * n_labelled > 9 * len(self._rows):
+            first = list(filter(None, _cells(self._rows[0][1])))
+            if len(first) == 1:
+                log.doubts.append(
+                    f"{quoted(first[0])} is read as a word. If it is a title, remove it."
+                )
         for row in self.table.head[: max(self._start - 1, 0)]:
             log.skip("title", row.line, quoted(" ".join(row.cells).strip()))
         if self._is_wide():
@@ -78,7 +90,9 @@ class Dictionary:
         is_tagged = self.labels == self._named("pos") or (not self.header and tags & {"n", "v"})
         for line, cells in self._rows:
             word, *given = (cells[c] if c < len(cells) else "" for c in (self._word, *self.labels))
-            labels = list(filter(None, _cells(_BETWEEN_LABELS.split("|".join(given)))))
+            labels = list(
+                filter(None, _cells(_BETWEEN_LABELS.split(normalize("NFC", "|".join(given)))))
+            )
             yield line, word.strip(" \t"), without_parts_of_speech(labels) if is_tagged else labels
 
     def _is_wide(self) -> bool:
@@ -91,7 +105,7 @@ class Dictionary:
             filled = {c: cell for c, cell in enumerate(cells) if cell}
             rest = [row for row in head[at + 1 :] if row != cells]
             below = {c: [row[c] for row in rest if row[c]] for c in filled}
-            named = [cell for cell in filled.values() if _heading(cell)]
+            named = [cell for cell in filled.values() if heading(cell)]
             if any(cell in below[c] or NUMBER.fullmatch(cell) for c, cell in filled.items()):
                 continue
             if len(named) > 1 or (at == 0 and _are_label_headings(cells)):
@@ -101,9 +115,9 @@ class Dictionary:
                 continue
             if named and len(filled) == 1 and not is_title and at == 0:
                 return at
-            unlike = [_is_unlike(cell, below[c]) for c, cell in filled.items()]
-            if len(filled) > 1 and (named or any(unlike[1:])):
-                if not any(unlike):
+            is_latin = any(_is_over_latin(cell, below[c]) for c, cell in [*filled.items()][1:])
+            if len(filled) > 1 and (named or is_latin):
+                if not (named and (is_latin or any(map(_are_numbers, below.values())))):
                     self._doubts.append(
                         f"{quoted(' '.join(filled.values()))} is read as the header. If it is a "
                         "word, put the header `word,label` above it."
@@ -112,10 +126,10 @@ class Dictionary:
         return -1
 
     def _named(self, role: str) -> list[int]:
-        return [c for c, name in enumerate(self.header) if _heading(name) == role]
+        return [c for c, name in enumerate(self.header) if heading(name) == role]
 
     def _unnamed(self) -> list[int]:
-        return [c for c in self._texts if c >= len(self.header) or not _heading(self.header[c])]
+        return [c for c in self._texts if c >= len(self.header) or not heading(self.header[c])]
 
     def _guess_word(self, first: int) -> int:
         """The first column of text, unless it plainly holds labels or codes for a later one."""
@@ -126,7 +140,8 @@ class Dictionary:
             are_codes = "".join(values).isascii() and len(values) > 2 and not repeat(others)
             is_chinese = not "".join(others).isascii()
             if is_chinese and (are_codes or 3 * len(set(values)) <= len(set(others))):
-                self._doubts.append(f"{quoted(others[0])} is read as a word. {_NAME_THEM}")
+                if not ("".join(values).isascii() and repeat(values)):
+                    self._doubts.append(f"{quoted(others[0])} is read as a word. {_NAME_THEM}")
                 return column
         return columns[0]
 
@@ -170,7 +185,8 @@ def _cells(cells: Sequence[str]) -> list[str]:
     return [cell.strip().strip("\ufeff\u200b") for cell in cells]
 
 
-def _heading(name: str) -> str | None:
+def heading(name: str) -> str | None:
+    """What a column of this name holds: "word", "label", "pos" or "other"."""
     found = _HEADINGS.fullmatch(column_key(name))
     return found.lastgroup if found else None
 
@@ -180,7 +196,16 @@ def _are_label_headings(cells: Sequence[str]) -> bool:
     return len(names) > 1 and are_usual(names)
 
 
-def _is_unlike(cell: str, below: Sequence[str]) -> bool:
-    """Whether a cell is text above numbers, or Chinese above Latin labels."""
-    is_latin = "".join(below).isascii() and not cell.isascii() and repeat(below)
-    return len(below) > 1 and (is_latin or all(map(NUMBER.fullmatch, below)))
+def _is_over_latin(cell: str, below: Sequence[str]) -> bool:
+    """Whether a cell is Chinese above Latin labels."""
+    return not cell.isascii() and "".join(below).isascii() and repeat(below)
+
+
+def _are_numbers(values: Sequence[str]) -> bool:
+    """Most are enough: a column of frequencies may hold a few such as N/A."""
+    return 2 * sum(bool(NUMBER.fullmatch(value)) for value in values) > len(values)
+
+
+def _is_remark(cells: Sequence[str]) -> bool:
+    """A comment, or the fence around a table that was copied from a chat."""
+    return cells[0].startswith(("# ", "```")) and not any(cells[1:])

@@ -8,7 +8,7 @@ from lattice.errors import Hint, LatticeError
 from lattice.io.downloads import failed_download
 from lattice.io.tables import DELIMITERS, delimited
 from lattice.io.text import decode
-from lattice.lexicon.formats.dictionaries import Dictionary
+from lattice.lexicon.formats.dictionaries import Dictionary, heading
 from lattice.lexicon.formats.entries import ListRow, ReadLog, quoted
 from lattice.lexicon.formats.labels import suffix_labels
 from lattice.lexicon.formats.word_lists import (
@@ -65,7 +65,10 @@ def _delimiters(text: str, sample: list[str], file: str) -> str:
     for delimiter in ",;|，":
         count = sum(delimiter in row and "\t" not in row for row in sample)
         is_common = 3 * count > 2 * len(sample) and delimiter != "，"  # proverbs hold that one
-        found += delimiter if is_common or suffix_labels(text, delimiter) else ""
+        is_named = any(
+            sum(map(bool, map(heading, row.split(delimiter, 64)))) > 1 for row in sample[:1]
+        )
+        found += delimiter if is_common or is_named or suffix_labels(text, delimiter) else ""
     is_csv = PurePath(file).suffix.lower() == ".csv" and not any("\t" in row for row in sample)
     return found or (",;" if is_csv else "")
 
