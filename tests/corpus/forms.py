@@ -147,7 +147,9 @@ def built(path, size=SLICE_BYTES, **options):
     """The documents that a build sees, and the account of reading them."""
     results = [piece.read() for piece in slices(path, ReadOptions(**options), size)]
     found = [document for block, _ in results for document in block]
-    return found, reduce(Reading.merge, (reading for _, reading in results))
+    whole = reduce(Reading.merge, (reading for _, reading in results))
+    whole.check()
+    return found, whole
 
 
 def agreed(path, **options):

@@ -31,11 +31,13 @@ def tarred(files):
     return packed.getvalue()
 
 
-def parquet(columns, names=None):
-    feature = {"feature": {"names": names, "_type": "ClassLabel"}, "_type": "Sequence"}
-    info = json.dumps({"info": {"features": {"ner_tags": feature}}})
+def parquet(columns, names=None, features=None):
+    if names:
+        feature = {"feature": {"names": names, "_type": "ClassLabel"}, "_type": "Sequence"}
+        features = {"ner_tags": feature}
+    metadata = features and {"huggingface": json.dumps({"info": {"features": features}})}
     file = io.BytesIO()
-    pq.write_table(pa.table(columns, metadata={"huggingface": info} if names else None), file)
+    pq.write_table(pa.table(columns, metadata=metadata), file)
     return file.getvalue()
 
 

@@ -20,6 +20,10 @@ SOUND = {
     "gbk": COLUMNS.decode().encode("gbk"),
     "utf-16": COLUMNS.decode().encode("utf-16"),
     "uer": as_uer(CORPUS).encode(),
+    "chip": "从兰州出发|||1 2 loc|||3 4 x|||\n".encode() * 2,
+    "inline": "从<ORG><LOC>兰州</LOC>站</ORG>出发\n".encode() * 2,
+    "chunks": "从/p [兰州/ns 站/n]nt 出发/v\n".encode() * 2,
+    "brat": tarred({"a.txt": "从兰州出发", "a.ann": "T1\tLOC 1 3\t兰州\n"})[:3072],
     "gzip": gzip.compress(COLUMNS, mtime=0),
     "zip": zipped({"a": COLUMNS}),
     "tar": tarred({"a": COLUMNS})[:2048],
@@ -129,3 +133,16 @@ def test_under_a_cap(save, case):
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     path.unlink()
     assert outcome in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("size", [1, 500])
+@pytest.mark.parametrize(
+    "form",
+    ["好\n{}\n好\n", "好\n{}", '{{"text": "{}"}}\n', '[{{"text": "{}"}}]', "好 O\n\n{} O\n\n"],
+)
+def test_a_record_just_over_the_limit_is_refused(save, monkeypatch, form, size):
+    for module in ("reader", "json_values"):
+        monkeypatch.setattr(f"lattice.corpus.formats.{module}.MAX_RECORD", 3000)
+    assert built(save(form.format("哈" * 990)), size)
+    with pytest.raises(LatticeError, match="longer than the limit"):
+        built(save(form.format("哈" * 1001)), size)

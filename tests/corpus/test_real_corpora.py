@@ -7,7 +7,8 @@ from lattice.corpus.discovery.splits import find_splits
 from tests.corpus.forms import built
 
 # Documents, characters where they are published, and entities. An entity that opens with a
-# continuing tag is one more than the published count of opening tags.
+# continuing tag is one more than the published count of opening tags, and CMeEE's train counts
+# two empty spans.
 COUNTS = {
     "resume/train.char.bmes": (3821, 124_099, 13_438 + 2),
     "resume/dev.char.bmes": (463, 13_890, 1497),
@@ -16,6 +17,18 @@ COUNTS = {
     "weibo/weiboNER_2nd_conll.test": (270, None, 414 + 4),
     "cluener/train.json": (10_748, 401_764, 23_971),
     "cluener/dev.json": (1343, 50_260, 3072),
+    "cmeee/train.txt": (15_000, 812_295, 61_796 - 2),
+    "cmeee/dev.txt": (5000, 270_417, 20_300),
+    "queries/train.bio": (1097, 8635, 1264),
+    "queries/dev.bio": (400, 3104, 475),
+    "queries/test.bio": (798, 6107, 918),
+    "formats/brat": (30, 10_637, 618),
+    "formats/boson.txt": (100, None, 942),
+    "formats/msra-chunks.txt": (300, None, 756),
+    "raw/weibo.txt.gz": (23_478, 1_000_012, 0),
+    "raw/news.txt.gz": (17_706, 906_372, 0),
+    "raw/medical.txt.gz": (8290, 419_003, 0),
+    "raw/queries.txt.gz": (2560, 21_976, 0),
     "formats/dashes-underscores.txt": (20, None, 156),
     "formats/ccks2020-task8.zip": (400, 61_118, 3161),
     "formats/uer-train.tsv": (1000, 47_280, 1670),

@@ -84,20 +84,10 @@ def test_a_pipe_is_answered_line_by_line(monkeypatch, exchanges):
             assert next(documents) == expected
 
 
-INLINE = "林岚/nr 在/o 合肥/ns 。/o\n"
-
-
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (INLINE, "a tag after each word"),
-        ("19980101-01/m  [合肥/ns  电台/n]nt  报道/v\n", "a tag after each word"),
-        ("合/B-LOC 肥/I-LOC 好/O\n", "a tag after each word"),
-        ("{{person_name:林岚}}在合肥\n今天下雨\n", "marked within the text"),
-        ("[@林岚#PER*]在合肥\n", "marked within the text"),
-        ("<PER>林岚</PER>在合肥\n", "marked within the text"),
         ("T1\tPER 0 2\t林岚\n", "given by offsets"),
-        ("林岚在合肥|||0    1    per|||\n", "given by offsets"),
         ("林岚\t0\t1\t人物\n", "given by offsets"),
         ("合 肥 好 ||| B-LOC I-LOC O\n", "not as the last column"),
         ("1\t合肥\tB-LOC\t-\n2\t好\tO\t-\n", "not as the last column"),
@@ -117,7 +107,7 @@ def test_other_forms_are_not_taken_for_text(save, refusal, content, cause):
 
 
 def test_unread_labels_are_left_out_only_beside_others(tmp_path):
-    fill(tmp_path, {"train.txt": "林岚在合肥。", "train.raw": INLINE})
+    fill(tmp_path, {"train.txt": "林岚在合肥。", "train.raw": "林岚\t0\t1\t人物\n"})
     for read in (built, lambda folder: find_splits([folder])):
         with pytest.raises(LatticeError, match=r"train\.raw: its labels"):
             read(tmp_path)

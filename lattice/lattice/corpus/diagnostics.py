@@ -1,14 +1,16 @@
 """What reading found: the form of the files, and all that was skipped or repaired."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from lattice.corpus.tags import scheme_of
+from lattice.errors import Hint, LatticeError
 
 EXAMPLES = 3
+MAX_MISMATCHED = 0.05  # of a corpus's spans; more than that, and its offsets cannot be trusted
 _COUNTED = ("files", "documents", "characters", "entities")
 _UNITED = ("labelled", "formats", "encodings", "compressions", "letters")
 
@@ -17,6 +19,11 @@ MEANINGS = {
     "empty_records": "empty records, skipped",
     "unannotated_tasks": "tasks that nobody annotated, skipped",
     "other_annotations": "tasks with several annotations, of which one was read",
+    "disagreements": "texts that annotators labelled differently, of which one version was read",
+    "other_labels": "records with further labels, which were passed over",
+    "unread_labels": "what may be labels, in a shape that is not read",
+    "unread_marks": "files read as plain text, in which a few lines have marked entities",
+    "single_characters": "files read as plain text, with one character on each line",
     "files_left_out": "files left out",
     "comments": "comment rows, skipped",
     "empty_tokens": "empty tokens, read as a space",
@@ -24,9 +31,25 @@ MEANINGS = {
     "unclosed_entities": "entities left open, closed at their last tag",
     "converted_offsets": "records whose offsets were converted to fit the spans' own text",
     "corrected_mentions": "rows whose columns of mentions were followed, and not their JSON",
+    "ambiguous_offsets": "records whose spans differ if an emoji or a rare character counts as two",
+    "mismatched_spans": "spans whose own text differs from that at their offsets, which stand",
+    "missing_mentions": "mentions that are not where the file says, skipped",
+    "empty_spans": "empty spans, skipped",
+    "discontinuous_spans": "spans in several pieces, skipped",
+    "unpaired_marks": "marks that open or close no entity, kept as text",
     "repeated_spans": "spans given twice, counted once",
     "overlapping_spans": "spans that overlap a longer one, scored but not trained on",
     "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",
+}
+_ADVICE = {
+    "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
+    "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),
+    "single_characters": Hint("To join them into sentences, add {format}.", format="columns"),
+    "ambiguous_offsets": Hint(
+        "For spans marked in doccano's editor, add {offsets}; for spans made by Python, its other "
+        "value, code-points.",
+        offsets="utf-16",
+    ),
 }
 
 
@@ -119,13 +142,23 @@ class Reading:
         idle = None if self.letters & {"E", "L"} else "unclosed_entities"
         return {kind: self.found[kind] for kind in MEANINGS if kind in self.found and kind != idle}
 
-    def warnings(self) -> list[str]:
-        return [
-            "\n  ".join(
-                [f"{self.file}: {MEANINGS[kind]}: {finding.count:,}", *map(str, finding.examples)]
-            )
-            for kind, finding in self.notes.items()
-        ]
+    def warnings(self) -> Iterator[Hint]:
+        for kind, finding in self.notes.items():
+            lines = [
+                f"{self.file}: {MEANINGS[kind]}: {finding.count:,}",
+                *map(str, finding.examples),
+            ]
+            advice = _ADVICE.get(kind, Hint(""))
+            yield Hint("\n  ".join([*lines, advice.template]).rstrip(), **advice.options)
+
+    def check(self) -> None:
+        """Refuse what only a whole corpus shows to be wrong. Call it after the last slice."""
+        wrong = self.found.get("mismatched_spans", Finding())
+        if wrong.count > MAX_MISMATCHED * self.entities:
+            first = wrong.examples[0]
+            cause = f"{first.found}; {wrong.count:,} of the {self.entities:,} spans differ so"
+            hint = "Fix the spans: docs/formats.md says how each shape counts its offsets."
+            raise LatticeError(cause, hint, first.file, first.line)
 
     def to_json(self) -> dict[str, Any]:
         detected = ("file", "format", "encoding", "compression", "scheme", "labelled")

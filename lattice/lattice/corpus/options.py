@@ -6,9 +6,10 @@ from typing import Any, Self
 from lattice.errors import LatticeError
 
 # The names in `formats.READERS`, here so that the command line need not import the readers.
-FORMATS = ("parquet", "table", "json", "uer", "columns", "text")
+FORMATS = ("parquet", "brat", "table", "json", "uer", "columns", "chip", "inline", "chunks", "text")
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
+OFFSETS = ("code-points", "utf-16")  # what a span's offsets count
 SPLITS = ("train", "dev", "test")
 
 
@@ -18,6 +19,7 @@ class ReadOptions:
     encoding: str | None = None
     scheme: str | None = None
     text_column: str | None = None
+    offsets: str | None = None
 
     @classmethod
     def take(cls, keywords: dict[str, Any], **named: Any) -> Self:
@@ -28,6 +30,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:
             raise LatticeError(f"unknown format {self.format!r}", f"Use {', '.join(FORMATS)}.")
+        if self.offsets is not None and self.offsets not in OFFSETS:
+            raise LatticeError(f"unknown offsets {self.offsets!r}", f"Use {' or '.join(OFFSETS)}.")
         if self.scheme is not None:
             object.__setattr__(self, "scheme", scheme_named(self.scheme))
 

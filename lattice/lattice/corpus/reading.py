@@ -37,13 +37,15 @@ def read_corpus(
 
 def read_in_parts(path: StrPath, options: ReadOptions) -> Iterator[list[Document]]:
     """`read_corpus`, some documents at a time. From a pipe, those that have arrived so far."""
-    diagnostics = Diagnostics(name_of(path), options.scheme)
+    diagnostics, entities = Diagnostics(name_of(path), options.scheme), 0
     for file, reader in corpus_files(path, options, diagnostics, eager=True):
-        diagnostics.file = file.name
         for segment in reader.segments(file, _PART_BYTES):
-            yield list(reader.documents(segment, diagnostics))
-    reading = Reading(
-        name_of(path), letters=frozenset(diagnostics.letters), found=diagnostics.found
-    )
+            diagnostics.file = file.name
+            documents = list(reader.documents(segment, diagnostics))
+            entities += sum(len(document.entities or ()) for document in documents)
+            yield documents
+    letters = frozenset(diagnostics.letters)
+    reading = Reading(name_of(path), entities=entities, letters=letters, found=diagnostics.found)
+    reading.check()
     for warning in reading.warnings():
-        log.warning("%s", warning)
+        log.warning(warning)

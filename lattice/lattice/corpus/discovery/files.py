@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.diagnostics import Diagnostics
+from lattice.corpus.discovery.companions import brat_annotations, brat_text, doccano_members
 from lattice.corpus.formats import reader_for
 from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Reader, UnreadLabelsError
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
 from lattice.io.files import StrPath
-from lattice.io.text import NotTextError
+from lattice.io.text import NotTextError, Text
 
 # Files that lie beside corpora and could pass for plain text.
 _OTHER_SUFFIXES = {
     *(".py", ".pyc", ".ipynb", ".sh", ".bat", ".js", ".java", ".c", ".cpp", ".r", ".pl"),
     *(".md", ".rst", ".html", ".pdf", ".svg", ".log", ".toml", ".yaml", ".yml", ".ini", ".cfg"),
     *(".vec", ".npy", ".npz", ".pkl", ".pt", ".pth", ".bin", ".safetensors", ".bak", ".lock"),
+    ".conf",
 }
 _OTHER_STEMS = {"readme", "license", "licence", "notice", "makefile"}
 _OUR_RECORDS = ("manifest.json", "model.json", "lexicon.json")
@@ -60,7 +64,9 @@ def corpus_files(
             if isinstance(reader, Reader) and labelled:
                 reader = NotCorpusError("it has no labels, and other files have")
         if isinstance(reader, Reader):
-            taken = True
+            taken, left_out.file = True, file.name
+            for doubt in file.doubts:
+                left_out.add(*doubt)
             yield file, reader
         else:
             left_out.file = file.name
@@ -111,26 +117,54 @@ def refuse_output(folder: Path) -> None:
         raise LatticeError(cause, "Name the corpus files themselves.", folder)
 
 
-def _members(source: StrPath) -> Iterator[Member]:
+def _members(source: StrPath) -> Iterator[tuple[StrPath, Member]]:
+    """Each member, with the file or archive that holds it."""
     chosen = source.entries if isinstance(source, Selection) else None
     if not _is_folder(source):
-        for member in members(source):
+        for member in members(path := brat_text(source)):
             entry = member.entry
             if entry is None or (may_be_corpus(entry) and (chosen is None or entry in chosen)):
-                yield member
+                yield path, member
         return
     folder = Path(source)
     refuse_output(folder)
-    for entry in entries_in(folder) if chosen is None else sorted(chosen):
-        yield from _members(folder / entry)
+    paths = (folder / entry for entry in (entries_in(folder) if chosen is None else sorted(chosen)))
+    for path in dict.fromkeys(map(brat_text, paths)):
+        yield from _members(path)
+
+
+def annotators_in(source: StrPath, options: ReadOptions) -> list[str]:
+    """The files of a folder or archive that are the members of one doccano export."""
+    with suppress(NotTextError):
+        return doccano_members((member for _, member in _members(source)), options)
+    return []
+
+
+def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[CorpusFile]:
+    """The files, each holding the companions that are read with it and not by themselves."""
+    annotations = lru_cache(maxsize=1)(lambda path: brat_annotations(path, options))
+    annotators = cache(lambda: annotators_in(source, options))
+    for path, member in _members(source):
+        file, name = CorpusFile(member, options, eager=eager and member.live), member.name
+        if is_pipe(path):
+            pass
+        elif name.endswith((".txt", ".ann")) and options.format in (None, "brat", "text"):
+            if name.endswith(".ann") and f"{name[:-4]}.txt" in annotations(path):
+                continue
+            file.companions = annotations(path).get(name, {})
+        elif name.endswith(".jsonl") and options.format in (None, "json") and name in annotators():
+            if name != annotators()[0]:
+                continue
+            others = (other for _, other in _members(source) if other.name in annotators()[1:])
+            file.companions = {m.name: b"".join(Text(m, options.encoding).blocks()) for m in others}
+        yield file
 
 
 def opened(
     source: StrPath, options: ReadOptions, eager: bool = False
 ) -> Iterator[tuple[CorpusFile, Reader | LatticeError]]:
     """Each file with its reader, or with the reason why it is no corpus."""
-    for member in _members(source):
-        file = CorpusFile(member, options, eager=eager and member.live)
+    for file in _files(source, options, eager):
         try:
             yield file, reader_for(file)
         except (NotTextError, NotCorpusError) as error:

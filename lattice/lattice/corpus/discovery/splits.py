@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from lattice.corpus.discovery.companions import brat_text
 from lattice.corpus.discovery.files import (
     Selection,
+    annotators_in,
     entries_in,
     is_output,
     is_pipe,
@@ -72,10 +74,23 @@ def find_splits(
             cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
             raise LatticeError(cause, _naming(after=" Each also takes a whole folder."), path)
     splits: dict[str, dict[object, StrPath]] = {split: {} for split in SPLITS}
-    for split, source in found + named:
+    for split, given in found + named:
+        source = brat_text(given)
         identity = source if isinstance(source, Selection) else Path(source).resolve()
         splits[split].setdefault(identity, source)
-    return {split: list(sources.values()) for split, sources in splits.items() if sources}
+    return {split: _pooled([*each.values()], options) for split, each in splits.items() if each}
+
+
+def _pooled(sources: list[StrPath], options: ReadOptions) -> list[StrPath]:
+    """The sources, with the members of an unpacked doccano export as one."""
+    files = [s for s in sources if os.fspath(s).endswith(".jsonl") and not is_pipe(s)]
+    files = [file for file in files if Path(file).parent == Path(files[0]).parent]
+    if len(files) < 2:
+        return sources
+    pool = Selection(Path(files[0]).parent, frozenset(Path(file).name for file in files))
+    if not annotators_in(pool, options):
+        return sources
+    return [pool, *(source for source in sources if source not in files)]
 
 
 def _naming(before: str = "", after: str = "") -> Hint:

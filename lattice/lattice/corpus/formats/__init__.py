@@ -4,7 +4,11 @@ import logging
 from collections.abc import Callable
 
 from lattice.corpus.formats import guessing
+from lattice.corpus.formats.brat import Brat
+from lattice.corpus.formats.chip import Chip
+from lattice.corpus.formats.chunks import Chunks
 from lattice.corpus.formats.columns import Columns
+from lattice.corpus.formats.inline import Inline
 from lattice.corpus.formats.json import Json
 from lattice.corpus.formats.parquet import Parquet
 from lattice.corpus.formats.reader import CorpusFile, Reader
@@ -18,10 +22,14 @@ log = logging.getLogger(__name__)
 # Each format's reader, and its guess. A file has the first format whose guess holds.
 READERS: dict[type[Reader], Callable[[CorpusFile], bool]] = {
     Parquet: guessing.is_parquet,
+    Brat: guessing.is_brat,
     Tables: is_table,
     Json: guessing.is_json,
     Uer: guessing.is_uer,
     Columns: guessing.is_columns,
+    Chip: guessing.is_chip,
+    Inline: guessing.is_inline,
+    Chunks: guessing.is_chunks,
     PlainText: guessing.is_text,
 }
 

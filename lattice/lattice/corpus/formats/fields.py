@@ -103,9 +103,19 @@ def refuse_misplaced(file: CorpusFile, table: list[list[str]]) -> None:
         cause, hint = "the last column marks words, not entities", "Put the entities' tags last."
     elif len(table) > 1 and all(_LANGUAGE.match(row[0]) for row in table):
         cause, hint = "every token begins with a language, as in WikiANN", "Remove that prefix."
+    elif _are_whole_clauses(table, len(file.sample) - len(file.rows)):
+        cause = "Label Studio's CoNLL export made whole clauses into tokens, so the spans are lost"
+        hint = "Export the project as JSON."
     else:
         return
     raise LatticeError(cause, hint, file.name, file.first_line)
+
+
+def _are_whole_clauses(table: list[list[str]], blank_lines: int) -> bool:
+    """Label Studio cuts at spaces, which Chinese has only if it was segmented beforehand."""
+    tokens = [row[0] for row in table if row[1:3] == ["-X-", "_"] and not row[0].isascii()]
+    length = sum(map(len, tokens))
+    return length > 4 * len(tokens) or (length > 2 * len(tokens) and len(tokens) <= blank_lines)
 
 
 def split_fields(line: str, separator: str) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.formats import fields, parquet, uer
+from lattice.corpus.formats import chunks, fields, inline, parquet, uer
 from lattice.corpus.formats.json_values import whole_object
 from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, UnreadLabelsError, or_text
 from lattice.corpus.formats.schemas import TEXT_KEYS, TOKEN_KEYS
@@ -23,21 +23,17 @@ _TEXT_KEY = re.compile(rf"""["'](?:{"|".join(TEXT_KEYS + TOKEN_KEYS)})["']\s*:""
 _JSON_LINE = re.compile(r'\s*+(?:\{?\s*+"\w+"\s*:|[][{}],?\s*$)')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w+)?$", re.I)
 
-_SLASHED_WORD = re.compile(r"[^/]*[^/\x00-\x7f][^/]*/[A-Za-z][A-Za-z0-9_-]*(?:\]/?[A-Za-z]+)?")
 _TAG = r"(?:O\b|[BIMELSU][-_][^\W\d][\w.-]{0,200}+)"
 _TAGS = re.compile(
     rf"(?<![A-Za-z]){_TAG}[ ,'\"\x02]{{1,4}}{_TAG}"  # in a run
     rf"|(?:^|\t)[^\x00-\x7f]{{1,8}}[ \t/:]?{_TAG}(?:\t|$)"  # after a token
 )
 _OPENING_TAG = re.compile(r"(?<![A-Za-z])B[-_][^\W\d]\w")
-_MARKED_ENTITY = re.compile(
-    r"\{\{\w+:[^{}]+\}\}"  # BosonNLP
-    r"|\[[@$][^#\[]+#[^*\[]+\*\]"  # YEDDA
-    r"|<ENAMEX |<(PER|PERSON|LOC|LOCATION|ORG|ORGANIZATION|GPE)>"
-)
+_CHIP_SPAN = re.compile(r"\|\|\|\s*\d+\s+-?\d+\s+\w")
+_CHUNK_TAG = re.compile(r"[oOnv]|n[rst]|N[NR]|PER|LOC|ORG|[BS][-_]\w+")  # not a unit, as in 3次/d
+_TUPLE = re.compile(r"""\(\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)""")
 _OFFSETS = re.compile(
-    r"^T\d+\t\S+ \d+ \d+"  # brat
-    r"|\|\|\|\d+\s+\d+\s+\w+"  # CMeEE's first release
+    r"^T\d+\t\S+ \d+ \d+"  # brat's, with no text beside it
     r"|^[^\t]+\t\d+\t\d+\t[^\t\d]+$"  # CCKS 2017 and 2018
     r'|""start"": ?\d+, ?""end""'  # Label Studio's CSV
 )
@@ -84,10 +80,38 @@ def is_columns(file: CorpusFile) -> bool:
     return by_token and (untagged or fields.is_labelled(table))
 
 
-def _has_slashed_words(row: str) -> bool:
-    words = row.split()
-    slashed = sum(bool(_SLASHED_WORD.fullmatch(word[-64:])) for word in words)
-    return slashed >= 3 and 2 * slashed > len(words)
+def is_brat(file: CorpusFile) -> bool:
+    return any(name.endswith(".ann") for name in file.companions)
+
+
+def is_chip(file: CorpusFile) -> bool:
+    barred = sum("|||" in row for row in file.rows)
+    return (
+        not file.eager and 5 * barred >= len(file.rows) and any(map(_CHIP_SPAN.search, file.rows))
+    )
+
+
+def is_inline(file: CorpusFile) -> bool:
+    return not file.eager and sum(map(_is_marked, file.rows)) >= 0.3 * len(file.rows) > 0
+
+
+def is_chunks(file: CorpusFile) -> bool:
+    rows = [] if file.eager else [row[:_JUDGED].split() for row in file.rows]
+    words = [chunks.CHUNK.fullmatch(word) for row in rows for word in row]
+    tags = [word[3] for word in words if word and not word[2].isascii()]
+    tagged = 3 * sum(map(bool, words)) > 2 * len(words)
+    known = any(map(_CHUNK_TAG.fullmatch, tags)) or len(tags) >= 3 * len(rows) > 0
+    return tagged and known and len(words) > len(rows)
+
+
+def _is_marked(row: str) -> bool:
+    """Whether a line marks an entity. An element that is the whole line is only XML."""
+    row = row.strip()[:_JUDGED]
+    return any(
+        style != "XML" or first["label"].isupper() or last.end() - first.start() < len(row)
+        for style in inline.STYLES
+        for first, last in inline.pairs(row, style)
+    )
 
 
 def _is_conll_2012(row: str) -> bool:
@@ -97,8 +121,6 @@ def _is_conll_2012(row: str) -> bool:
 
 # Each form, the test of a row, and the share of the rows that must pass it.
 _FORMS: dict[str, tuple[Callable[[str], object], float]] = {
-    "a tag after each word": (_has_slashed_words, 0.5),
-    "entities marked within the text": (_MARKED_ENTITY.search, 0.3),
     "entities given by offsets": (_OFFSETS.search, 0.5),
     "tags, but not as the last column of every row": (_TAGS.search, 0.3),
     "CoNLL-2012's bracketed columns": (_is_conll_2012, 0.5),
@@ -121,4 +143,14 @@ def is_text(file: CorpusFile) -> bool:
                 or_text("Convert it to columns or JSON, as docs/formats.md shows them."),
                 file.name,
             )
+    numbered = [(line, row) for line, row in enumerate(file.sample, file.first_line) if row.strip()]
+    for kind, shows in (("unread_labels", _TUPLE.search), ("unread_marks", _is_marked)):
+        found = [(kind, line, quoted(row)) for line, row in numbered if shows(row[:_JUDGED])]
+        file.doubts += found[:1]
+    single = [row for row in file.rows if len(row.strip()) == 1]
+    if (
+        len(single) >= max(1 if file.eager else 3, 0.9 * len(file.rows))
+        and not "".join(single).isascii()
+    ):
+        file.doubts.append(("single_characters", file.first_line, quoted(single[0])))
     return True

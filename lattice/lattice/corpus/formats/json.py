@@ -1,17 +1,21 @@
 """JSON: one record per line, an array of records, or records printed over many lines."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from statistics import mode
 from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.documents import Document
+from lattice.corpus.formats.joining import Row, grouped, joined
 from lattice.corpus.formats.json_values import Scanner, parsed, whole_object
-from lattice.corpus.formats.offsets import Counting
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import SAMPLE_BYTES, CorpusFile, Segment
-from lattice.corpus.formats.records import RecordReader, first_records, judge
-from lattice.corpus.formats.schemas import read_record
+from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
+from lattice.corpus.formats.schemas import UIE, read_record
 from lattice.corpus.formats.spans import ccks_counting
 from lattice.io.text import split_lines
 
@@ -23,47 +27,81 @@ class Json(RecordReader):
     format = "json"
     by_line: bool
     keeps_blanks: bool  # on a pipe every line is answered, so a blank one is an empty record
-    ccks: Counting
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Json":
         values, by_line = _first_values(file)
-        ccks = ccks_counting([value for _, value in values])
-        records = first_records(values, lambda value: read_record(value, ccks), file.name)
-        return cls(by_line=by_line, keeps_blanks=file.eager, ccks=ccks, **judge(records))
+        conventions = Conventions(file.options.offsets, ccks_counting([v for _, v in values]))
+        records = first_records(values, lambda value: read_record(value, conventions), file.name)
+        usual = mode([record.counting for record in records if record.counting] or [None])
+        repeats = any(r.shape == UIE for r in records) or any(
+            isinstance(value, dict) and "annotation_id" in value for _, value in values
+        )
+        reader = JoinedJson if file.companions or (repeats and not file.eager) else Json
+        conventions = conventions._replace(usual=usual)
+        return reader(
+            by_line=by_line, keeps_blanks=file.eager, conventions=conventions, **judge(records)
+        )
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Unless the file has one record per line, segments hold `line TAB record NUL` for each."""
         if self.by_line:
-            yield from file.cut(size)
-            return
-        rows: list[str] = []
-        held = 0
-        for line, source, _ in Scanner(file.chunks(), file.name).values():
-            rows.append(f"{line}\t{source}\0")
-            held += len(source)
-            if held >= size // 2:  # characters, of up to three bytes each
-                yield Segment("".join(rows).encode(), 1)
-                rows, held = [], 0
-        if rows:
-            yield Segment("".join(rows).encode(), 1)
+            return file.cut(size)
+        values = Scanner(file.chunks(), file.name).values()
+        return _packed((f"{line}\t{source}" for line, source, _ in values), size)
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
-        def values() -> Iterator[tuple[int, Any]]:
-            for line, source in self._sources(segment, diagnostics.file):
-                for value in _unwrapped(parsed(source, diagnostics.file, line)):
-                    yield line, value
+        values = self._values(segment, diagnostics.file)
+        return self.collect(values, lambda value: read_record(value, self.conventions), diagnostics)
 
-        return self.collect(values(), lambda value: read_record(value, self.ccks), diagnostics)
+    def _values(self, segment: Segment, file: str) -> Iterator[tuple[int, Any]]:
+        sources: Iterable[tuple[int, str]]
+        if not self.by_line:
+            rows = (row.partition("\t") for row in _unpacked(segment))
+            sources = ((int(line), source) for line, _, source in rows)
+        else:
+            sources = enumerate(split_lines(segment.data, file, segment.line), segment.line)
+        for line, source in sources:
+            if (source := source.strip().lstrip("\ufeff")) or self.keeps_blanks:
+                yield from ((line, each) for each in _unwrapped(parsed(source or "{}", file, line)))
 
-    def _sources(self, segment: Segment, file: str) -> Iterable[tuple[int, str]]:
-        if self.by_line:
-            lines = enumerate(split_lines(segment.data, file, segment.line), segment.line)
-            if self.keeps_blanks:
-                return ((number, line.strip() or "{}") for number, line in lines)
-            return (row for row in lines if row[1].strip().strip("\ufeff"))
-        rows = (row.partition("\t") for row in segment.data.decode().split("\0")[:-1])
-        return ((int(line), source) for line, _, source in rows)
+
+@dataclass(frozen=True, kw_only=True)
+class JoinedJson(Json):
+    """Records about one text may stand anywhere in the file and its companions, so all are held."""
+
+    def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
+        segments = [(file.name, segment) for segment in super().segments(file, size)]
+        segments += ((name, Segment(data, 1)) for name, data in file.companions.items())
+        rows = ((name, *row) for name, segment in segments for row in self._values(segment, name))
+        return _packed(map(json.dumps, grouped(rows, across_files=bool(file.companions))), size)
+
+    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
+        groups = map(json.loads, _unpacked(segment))
+        return self.collect(((rows[0][1], rows) for rows in groups), self._parse, diagnostics)
+
+    def _parse(self, rows: list[Row]) -> Record:
+        records = []
+        for file, line, value in rows:
+            records += first_records(
+                [(line, value)], partial(read_record, conventions=self.conventions), file
+            )
+        return joined(records)
+
+
+def _packed(rows: Iterable[str], size: int) -> Iterator[Segment]:
+    held = bytearray()
+    for row in rows:
+        held += f"{row}\0".encode()
+        if len(held) >= size:
+            yield Segment(bytes(held), 1)
+            held.clear()
+    if held:
+        yield Segment(bytes(held), 1)
+
+
+def _unpacked(segment: Segment) -> list[str]:
+    return segment.data.decode().split("\0")[:-1]
 
 
 def _first_values(file: CorpusFile) -> tuple[list[tuple[int, Any]], bool]:

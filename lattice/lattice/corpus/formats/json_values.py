@@ -82,6 +82,8 @@ class Scanner:
             else:
                 value, end = self._value()
                 source = self._text[self._at : end]
+                if len(source) > MAX_RECORD // 4 and len(source.encode()) > MAX_RECORD:
+                    raise too_long(self._file, self._line)
                 _check_nesting(source, self._file, self._line)
                 if "\0" in source:
                     raise self._error("A NUL character in the record")
@@ -107,7 +109,7 @@ class Scanner:
                 # Only a fault at the very end, or in an open string, can be for want of text.
                 cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 line = self._line + self._text.count("\n", self._at, error.pos)
-                if cut and len(self._text) - self._at > MAX_RECORD:
+                if cut and self._held() > MAX_RECORD:
                     raise too_long(self._file, self._line) from None
                 if not cut or not self._read_more():
                     raise _invalid(error, self._file, line) from None
@@ -117,10 +119,10 @@ class Scanner:
     def _read_more(self) -> bool:
         """At least double what is held, so that a long record is parsed only a few times."""
         rest = self._text[self._at :]
-        data = bytearray(self._undecoded)
+        data, held = bytearray(self._undecoded), self._held()
         for chunk in self._chunks:
             data += chunk
-            if len(data) > min(len(rest), MAX_RECORD - len(rest)):
+            if len(data) > min(held, MAX_RECORD - held):
                 break
         ended = len(data) == len(self._undecoded)
         try:
@@ -130,6 +132,9 @@ class Scanner:
             raise
         self._text, self._at, self._undecoded = rest + text, 0, bytes(data[used:])
         return not ended
+
+    def _held(self) -> int:
+        return len(self._text[self._at :].encode())
 
     def _move_to(self, position: int) -> None:
         self._line += self._text.count("\n", self._at, position)

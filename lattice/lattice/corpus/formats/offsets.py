@@ -33,28 +33,48 @@ ENDS_INCLUSIVE = Counting("with inclusive ends", 0, 1)
 FROM_ONE = Counting("from 1", -1, 0)
 
 
-def place(text: str, spans: Sequence[Span], expected: Counting) -> tuple[list[Entity], Counting]:
-    """The spans as entities of `text`, and the way of counting under which they all fit.
+class Conventions(NamedTuple):
+    """How one file counts, where its records do not show it."""
 
-    Another way than the `expected` one is taken only if every span's own text vouches for it.
+    unit: str | None = None  # the `offsets` option
+    ccks: Counting = FROM_ONE  # for `start_pos`
+    usual: Counting | None = None  # what most of its first records fit
+
+
+def place(
+    text: str, spans: Sequence[Span], expected: Counting, conventions: Conventions
+) -> tuple[list[Entity], Counting, list[tuple[str, str]]]:
+    """The spans as entities of `text`, the way of counting that fits them best, and the findings.
+
+    Another way than the `expected` one is taken only if the spans' own texts vouch for it, or if
+    it alone keeps them within the text.
     """
-    if not spans:
-        return [], expected
-    ways = [expected]
+    in_units = expected._replace(name="in UTF-16 units", utf16=True)
+    ways = [in_units if conventions.unit == "utf-16" else expected]
+    findings = []
     if all(span.mention for span in spans):
-        in_units = expected._replace(name="in UTF-16 units", utf16=True)
         ways += [in_units, HALF_OPEN, ENDS_INCLUSIVE, FROM_ONE]
-    misfits = []
+    elif conventions.unit is None and _ASTRAL.search(text):
+        ways.append(in_units)
+        readings = zip(*(converted(text, spans, way) for way in ways), strict=True)
+        if pair := next((pair for pair in readings if pair[0] != pair[1]), None):
+            one, other = (quoted(text[entity.start : entity.end]) for entity in pair)
+            findings.append(("ambiguous_offsets", f"{one} by code points, {other} by UTF-16 units"))
+    tried = []
     for way in ways:
-        entities = _converted(text, spans, way)
-        wrong = [pair for pair in zip(spans, entities, strict=True) if not _fits(text, *pair)]
+        entities = converted(text, spans, way)
+        wrong = [pair for pair in zip(spans, entities, strict=True) if not fits(text, *pair)]
+        tried.append((wrong, way, entities))
         if not wrong:
-            return entities, way
-        misfits.append(wrong)
-    raise _misfit(text, *min(misfits, key=len)[0])  # under the way that fits best
+            break
+    wrong, way, entities = min(tried, key=lambda t: (len(t[0]), t[1] != conventions.usual))
+    if way != ways[0]:
+        findings.append(("converted_offsets", way.name))
+    findings += (("mismatched_spans", _mismatch(text, *pair)) for pair in wrong)
+    return entities, way, findings
 
 
-def _converted(text: str, spans: Sequence[Span], way: Counting) -> list[Entity]:
+def converted(text: str, spans: Sequence[Span], way: Counting) -> list[Entity]:
     edges = [(span.start + way.start_shift, span.end + way.end_shift) for span in spans]
     if way.utf16:
         # The unit at which each pair of units begins. Every pair before an offset adds one to it.
@@ -63,7 +83,7 @@ def _converted(text: str, spans: Sequence[Span], way: Counting) -> list[Entity]:
     return [Entity(*edge, span.label) for edge, span in zip(edges, spans, strict=True)]
 
 
-def _fits(text: str, span: Span, entity: Entity) -> bool:
+def fits(text: str, span: Span, entity: Entity) -> bool:
     if not 0 <= entity.start < entity.end <= len(text):
         return False
     if not span.mention:
@@ -73,15 +93,14 @@ def _fits(text: str, span: Span, entity: Entity) -> bool:
     return span.mention in (found, found.replace("\n", r"\n"), found.strip())
 
 
-def _misfit(text: str, span: Span, entity: Entity) -> LatticeError:
+def _mismatch(text: str, span: Span, entity: Entity) -> str:
+    """How a span differs from its own text. One that is not within the text is an error."""
     named = f"the {span.label} span {quoted([span.start, span.end])}"
     hint = "Fix the span: docs/formats.md says how each shape counts its offsets."
-    if _ASTRAL.search(text):
-        hint += " They may be in UTF-16 units, where an emoji counts twice."
     if entity.start >= entity.end:
-        return LatticeError(f"{named} of {quoted(text)} is empty or reversed", hint)
+        raise LatticeError(f"{named} of {quoted(text)} is empty or reversed", hint)
     if entity.start < 0 or entity.end > len(text):
         cause = f"{named} lies outside its text of {len(text)} characters, {quoted(text)}"
-        return LatticeError(cause, hint)
+        raise LatticeError(cause, hint)
     found = quoted(text[entity.start : entity.end])
-    return LatticeError(f"{named} covers {found}, but says it is {quoted(span.mention)}", hint)
+    return f"{named} covers {found}, but says it is {quoted(span.mention)}"

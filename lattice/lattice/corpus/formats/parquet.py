@@ -5,25 +5,30 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
 from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
 from lattice.corpus.formats.schemas import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, read_record
+from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import check_expansion, spooled
 
 MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
 _BATCH_ROWS = 256
+_loaded = lru_cache(maxsize=1)(json.loads)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parquet(RecordReader):
     format = "parquet"
-    class_names: tuple[tuple[str, tuple[str, ...]], ...]  # by column, what its numbers stand for
+    features: str = "{}"  # Hugging Face's account of the columns, as JSON
+    tag_column: str | None = None  # of numbered tags, where it has no usual name
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Parquet":
@@ -32,9 +37,15 @@ class Parquet(RecordReader):
             raise NotCorpusError("not a Parquet file", hint, file.name)
         batches = _batches(file)
         if (first := next(batches, None)) is None:
-            return cls(labelled=False, class_names=())
+            return cls(labelled=False)
         file.batches = chain([first], batches)
-        trial = cls(labelled=False, class_names=_class_names(first.schema))
+        features = _features(first.schema)
+        trial = cls(
+            labelled=False,
+            features=json.dumps(features),
+            tag_column=_tag_column(features, first.schema.names),
+            conventions=Conventions(file.options.offsets),
+        )
         with _explained(file.name):
             rows = first.to_pylist()
         return replace(trial, **judge(first_records(enumerate(rows, 1), trial.parse, file.name)))
@@ -59,18 +70,15 @@ class Parquet(RecordReader):
         return self.collect(enumerate(rows, segment.line), self.parse, diagnostics)
 
     def parse(self, row: dict[str, Any]) -> Record:
-        for column, names in self.class_names:
-            numbers = row[column] or []
-            if all(number == -1 for number in numbers):  # how a test set's labels are withheld
-                row[column] = None if numbers else numbers
-            elif bad := [n for n in numbers if not isinstance(n, int) or not 0 <= n < len(names)]:
-                cause = f"{column} holds {quoted(bad[0])}, and names only {len(names)} tags"
-                raise LatticeError(cause, "Export the dataset again.")
-            else:
-                row[column] = [names[number] for number in numbers]
+        for column, feature in _loaded(self.features).items():
+            # A class for the whole text stays a number, so that it cannot pass for a tag.
+            if isinstance(row.get(column), list | dict):
+                row[column] = _named(row[column], feature, column)
+        if self.tag_column:
+            row["ner_tags"] = row.pop(self.tag_column)
         if not isinstance(row.get("id"), str | int | None):
             row["id"] = str(row["id"])
-        return read_record(row)
+        return read_record(row, self.conventions)
 
 
 def _batches(file: CorpusFile) -> Iterator[Any]:
@@ -106,22 +114,58 @@ def _columns(schema: Any, file: str) -> list[str]:
             "Give each sentence one row, with the list columns tokens and ner_tags.",
             file,
         )
-    # Tags may go by any name, but a list of numbers may be a wide embedding.
-    worded = {name for name in lists if "string" in str(schema.field(name).type.value_type)}
-    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS}
-    return [name for name in names if name in known | worded]
+    # Labels may go by any name, but a list of numbers may be a wide embedding, and bytes an image.
+    nested = {field.name: str(field.type) for field in schema if field.type.num_fields}
+    worded = {name for name, kind in nested.items() if "string" in kind and "binary" not in kind}
+    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *worded, *_features(schema)}
+    return [name for name in names if name in known]
 
 
-def _class_names(schema: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """The names of the numbers in list columns, which Hugging Face keeps in the metadata."""
-    found = []
-    for column in (name for name in schema.names if name in LABEL_KEYS):
-        with suppress(KeyError, TypeError, ValueError, RecursionError):
-            feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
-            inner = feature[0] if isinstance(feature, list) else feature["feature"]
-            if hasattr(schema.field(column).type, "value_field"):
-                found.append((column, tuple(map(str, inner["names"]))))
-    return tuple(found)
+def _features(schema: Any) -> dict[str, Any]:
+    """The columns that hold a `ClassLabel` at any depth, from Hugging Face's metadata."""
+    with suppress(AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: each for name, each in features.items() if '"names"' in json.dumps(each)}
+    return {}
+
+
+def _inner(feature: Any) -> Any:
+    """What a list holds, in any of the forms that versions of `datasets` have written."""
+    if isinstance(feature, list) and feature:
+        return feature[0]
+    return feature.get("feature", feature) if isinstance(feature, dict) else None
+
+
+def _class_names(feature: Any) -> list[str]:
+    names = feature.get("names") if isinstance(feature, dict) else None
+    return list(map(str, names)) if isinstance(names, list) else []
+
+
+def _tag_column(features: dict[str, Any], columns: list[str]) -> str | None:
+    names = {
+        column: _class_names(_inner(features[column])) for column in columns if column in features
+    }
+    tagged = [c for c in names if len(names[c]) > 1 and all(map(parse_tag, names[c]))]
+    if "ner_tags" in columns or {*tagged} & {*LABEL_KEYS}:
+        return None
+    return max(tagged, key=lambda column: "ner" in column.lower(), default=None)
+
+
+def _named(value: Any, feature: Any, column: str) -> Any:
+    """`value` with each `ClassLabel`'s name in place of its number."""
+    inner = _inner(feature)
+    if isinstance(value, dict) and isinstance(inner, dict):
+        return {key: _named(each, inner.get(key), column) for key, each in value.items()}
+    names = _class_names(inner)
+    if not names:
+        return [_named(each, inner, column) for each in value] if isinstance(value, list) else value
+    numbers = value if isinstance(value, list) else [value]
+    if numbers and all(number == -1 for number in numbers):  # how a test set's labels are withheld
+        return None
+    if bad := [n for n in numbers if not isinstance(n, int) or not 0 <= n < len(names)]:
+        cause = f"{column} holds {quoted(bad[0])}, and names only {len(names)} tags"
+        raise LatticeError(cause, "Export the dataset again.")
+    return [names[number] for number in numbers] if isinstance(value, list) else names[value]
 
 
 @contextmanager

@@ -22,6 +22,7 @@ MAX_RECORD = MAX_LINE  # bytes
 SAMPLE_BYTES = 1 << 18
 SAMPLE_LINES = 500
 LINE_END = re.compile(rb"\n")
+_NOWHERE = re.compile(rb"\Z\n")
 
 
 class NotCorpusError(LatticeError):
@@ -54,6 +55,8 @@ class CorpusFile:
         self.eager = eager
         self.text: Text | None = None  # stays None for a binary format
         self.batches: Iterator[Any] = iter(())  # what a binary format's reader has opened
+        self.companions: dict[str, bytes] = {}  # the UTF-8 of other files that belong with it
+        self.doubts: list[tuple[str, int, str]] = []  # of the guess: a kind, a line, what is there
         self.first_line = 1  # of `sample`, once that is taken
         self._ahead: deque[bytes] = deque()
 
@@ -104,17 +107,31 @@ class CorpusFile:
             searched = len(held) - 256  # a boundary may begin a little before the new chunk
             held += chunk
             while found := boundary.search(held, max(searched, self._goal(held, size), 0)):
-                if found.end() > size + MAX_RECORD:
-                    raise too_long(self.name, line)
+                self._check_length(held, found.start(), size, boundary, line)
                 data = bytes(memoryview(held)[: found.end()])
                 del held[: len(data)]
                 yield Segment(data, line, offset)
                 line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 offset, searched = offset + len(data), 0
-            if len(held) > size + MAX_RECORD:
-                raise too_long(self.name, line + held.count(b"\n", 0, size))
+            self._check_length(held, len(held) - 256, size, boundary, line)
         if held:
+            self._check_length(held, len(held), size, boundary, line)
             yield Segment(bytes(held), line, offset)
+
+    def whole(self) -> bytes:
+        """The text as one record."""
+        return b"".join(segment.data for segment in self.cut(0, _NOWHERE))
+
+    def _check_length(
+        self, held: bytearray, end: int, size: int, boundary: re.Pattern[bytes], line: int
+    ) -> None:
+        """Only the record that begins before `size` and reaches `end` can be too long."""
+        if end > MAX_RECORD:
+            start = max(
+                (found.end() for found in boundary.finditer(held, 0, size + 256)), default=0
+            )
+            if end - start > MAX_RECORD:
+                raise too_long(self.name, line + held.count(b"\n", 0, start))
 
     def _goal(self, held: bytearray, size: int) -> int:
         return min(size, held.rfind(b"\n")) if self.eager else size
@@ -163,7 +180,7 @@ def is_empty(document: Document) -> bool:
 def too_long(file: str, line: int) -> LatticeError:
     return LatticeError(
         f"a record is longer than the limit of {MAX_RECORD >> 20} MiB",
-        r"Cut it into documents. Lines end in \n or \r\n, and sentences in columns at a blank one.",
+        "Cut it into documents. In columns, a blank line ends a sentence.",
         file,
         line,
     )

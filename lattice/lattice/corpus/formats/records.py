@@ -1,6 +1,7 @@
 """Records as documents, for the formats that hold one record per line or row."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -10,10 +11,12 @@ import numpy as np
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document, Entity
-from lattice.corpus.formats.reader import Reader, is_empty
+from lattice.corpus.formats.offsets import Conventions, Counting
+from lattice.corpus.formats.reader import Reader, Segment, is_empty
 from lattice.corpus.formats.tokens import Sentences, assemble, has_positions, without_position
 from lattice.corpus.tags import flatten
 from lattice.errors import LatticeError
+from lattice.io.text import split_lines
 from lattice.texts import bounds_of
 
 Raw = TypeVar("Raw")
@@ -32,6 +35,7 @@ class Record:
     id: Any = None
     shape: str = ""  # the tool or corpus whose form it has
     findings: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
+    counting: Counting | None = None  # of its spans' offsets
 
 
 def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str = "") -> Record:
@@ -59,6 +63,7 @@ def split_tokens(text: str, count: int | None) -> list[str]:
 @dataclass(frozen=True, kw_only=True)
 class RecordReader(Reader):
     positions: bool = False
+    conventions: Conventions = Conventions()  # noqa: RUF009 (it is immutable)
 
     def collect(
         self,
@@ -75,7 +80,8 @@ class RecordReader(Reader):
                 if diagnostics.building:
                     self._check_labels(record, diagnostics, line)
             except LatticeError as error:
-                raise LatticeError(error.cause, error.hint, diagnostics.file, line) from None
+                file = error.file or diagnostics.file
+                raise LatticeError(error.cause, error.hint, file, error.line or line) from None
             lines.append(line)
             for kind, found in record.findings:
                 diagnostics.add(kind, line, found)
@@ -128,6 +134,23 @@ class RecordReader(Reader):
 
         words = list(map(without_position, words)) if self.positions else words
         return assemble(Sentences(words, ids, tags, ids, bounds, line_of), diagnostics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineReader(RecordReader):
+    """A format with one record per line."""
+
+    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
+        lines = enumerate(split_lines(segment.data, diagnostics.file, segment.line), segment.line)
+        return self.collect(
+            (row for row in lines if self.is_record(row[1])), self.parse, diagnostics
+        )
+
+    def is_record(self, line: str) -> bool:
+        return bool(line.strip())
+
+    @abstractmethod
+    def parse(self, line: str) -> Record: ...
 
 
 def first_records(

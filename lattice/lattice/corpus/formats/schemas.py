@@ -1,10 +1,11 @@
 """A JSON value or a Parquet row as a record: one adapter for each schema."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.formats.offsets import FROM_ONE, HALF_OPEN, Counting
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import NotCorpusError
 from lattice.corpus.formats.records import LABEL_STUDIO, Record, split_tokens, tagged
 from lattice.corpus.formats.spans import SEE, is_span, spanned
@@ -18,56 +19,148 @@ LABEL_KEYS = (
     *("annotations", "entity_list", "ner", "tags"),
 )
 _SPAN_KEYS = ("entities", "spans", "entity_list", "ner")  # where an empty list is no lack of tags
+_NEVER_LABELS = ("id", "meta", "metadata", "Comments")
+_LABEL_STUDIO_KEYS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+_NESTED = re.compile(r"""\s*(?:\[\s*[\[{(]|\{\s*["'])""")  # JSON or Python within a string
+UIE = "UIE"
 
 
-def read_record(value: Any, ccks: Counting = FROM_ONE) -> Record:
-    """A parsed JSON value or Parquet row as a record. `ccks` says how `start_pos` counts."""
+def read_record(value: Any, conventions: Conventions = Conventions()) -> Record:  # noqa: B008
+    """A parsed JSON value or Parquet row as a record."""
     match value:
         case str():
             return Record(value, None)
         case [str() as text, {"entities": entities}]:  # spaCy's training pairs
-            return _keyed({"text": text, "entities": entities}, ccks)
+            return _keyed({"text": text, "entities": entities}, conventions)
         case {"data": dict()}:
-            return _label_studio(value)
+            return _label_studio(value, conventions)
+        case {"annotation_id": _}:
+            return _label_studio_min(value, conventions)
+        case {"content": str(), "result_list": list(), "prompt": str()}:
+            return _uie(value, conventions)
+        case {"entities": [_, *_] as entities} if _is_corrected(value):
+            record = _keyed({key: value[key] for key in value if key != "entities"}, conventions)
+            return _noting(record, "other_labels", f"entities: {quoted(entities)}")
         case dict():
-            return _keyed(value, ccks) if value else Record("", None)
+            return _keyed(value, conventions) if value else Record("", None)
     raise NotCorpusError(f"{quoted(value)} is not a record", SEE)
 
 
-def _keyed(value: dict[str, Any], ccks: Counting) -> Record:
+def _keyed(value: dict[str, Any], conventions: Conventions) -> Record:
     """A text or tokens under one key, and tags or spans under another."""
-    labels = _labels(value)
+    labels, id = _labels(value), value.get("id")
     are_tags = bool(labels) and _is_content(labels)
     keys = TOKEN_KEYS + TEXT_KEYS if are_tags else TEXT_KEYS + TOKEN_KEYS
     content = next((value[key] for key in keys if _is_content(value.get(key))), None)
     if content is None and not labels and any(value.get(key, "") is None for key in keys):
-        return Record("", None, value.get("id"))
+        return Record("", None, id)
     if content is None:
         raise NotCorpusError(f"a record has no text: its keys are {quoted(list(value))}", SEE)
+    if labels is None:
+        record = (
+            Record(content, None, id) if isinstance(content, str) else tagged(content, None, id)
+        )
+        if unread := ", ".join(_unread(value)[:3]):
+            record = replace(record, shape=f"no labels found in {unread}")
+        return _noting(record, "unread_labels", unread)
     if are_tags:
         tags = split_tags(labels) if isinstance(labels, str) else labels
         tokens = split_tokens(content, len(tags)) if isinstance(content, str) else content
-        return tagged(tokens, tags, value.get("id"), "tokens and tags")
-    if isinstance(content, list) and not labels:
-        if labels is not None and any(value.get(key) == [] for key in _SPAN_KEYS):
-            return Record("".join(content), [], value.get("id"))
-        shape = _unread(value) if labels is None else "tokens and tags"
-        return tagged(content, labels if labels is None else [], value.get("id"), shape)
-    if labels is None and "annotation_id" in value:
-        # Label Studio's short export leaves the key out where an annotator found nothing.
-        return Record(content, [], value.get("id"))
-    if labels is None:
-        return Record(content, None, value.get("id"), _unread(value))
-    if isinstance(content, list) and any(len(token) != 1 for token in content):
+        return tagged(tokens, tags, id, "tokens and tags")
+    if isinstance(content, list) and not labels and all(value.get(k) != [] for k in _SPAN_KEYS):
+        return tagged(content, [], id, "tokens and tags")
+    if isinstance(content, list) and labels and any(len(token) != 1 for token in content):
         raise LatticeError("spans need a text, not tokens of several characters", SEE)
-    return spanned("".join(content), labels, value.get("id"), ccks)
+    return spanned("".join(content), labels, id, conventions)
 
 
-def _unread(record: dict[str, Any]) -> str:
-    """For the summary: the keys under which an unlabelled record may have labels after all."""
-    lists = [key for key, value in record.items() if value and isinstance(value, list)]
-    keys = [key[:40] for key in lists if key not in TOKEN_KEYS + TEXT_KEYS][:3]
-    return f"no labels found in {', '.join(keys)}" if keys else ""
+def _is_corrected(value: dict[str, Any]) -> bool:
+    """Whether `entities` is a prediction that an annotation tool kept beside the annotator's spans.
+
+    doccano's relation projects are the exception: there `entities` is the annotator's own.
+    """
+    first = value["entities"][0]
+    if not isinstance(first, dict) or "start_offset" in first:
+        return False
+    own = (value.get(key) for key in ("label", "labels"))
+    return any(isinstance(s, list) and (not s or isinstance(s[0], list | dict)) for s in own)
+
+
+def _label_studio(task: dict[str, Any], conventions: Conventions) -> Record:
+    """A task of Label Studio's full export."""
+    text = _task_text(task["data"])
+    try:
+        given = task.get("annotations") or task.get("completions") or []
+        done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
+        if not done:
+            return Record(text, None, task.get("id"), LABEL_STUDIO if "annotations" in task else "")
+        chosen = next((a for a in done if a.get("ground_truth")), done[-1])
+        regions = [item["value"] for item in chosen["result"] if "start" in item.get("value", ())]
+        # The others only describe a labelled region; or, alone, are spans that cannot be read.
+        values = [value for value in regions if "labels" in value] or regions
+    except (AttributeError, KeyError, TypeError):
+        raise LatticeError("a task's annotations are not in Label Studio's shape", SEE) from None
+    record = _task(task["data"], values, task.get("id"), conventions)
+    return _noting(record, "other_annotations", quoted(text) if len(done) > 1 else "")
+
+
+def _label_studio_min(row: dict[str, Any], conventions: Conventions) -> Record:
+    """A row of JSON-MIN: a task's data, and a key for each control that marked something."""
+    controls = [key for key, value in row.items() if _are_regions(value)]
+    data = {key: row[key] for key in row if key not in (*controls, *_LABEL_STUDIO_KEYS)}
+    regions = [region for key in controls for region in row[key]]
+    if not regions and row["annotation_id"] in (None, ""):
+        return Record(_task_text(data), None, row.get("id"), LABEL_STUDIO)
+    if not regions and _labels({**data, "entities": None}):  # reshaped by a script
+        return _keyed({**row, "entities": None}, conventions)
+    return _task(data, regions, row.get("id"), conventions)
+
+
+def _task(data: dict[str, Any], regions: list[Any], id: Any, conventions: Conventions) -> Record:
+    record = replace(spanned(_task_text(data), regions, id, conventions), shape=LABEL_STUDIO)
+    imported = data.get("entities")
+    return _noting(record, "other_labels", f"entities: {quoted(imported)}" if imported else "")
+
+
+def _task_text(data: dict[str, Any]) -> str:
+    strings = {key: value for key, value in data.items() if isinstance(value, str)}
+    named = [strings[key] for key in TEXT_KEYS if key in strings]
+    if not named and len(strings) != 1:
+        raise NotCorpusError(f"cannot tell which of {quoted(list(data))} is the text", SEE)
+    return next(iter(named or strings.values()))
+
+
+def _are_regions(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and is_span(value[0]) and "labels" in value[0]
+
+
+def _uie(row: dict[str, Any], conventions: Conventions) -> Record:
+    """The spans of one label, which is the prompt. A prompt with [choices] asks for a class."""
+    prompt, results = row["prompt"], row["result_list"]
+    if prompt.endswith("]"):
+        return Record(row["content"], [], row.get("id"), UIE, (("other_labels", quoted(prompt)),))
+    spans = [{**each, "label": prompt} if isinstance(each, dict) else each for each in results]
+    return replace(spanned(row["content"], spans, row.get("id"), conventions), shape=UIE)
+
+
+def _noting(record: Record, kind: str, found: str) -> Record:
+    return replace(record, findings=(*record.findings, (kind, found))) if found else record
+
+
+def _unread(record: dict[str, Any]) -> list[str]:
+    """The keys under which an unlabelled record may have labels after all, such as `a.b.c`."""
+    paths = []
+    for key, value in record.items():
+        nested = isinstance(value, list | dict) or _NESTED.match(
+            value if type(value) is str else ""
+        )
+        if value and nested and key not in (*TOKEN_KEYS, *TEXT_KEYS, *_NEVER_LABELS):
+            path = key
+            while isinstance(value, dict):
+                inner = [k for k, v in value.items() if v and isinstance(v, list | dict)]
+                path, value = (f"{path}.{inner[0]}", value[inner[0]]) if inner else (path, None)
+            paths.append(path[:60])
+    return paths
 
 
 def _is_content(value: Any) -> bool:
@@ -118,26 +211,3 @@ def _are_labels(value: Any, contents: list[Any]) -> bool:
     # Bare B and I may mark words, and S-1, S-2 may be ids.
     one_each = any(_is_content(each) and len(each) == len(items) for each in contents)
     return "O" in items or (one_each and items[0][:2] in ("B-", "B_"))
-
-
-def _label_studio(task: dict[str, Any]) -> Record:
-    """A task of Label Studio's full export."""
-    data = task["data"]
-    strings = [value for value in data.values() if isinstance(value, str)]
-    text = strings[0] if len(strings) == 1 else next(filter(None, map(data.get, TEXT_KEYS)), None)
-    if not isinstance(text, str):
-        raise NotCorpusError(f"cannot tell which of {quoted(list(data))} is the text", SEE)
-    try:
-        given = task.get("annotations") or task.get("completions") or []
-        done = [annotation for annotation in given if not annotation.get("was_cancelled")]
-        if not done:
-            return Record(text, None, task.get("id"), LABEL_STUDIO if "annotations" in task else "")
-        chosen = next((a for a in done if a.get("ground_truth")), done[-1])
-        regions = [item["value"] for item in chosen["result"] if "start" in item.get("value", ())]
-        # The others only describe a labelled region; or, alone, are spans that cannot be read.
-        values = [value for value in regions if "labels" in value] or regions
-    except (AttributeError, KeyError, TypeError):
-        raise LatticeError("a task's annotations are not in Label Studio's shape", SEE) from None
-    record = spanned(text, values, task.get("id"), HALF_OPEN)
-    others = (("other_annotations", quoted(text)),) if len(done) > 1 else ()
-    return replace(record, shape=LABEL_STUDIO, findings=record.findings + others)

@@ -1,13 +1,17 @@
 """The shapes that annotation tools and published corpora give a span."""
 
+import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from lattice.corpus.diagnostics import quoted
+from lattice.corpus.documents import Entity
 from lattice.corpus.formats.offsets import (
     ENDS_INCLUSIVE,
     FROM_ONE,
     HALF_OPEN,
+    Conventions,
     Counting,
     Span,
     place,
@@ -25,6 +29,7 @@ _EDGE_KEYS = {
 }
 _TYPE_KEYS = ("label", "labels", "label_type", "type", "entity_type", "tag")
 _MENTION_KEYS = ("text", "entity", "mention", "word")
+_NAME_KEYS = ("name", "value", "span", "entity_text", "entity_name")  # where there are no offsets
 # Of CCKS's clinical tasks, which count from 0.
 _CLINICAL_LABELS = ("疾病和诊断", "解剖部位", "影像检查", "实验室检验")
 SEE = "docs/formats.md shows the shapes that are read."
@@ -34,17 +39,61 @@ def is_span(item: Any) -> bool:
     return bool(_edges(item) and _first(item, _TYPE_KEYS))
 
 
-def spanned(text: str, labels: Any, id: Any, ccks: Counting) -> Record:
+def spanned(text: str, labels: Any, id: Any, conventions: Conventions) -> Record:
+    """A text with a list of spans, or with a map from each label to its spans."""
+    shape, expected = "", HALF_OPEN
+    if isinstance(labels, dict) and _edges(labels):  # a list for each field, as Arrow stores them
+        labels = _transposed(labels)
     if isinstance(labels, dict):
-        spans, shape, counting = _cluener_spans(labels), "CLUENER", ENDS_INCLUSIVE
+        spans, mentions = _by_label(labels)
+        shape, expected = "CLUENER", ENDS_INCLUSIVE
     else:
-        spans = [span for item in labels for span in _spans(item)]
+        given = [(item, _mention(item)) for item in labels]
+        spans = [span for item, mention in given if not mention for span in _spans(item)]
+        mentions = [mention for _, mention in given if mention]
         shape = _shape(labels[0]) if labels else ""
-        counting = ccks if shape == "CCKS" else HALF_OPEN
-    entities, used = place(text, spans, counting)
-    findings = () if used == counting else (("converted_offsets", used.name),)
-    shape = f"CCKS, offsets {counting.name}" if shape == "CCKS" else shape
-    return Record(text, entities, id, shape, findings)
+    if shape == "CCKS":
+        shape, expected = f"CCKS, offsets {conventions.ccks.name}", conventions.ccks
+    entities, counting, findings = place(text, spans, expected, conventions)
+    for mention, label in dict.fromkeys(mentions):
+        if mention not in text and label in text:  # they come in either order
+            mention, label = label, mention
+        places = re.finditer(re.escape(mention), text)
+        found = [Entity(*each.span(), label_named(label)) for each in places]
+        entities += found
+        findings += [] if found else [("missing_mentions", f"{quoted(mention)} {quoted(label)}")]
+    shape = "mentions" if mentions and not spans else shape
+    return Record(text, entities, id, shape, tuple(findings), counting if spans else None)
+
+
+def label_named(label: Any) -> str:
+    name = str(label).strip() if type(label) in (str, int) else ""
+    if not 0 < len(name) <= MAX_LABEL or name.encode(errors="replace").decode() != name:
+        cause = f"a span has the label {quoted(label)}"
+        raise LatticeError(cause, f"Give it a name of 1 to {MAX_LABEL} characters.")
+    return name
+
+
+def _mention(item: Any) -> tuple[str, str] | None:
+    """The text and label of an entity that is given without offsets."""
+    if isinstance(item, dict):
+        # A number under any other key may be an offset, and is not to be passed over.
+        others = (value for key, value in item.items() if key not in ("id", "score", "confidence"))
+        if not all(isinstance(value, str | None) for value in others) or _edges(item):
+            return None
+        item = [
+            _first(item, (*_MENTION_KEYS, *_NAME_KEYS)),
+            _first(item, (*_TYPE_KEYS, "category")),
+        ]
+    match item:
+        case [str(mention), str(label)] if mention.strip() and label.strip():
+            return mention.strip(), label.strip()
+    return None
+
+
+def _transposed(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    columns = [each if isinstance(each, list) else [each] for each in fields.values()]
+    return [dict(zip(fields, row, strict=True)) for row in zip_longest(*columns)]
 
 
 def _shape(item: Any) -> str:
@@ -92,24 +141,26 @@ def _spans(item: Any) -> list[Span]:
     raise LatticeError(f"{quoted(item)} is neither a span nor a tag", SEE)
 
 
-def _cluener_spans(labels: dict[str, Any]) -> list[Span]:
-    spans = []
-    for label, mentions in labels.items():
-        if not isinstance(mentions, dict):
-            raise LatticeError(f"{quoted(mentions)} does not map mentions to places", SEE)
-        for mention, places in mentions.items():
+def _by_label(labels: dict[str, Any]) -> tuple[list[Span], list[tuple[str, str]]]:
+    """CLUENER's {label: {mention: places}}, and a language model's {label: mentions}."""
+    spans, mentions = [], []
+    for label, given in labels.items():
+        if not isinstance(given, dict):
+            for name in filter(None, given if isinstance(given, list) else [given]):
+                if not (mention := _mention([name, label])):
+                    raise LatticeError(f"{quoted(given)} does not map mentions to places", SEE)
+                mentions.append(mention)
+            continue
+        for name, places in given.items():
             for pair in places if isinstance(places, list) else [places]:
                 if not isinstance(pair, list) or len(pair) != 2:
                     raise LatticeError(f"{quoted(places)} is not a list of [start, end]", SEE)
-                spans.append(_span(pair[0], pair[1], label, mention))
-    return spans
+                spans.append(_span(pair[0], pair[1], label, name))
+    return spans, mentions
 
 
 def _span(start: Any, end: Any, label: Any, mention: Any) -> Span:
-    name = str(label).strip() if type(label) in (str, int) else ""
-    if not 0 < len(name) <= MAX_LABEL or name.encode(errors="replace").decode() != name:
-        cause = f"a span has the label {quoted(label)}"
-        raise LatticeError(cause, f"Give it a name of 1 to {MAX_LABEL} characters.")
+    name = label_named(label)
     return Span(_offset(start), _offset(end), name, mention if isinstance(mention, str) else None)
 
 

@@ -1,18 +1,15 @@
 """UER-py: one sentence per row, as `tokens TAB tags`, under the header `text_a TAB label`."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lattice.corpus.diagnostics import Diagnostics, quoted
-from lattice.corpus.documents import Document
+from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.fields import cells
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment, or_text
-from lattice.corpus.formats.records import Record, RecordReader, judge, split_tokens, tagged
+from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, or_text
+from lattice.corpus.formats.records import LineReader, Record, judge, split_tokens, tagged
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
-from lattice.io.text import split_lines
 
 _TEXT_NAMES = ("text_a", "text", "sentence", "tokens", "words")
 _TAG_NAMES = ("label", "labels", "tags", "ner_tags", "pred_label", "bio_anno")
@@ -20,7 +17,7 @@ _SEPARATORS = ("\t", ",", ";", "|")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Uer(RecordReader):
+class Uer(LineReader):
     format = "uer"
     separator: str = "\t"
     header: tuple[str, ...] = ()
@@ -35,11 +32,6 @@ class Uer(RecordReader):
             with suppress(LatticeError):  # raised again, with its line, when the row is read
                 records.append(reader.parse(row))
         return replace(reader, positions=judge(records)["positions"])
-
-    def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
-        lines = enumerate(split_lines(segment.data, diagnostics.file, segment.line), segment.line)
-        rows = (row for row in lines if self.is_record(row[1]))
-        return self.collect(rows, self.parse, diagnostics)
 
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:

@@ -1,0 +1,224 @@
+"""Exports of annotation tools and language models, whose labels must not be misread."""
+
+import json
+
+import pytest
+
+from lattice import Document, Entity, LatticeError, read_corpus
+from lattice.corpus.discovery.splits import find_splits
+from tests.corpus.forms import CONTAINERS, agreed, built, counts, json_lines, mentions
+from tests.corpus.packing import fill, parquet, tarred, zipped
+
+RAIN = Document("合肥下雨", (Entity(0, 2, "LOC"),))
+PREDICTED = {"text": "合肥下雨", "entities": [{"start": 2, "end": 4, "label": "W"}]}
+REGION = {"start": 0, "end": 2, "text": "合肥", "labels": ["LOC"]}
+
+
+@pytest.mark.parametrize(
+    ("record", "entities"),
+    [
+        ({**PREDICTED, "label": [[0, 2, "LOC"]]}, RAIN.entities),
+        ({**PREDICTED, "labels": [[0, 2, "LOC"]]}, RAIN.entities),
+        ({**PREDICTED, "label": []}, ()),
+        ({**PREDICTED, "annotation_id": 1, "ner": [REGION]}, RAIN.entities),
+        ({**PREDICTED, "annotation_id": 1}, ()),
+        ({"data": PREDICTED, "annotations": [{"result": [{"value": REGION}]}]}, RAIN.entities),
+    ],
+)
+def test_the_annotator_wins_over_an_imported_prediction(save, record, entities):
+    path = save(json_lines([record]))
+    assert (agreed(path), counts(path)) == ([Document("合肥下雨", entities)], {"other_labels": 1})
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"entities": [{"start_offset": 0, "end_offset": 2, "label": "LOC"}], "label": []},
+        {"entities": [{"start": 0, "end": 2, "label": "LOC"}], "label": ["weather"]},
+    ],
+)
+def test_entities_that_are_no_prediction_stand(save, record):
+    assert agreed(save(json_lines([{"text": "合肥下雨", **record}]))) == [RAIN]
+
+
+def test_offsets_after_an_emoji_are_ambiguous(save, caplog):
+    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+    for offsets, mention in [("utf-16", "合肥"), ("code-points", "肥下")]:
+        assert mentions(agreed(path, offsets=offsets)[0]) == [(mention, "LOC")]
+    assert caplog.text == ""
+    assert mentions(agreed(path)[0]) == [("肥下", "LOC")]
+    assert "offsets='utf-16'" in caplog.text
+    assert "'肥下' by code points, '合肥' by UTF-16 units" in caplog.text
+
+
+def test_offsets_that_one_counting_settles(save):
+    before = save(json_lines([{"text": "合肥😀", "label": [[0, 2, "LOC"]]}]))
+    assert counts(before) == {}
+    beyond = save(json_lines([{"text": "😀在合肥", "label": [[3, 5, "LOC"]]}]))
+    assert mentions(agreed(beyond)[0]) == [("合肥", "LOC")]
+    assert counts(beyond) == {"ambiguous_offsets": 1, "converted_offsets": 1}
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize("pack", [zipped, tarred, None])
+def test_doccanos_members_give_one_document_for_each_text(tmp_path, pack, ids):
+    texts = ["合肥下雨", "去兰州", "你好", "你好"]
+    work = {
+        "admin": [[], [[0, 3, "LOC"]], [], []],
+        "lan": [[[0, 2, "LOC"]], [[1, 3, "LOC"]], [], []],
+        "wei": [[], [[1, 3, "LOC"]], [], []],
+    }
+    files = {
+        f"train/{member}.jsonl": json_lines(
+            {"text": text, "label": label} | ({"id": i} if ids else {})
+            for i, (text, label) in enumerate(zip(texts, labels, strict=True))
+        )
+        for member, labels in work.items()
+    }
+    fill(tmp_path, {"export": pack(files)} if pack else files)
+    (source,) = find_splits([tmp_path / "export" if pack else tmp_path])["train"]
+    expected = [RAIN, Document("去兰州", (Entity(1, 3, "LOC"),)), *[Document("你好", ())] * 2]
+    assert (agreed(source), counts(source)) == (expected, {"disagreements": 1})
+
+
+def test_shards_that_share_a_text_by_chance_are_not_joined(save):
+    rows = [{"text": text, "label": []} for text in ("甲", "乙", "甲", "丙")]
+    path = save(zipped({"a.jsonl": json_lines(rows[:2]), "b.jsonl": json_lines(rows[2:])}))
+    assert [document.text for document in agreed(path)] == ["甲", "乙", "甲", "丙"]
+
+
+def test_a_fault_in_a_members_file_is_located(refusal):
+    rows = [{"id": 1, "text": "合肥", "label": []}, {"id": 2, "text": "好", "label": []}]
+    bad = [rows[0], {**rows[1], "label": [[0, 9, "X"]]}]
+    error = refusal(zipped({"a.jsonl": json_lines(rows), "b.jsonl": json_lines(bad)}))
+    assert (error.file[-7:], error.line) == ("b.jsonl", 2)
+
+
+@pytest.mark.parametrize("container", ["lines", "pretty array"])
+def test_json_min_has_a_row_for_each_annotation_or_for_none(save, container):
+    rows = [
+        {"id": 1, "text": "未标", "annotator": None, "annotation_id": None},
+        {"id": 2, "text": "合肥下雨", "annotation_id": 8, "label": [REGION]},
+        {"id": 2, "text": "合肥下雨", "annotation_id": 7, "label": [{**REGION, "labels": ["X"]}]},
+        {"id": 3, "text": "合肥下雨", "annotation_id": 9},
+    ]
+    path = save(CONTAINERS[container](rows))
+    assert built(path)[0] == built(path, 1)[0] == [RAIN, Document("合肥下雨", ())]
+    assert counts(path) == {"unannotated_tasks": 1, "other_annotations": 1}
+    assert next(read_corpus(path)) == Document("未标", None, 1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "货车今早从兰州出发，傍晚到达。 -X- _ B-LOC\n\n今天下雨。 -X- _ O\n\n",
+        "-DOCSTART- -X- O\n去兰州 -X- _ B-LOC\n\n",
+    ],
+)
+def test_label_studios_conll_export_is_refused(save, refusal, content):
+    assert "JSON" in refusal(content).hint
+    assert agreed(save("-DOCSTART- -X- O\n合肥 -X- _ B-LOC\n下雨 -X- _ O\n\n")) == [RAIN]
+
+
+NAMES = {"names": ["PER", "LOC"], "_type": "ClassLabel"}
+TAGS = {"feature": {"names": ["O", "B-LOC"], "_type": "ClassLabel"}, "_type": "List"}
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "feature"),
+    [
+        ("entities", [{"start": 0, "end": 2, "label": 1}], [{"label": NAMES}]),
+        ("marked", [{"start": 0, "end": 2, "type": 1}], {"feature": {"type": NAMES}}),
+        ("spans", {"start": [0], "end": [2], "label": [1]}, {"feature": {"label": NAMES}}),
+        ("spans", {"start": [0], "end": [2], "label": [1]}, {"label": {"feature": NAMES}}),
+    ],
+)
+def test_a_class_label_inside_a_span(save, column, value, feature):
+    assert agreed(
+        save(parquet({"text": ["合肥下雨"], column: [value]}, features={column: feature}))
+    ) == [RAIN]
+
+
+def test_a_class_label_in_a_column_of_another_name(save):
+    columns = {"tokens": [["合肥", "下雨"], ["好"]], "pos": [[0, 1], [0]], "fine": [[1, 0], [0]]}
+    path = save(parquet(columns, features={"pos": {"feature": NAMES}, "fine": TAGS}))
+    assert agreed(path) == [RAIN, Document("好", ())]
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (
+            json.dumps({"content": "合肥", "outputs": {"annotation": {"T": ["", {"start": 0}]}}}),
+            "outputs.annotation.T",
+        ),
+        (json.dumps({"text": "合肥", "slots": {"city": "合肥"}}), "slots"),
+        (json.dumps({"text": "合肥", "answer": '[{"entity": "合肥"}]'}), "answer"),
+        ('("合肥下雨", {"entities": [(0, 2, "LOC")]}),\n', "(0, 2,"),
+        ("[('合', 'B-LOC'), ('肥', 'I-LOC')]\n", "B-LOC"),
+        ("今天下雨\n" * 9 + "去<LOC>兰州</LOC>\n", "format='inline'"),
+        ("明\n天\n去\n厦\n门\n", "format='columns'"),
+    ],
+)
+def test_what_is_passed_over_is_named(save, caplog, content, named):
+    path = save(content)
+    assert all(document.entities is None for document in read_corpus(path))
+    assert named in caplog.text
+    assert named in "".join(built(path)[1].warnings())
+
+
+def test_uie_has_a_row_for_each_label_in_any_order(save):
+    def row(text, prompt, *spans):
+        results = [{"text": text[a:b], "start": a, "end": b} for a, b in spans]
+        return {"content": text, "result_list": results, "prompt": prompt}
+
+    rows = [
+        row("林岚从兰州到西宁", "地名", (3, 5), (6, 8)),
+        row("你好", "地名"),
+        row("林岚从兰州到西宁", "林岚的去向", (6, 8)),
+        row("林岚从兰州到西宁", "人名", (0, 2)),
+    ]
+    path = save(json_lines(rows))
+    found = [[("林岚", "人名"), ("兰州", "地名"), ("西宁", "地名")], []]
+    assert (list(map(mentions, agreed(path))), counts(path)) == (found, {"other_labels": 1})
+
+
+@pytest.mark.parametrize(
+    "entities",
+    [
+        [{"entity": "兰州", "type": "LOC"}, {"entity": "西宁", "type": "LOC"}],
+        [{"name": name, "label": "LOC", "score": 0.9} for name in ("兰州", "兰州", "西宁")],
+        [["兰州", "LOC"], ["西宁", "LOC"]],
+        {"LOC": ["兰州", "西宁"], "PER": []},
+        {"兰州": "LOC", "西宁": "LOC"},
+    ],
+)
+def test_mentions_with_no_offsets(save, entities):
+    path = save(json_lines([{"text": "从兰州回兰州", "entities": entities}]))
+    assert agreed(path)[0].entities == (Entity(1, 3, "LOC"), Entity(4, 6, "LOC"))
+    assert counts(path) == {"missing_mentions": 1}
+
+
+def test_offsets_under_an_unknown_key_are_not_passed_over(refusal):
+    record = {"text": "兰州兰州", "entities": [{"entity": "兰州", "type": "LOC", "at": [0, 2]}]}
+    assert "neither a span nor a tag" in refusal(json_lines([record])).cause
+
+
+def inclusive(mention):
+    span = {"start_idx": 1, "end_idx": 4, "type": "product", "entity": mention}
+    return {"text": "买X-1型吧", "entities": [span]}
+
+
+def cluener(mention):
+    return {"text": "买X-1型", "label": {"product": {mention: [[1, 4]]}}}
+
+
+@pytest.mark.parametrize("shape", [cluener, inclusive])
+def test_a_few_spans_may_differ_from_their_own_text(save, refusal, shape):
+    path = save(json_lines([shape("X1型")] + [shape("X-1型")] * 200))
+    assert {document.entities for document in agreed(path)} == {(Entity(1, 5, "product"),)}
+    assert counts(path)["mismatched_spans"] == 1
+    many = json_lines([shape("X-1型")] * 200 + [shape("X1型")] * 30)
+    assert refusal(many).line == 201
+    with pytest.raises(LatticeError, match="30 of the 230 spans"):
+        list(read_corpus(save(many)))
