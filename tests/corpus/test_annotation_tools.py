@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
-from lattice import Document, Entity, LatticeError, read_corpus
+from lattice import Document, Entity, LatticeError, build, read_corpus
 from lattice.corpus.discovery.splits import find_splits
+from lattice_cli.main import cli
 from tests.corpus.forms import CONTAINERS, agreed, built, counts, json_lines, mentions
 from tests.corpus.packing import fill, parquet, tarred, zipped
 
@@ -222,3 +224,32 @@ def test_a_few_spans_may_differ_from_their_own_text(save, refusal, shape):
     assert refusal(many).line == 201
     with pytest.raises(LatticeError, match="30 of the 230 spans"):
         list(read_corpus(save(many)))
+
+
+def test_a_table_counts_offsets_as_it_is_told(save):
+    path = save("text,start,end,label\n😀今天合肥下雨了,4,6,LOC\n")
+    assert mentions(agreed(path, offsets="utf-16")[0]) == [("合肥", "LOC")]
+    assert counts(path) == {"ambiguous_offsets": 1}
+
+
+def test_a_build_takes_the_option_and_judges_the_whole_corpus(save, tmp_path, caplog):
+    options = {"gaz": save("合肥\n", "words"), "output": tmp_path / "data", "jobs": 1}
+    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+    (document,) = build(path, offsets="utf-16", **options).documents("train")
+    assert mentions(document) == [("合肥", "LOC")]
+    with pytest.raises(LatticeError, match="1 of the 1 spans"):
+        build(save(json_lines([cluener("X1型")])), **options)
+    assert "no labels" not in caplog.text
+    build(save("合肥下雨"), **options)
+    assert "The train split has no labels" in caplog.text
+
+
+@pytest.mark.parametrize("command", ["build", "inspect", "evaluate", "predict"])
+def test_every_command_passes_the_option_on(save, tmp_path, command):
+    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+    words = save("合肥,LOC\n兰州,LOC\n", "words.csv")
+    given = {"build": ["--gaz", words, "-o", tmp_path / "data"], "inspect": ["--gaz", words]}
+    arguments = [command, *map(str, given.get(command, [words])), str(path)]
+    assert "--offsets utf-16" in CliRunner().invoke(cli, arguments).output
+    result = CliRunner().invoke(cli, [*arguments, "--offsets", "utf-16"])
+    assert (result.exit_code, "--offsets" in result.output) == (0, False)

@@ -21,6 +21,7 @@ def evaluate(
     format: str | None = None,
     encoding: str | None = None,
     scheme: str | None = None,
+    offsets: str | None = None,
     text_column: str | None = None,
 ) -> dict[str, Any]:
     """Strict entity scores of a model on a dataset's split or on a corpus file.
@@ -28,7 +29,9 @@ def evaluate(
     The text is matched afresh with the model's own lexicon. `html` names a page to write, which
     shows the scores, the learning curve and every mistake.
     """
-    options = ReadOptions(format=format, encoding=encoding, scheme=scheme, text_column=text_column)
+    options = ReadOptions(
+        format=format, encoding=encoding, scheme=scheme, offsets=offsets, text_column=text_column
+    )
     tagger = Tagger.load(model, device=device)
     cases: list[Case] = []
     scores = evaluate_tagger(tagger, data, split, options, cases if html else None)

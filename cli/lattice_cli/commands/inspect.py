@@ -5,12 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice_cli.display.terminal import print_json
 from lattice_cli.options.corpus import corpus_options
@@ -67,9 +69,7 @@ def command(
     if options["gaz"]:
         from lattice.lexicon.lexicon import Lexicon
 
-        reading = {
-            name: options.pop(name) for name in ("format", "encoding", "scheme", "text_column")
-        }
+        reading = asdict(ReadOptions.take(options))
         lexicon = Lexicon.open(options.pop("gaz"), **options)
         documents = _documents(inputs or ["-"], reading)
         found = inspect(

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import click
 
-from lattice.corpus.options import FORMATS, SCHEMES
+from lattice.corpus.options import FORMATS, OFFSETS, SCHEMES
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -33,6 +33,12 @@ def corpus_options(command: Command) -> Command:
             "--scheme",
             type=click.Choice(list(SCHEMES), case_sensitive=False),
             help="The corpus's tag scheme; other tags are then refused.  [default: detected]",
+        ),
+        click.option(
+            "--offsets",
+            type=click.Choice(OFFSETS, case_sensitive=False),
+            help="What the offsets of spans count. In utf-16, as in doccano's editor, an emoji is "
+            "two.  [default: code-points, with a warning where it matters]",
         ),
         text_column_option,
     ]

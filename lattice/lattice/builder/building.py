@@ -51,7 +51,6 @@ def build(
     format: str | None = None,
     encoding: str | None = None,
     scheme: str | None = None,
-    text_column: str | None = None,
     vocab: StrPath | None = None,
     max_chars: int = MAX_CHARS,
     max_tokens: int = MAX_TOKENS,
@@ -63,11 +62,12 @@ def build(
 ) -> Dataset:
     """Match a lexicon against a corpus, and write the dataset in `output`.
 
-    The arguments are the options of `lattice build`. `lexicon_options` go to `Lexicon.open`.
+    The arguments are the options of `lattice build`. `lexicon_options` go to `Lexicon.open`,
+    except for those that `read_corpus` takes, such as `offsets` and `text_column`.
     """
     _check_options(max_chars, max_tokens, matcher, jobs, scheduler)
     output = Path(output)
-    options = ReadOptions(format=format, encoding=encoding, scheme=scheme, text_column=text_column)
+    options = ReadOptions.take(lexicon_options, format=format, encoding=encoding, scheme=scheme)
     check_replaceable(output, DATASET)
     vocabulary = Vocabulary.default() if vocab is None else Vocabulary.open(vocab)
     others = [output, *_files_named(gaz, vocab, lexicon_options)]

@@ -54,6 +54,8 @@ class SplitBuild:
                 self._add(draft, source)
                 words.add(draft.rows, draft.frequencies)
                 advance(size)
+        for reading in self.readings:
+            reading.check()
         if not self.counts.documents:
             hint = f"Give a {self.name} file with text in it, or leave this one out."
             raise LatticeError("holds no document", hint, self.readings[0].file)

@@ -16,7 +16,12 @@ def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
         for reading in split.readings:
             yield from reading.warnings()
     train = next((split for split in splits if split.name == "train"), None)
-    if train and train.labelled:
+    if train and not train.labelled:
+        yield (
+            "The train split has no labels, so no tagger can be trained on this dataset. If its "
+            "files have labels, docs/formats.md shows the forms that are read."
+        )
+    elif train:
         yield from _unseen_labels(train, splits)
         if count := train.counts.cut_entities:
             yield Hint(

@@ -20,6 +20,7 @@ def read_corpus(
     format: str | None = None,
     encoding: str | None = None,
     scheme: str | None = None,
+    offsets: str | None = None,
     text_column: str | None = None,
 ) -> Iterator[Document]:
     """Stream the documents of a file, a folder, an archive or "-" (standard input), in order.
@@ -30,7 +31,9 @@ def read_corpus(
     A pipe's lines are yielded as they arrive, so its format is judged by the first line alone:
     JSON lines or UER if that is unmistakable, and otherwise plain text.
     """
-    options = ReadOptions(format=format, encoding=encoding, scheme=scheme, text_column=text_column)
+    options = ReadOptions(
+        format=format, encoding=encoding, scheme=scheme, offsets=offsets, text_column=text_column
+    )
     for part in read_in_parts(path, options):
         yield from part
 

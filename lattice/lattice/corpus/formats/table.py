@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
 from lattice.corpus.formats import guessing
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment
 from lattice.corpus.formats.records import RecordReader
 from lattice.corpus.tabular.headers import TextColumn, is_headed, named_text, unnamed_text
@@ -36,7 +38,11 @@ class Tables(RecordReader):
         sheets = _sheets(tables, file.options.text_column)
         file.batches = zip(tables, sheets, strict=True)
         labelled = [sheet for sheet in sheets if sheet and sheet.labelled]
-        return cls(labelled=bool(labelled), variant=labelled[0].labels.variant if labelled else "")
+        return cls(
+            labelled=bool(labelled),
+            variant=labelled[0].labels.variant if labelled else "",
+            conventions=Conventions(file.options.offsets),
+        )
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Rows that are already split into cells, since only then is it known where they end."""
@@ -63,7 +69,9 @@ class Tables(RecordReader):
             )
             return []
         documents = self.collect(
-            ((rows[0].line, rows) for rows in groups), sheet.parse, diagnostics
+            ((rows[0].line, rows) for rows in groups),
+            partial(sheet.parse, conventions=self.conventions),
+            diagnostics,
         )
         if sheet.tag_column is not None:
             return documents

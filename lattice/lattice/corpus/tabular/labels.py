@@ -10,6 +10,7 @@ from typing import Any
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.records import LABEL_STUDIO, Record
 from lattice.corpus.formats.schemas import read_record
 from lattice.corpus.tabular.rows import BETWEEN_MENTIONS, ENTITIES
@@ -55,23 +56,27 @@ class Labels:
         spans = ({part: _part(part, row[i]) for part, i in self.span} for row in rows)
         return [span for span in spans if any(span.values())]
 
-    def record(self, text: str, rows: Sequence[Cells]) -> Record:
+    def record(self, text: str, rows: Sequence[Cells], conventions: Conventions) -> Record:
         """The record of the rows that belong to one text."""
         if self.span:
-            return _record(text, self.spans(rows))
+            return _record(text, self.spans(rows), conventions)
         row = rows[-1]
         labels = None if self.cell is None else parsed(row[self.cell])
         if self.annotation is not None:  # it writes a row for each annotation of a task
             if not row[self.annotation].strip():
                 return Record(text, None, shape=LABEL_STUDIO)
-            return _noting(_record(text, labels or []), "other_annotations", len(rows) > 1)
+            return _noting(
+                _record(text, labels or [], conventions), "other_annotations", len(rows) > 1
+            )
         if not self.mentions:
-            return _record(text, labels)
-        given = _record(text, labels or []).labels or []
+            return _record(text, labels, conventions)
+        given = _record(text, labels or [], conventions).labels or []
         spans = [[e.start, e.end, e.label] for e in given if isinstance(e, Entity)]
         corrected = _corrected(text, spans, {label: row[i] for label, i in self.mentions})
         changed = self.cell is not None and corrected != spans
-        return _noting(_record(text, corrected), "corrected_mentions", changed)
+        return _noting(
+            _record(text, corrected, Conventions("code-points")), "corrected_mentions", changed
+        )
 
 
 def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Labels:
@@ -119,7 +124,7 @@ def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
     for text, cell in pairs:
         try:
             value = parsed(cell)
-            if isinstance(value, list | dict) and _record(text, value).labels:
+            if isinstance(value, list | dict) and _record(text, value, Conventions()).labels:
                 return True
         except LatticeError:
             if expected and re.match(r"\s*(?:\[\s*[\[{('\"]|\{)", cell):
@@ -127,11 +132,11 @@ def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
     return expected and set(cells) == {"[]"}
 
 
-def _record(text: str, labels: Any) -> Record:
+def _record(text: str, labels: Any, conventions: Conventions) -> Record:
     content = text
     if text.startswith(("['", '["')) and isinstance(labels, list) and str in map(type, labels):
         content = parsed(text)  # tags belong to a printed list of tokens
-    return read_record({"text": content, "label": labels})
+    return read_record({"text": content, "label": labels}, conventions)
 
 
 def _noting(record: Record, kind: str, found: bool) -> Record:

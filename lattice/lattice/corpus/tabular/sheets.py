@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from lattice.corpus.diagnostics import quoted
+from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.records import Record, tagged
 from lattice.corpus.tabular.headers import TextColumn
 from lattice.corpus.tabular.labels import Labels, find_labels
@@ -56,7 +57,7 @@ class Sheet:
             return (list(task) for _, task in tasks)
         return ([row] for row in rows)
 
-    def parse(self, rows: list[Row]) -> Record:
+    def parse(self, rows: list[Row], conventions: Conventions) -> Record:
         cells = [row.cells for row in rows]
         if self.tag_column is not None:
             tags = [each[self.tag_column].strip() for each in cells]
@@ -64,7 +65,7 @@ class Sheet:
         text, id = cells[0][self.text.column], self._id(rows[0])
         if not self.labelled:
             return Record(text, None, id)
-        return replace(self.labels.record(text, cells), id=id)
+        return replace(self.labels.record(text, cells, conventions), id=id)
 
     def _id(self, row: Row) -> str | None:
         ids = (str(row.cells[i]) for i, n in enumerate(self.header.names) if n.lower() == "id")
