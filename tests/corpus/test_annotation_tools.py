@@ -245,11 +245,12 @@ def test_a_build_takes_the_option_and_judges_the_whole_corpus(save, tmp_path, ca
 
 
 @pytest.mark.parametrize("command", ["build", "inspect", "evaluate", "predict"])
-def test_every_command_passes_the_option_on(save, tmp_path, command):
+def test_every_command_passes_the_option_on(save, tmp_path, fixtures, command):
     path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
-    words = save("合肥,LOC\n兰州,LOC\n", "words.csv")
+    words = save("合肥\n", "words")
+    model = fixtures.parent / "tests/stored/v1/flat"
     given = {"build": ["--gaz", words, "-o", tmp_path / "data"], "inspect": ["--gaz", words]}
-    arguments = [command, *map(str, given.get(command, [words])), str(path)]
+    arguments = [command, *map(str, given.get(command, [model])), str(path)]
     assert "--offsets utf-16" in CliRunner().invoke(cli, arguments).output
     result = CliRunner().invoke(cli, [*arguments, "--offsets", "utf-16"])
     assert (result.exit_code, "--offsets" in result.output) == (0, False)

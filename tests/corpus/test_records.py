@@ -225,8 +225,10 @@ def test_an_array_longer_than_a_chunk(save):
 def test_the_manuals_examples(save, fixtures):
     manual = (fixtures.parent / "docs" / "formats.md").read_text(encoding="utf-8")
     examples = re.findall(r"\| `(\{.*\})` \|", manual) + re.findall(r"```text\n([^`]*)", manual)
-    found = [agreed(save(example)) for example in examples]
-    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 14
+    lines = manual.partition("## Labels within a line")[2].partition("\n## ")[0]
+    examples += [line.replace("\\|", "|") for line in re.findall(r"\| `(.*?下雨.*?)` \|", lines)]
+    found = [agreed(save(example)) for example in dict.fromkeys(examples)]
+    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 23
 
 
 @pytest.mark.parametrize(

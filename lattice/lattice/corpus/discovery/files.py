@@ -149,9 +149,9 @@ def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[Corpu
         if is_pipe(path):
             pass
         elif name.endswith((".txt", ".ann")) and options.format in (None, "brat", "text"):
-            if name.endswith(".ann") and f"{name[:-4]}.txt" in annotations(path):
+            if name.endswith(".ann") and f"{name[:-4]}.txt" in annotations(os.fspath(path)):
                 continue
-            file.companions = annotations(path).get(name, {})
+            file.companions = annotations(os.fspath(path)).get(name, {})
         elif name.endswith(".jsonl") and options.format in (None, "json") and name in annotators():
             if name != annotators()[0]:
                 continue

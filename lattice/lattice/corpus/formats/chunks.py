@@ -37,7 +37,8 @@ class Chunks(LineReader):
         if self.variant == "tags":
             return tagged([(c[1] or "") + c[2] for c in chunks], [c[3] for c in chunks])
         pieces: list[str] = []
-        entities, compounds, length = [], [], 0
+        compounds: list[int] = []  # where those that are open begin
+        entities, length = [], 0
         closes = sum(bool(chunk[4]) for chunk in chunks)  # with none to come, a bracket is text
         for bracket, word, tag, outer in (chunk.groups("") for chunk in chunks):
             opens = bracket and closes > len(compounds)
