@@ -1,26 +1,24 @@
-"""One training step of flat-paper on ten long sentences, beside the dense formula.
+"""One training step of flat-paper on ten long sentences, beside the dense formula."""
 
-By default it takes its text from the stored dataset, and so runs in a bare checkout.
-"""
-
-import argparse
 import multiprocessing
 import resource
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 import lattice
-from benchmarks.measure import HEADER, row
+from benchmarks.measure import row
 from lattice.lattices.lattices import make_lattices
 from lattice.texts import Texts
 from lattice_cli.process import reuse_freed_memory
 from lattice_train.data.loader import MicroBatch, Samples, Step
-from lattice_train.devices import choose_device, default_precision
+from lattice_train.devices import default_precision
 from tests.training import small
 from tests.training.dense import DenseEncoder
 
@@ -57,25 +55,33 @@ def measure(data: Path, device: torch.device, n: int, dense: bool) -> tuple[floa
     learner, _ = learner_of(dataset, device, dense)
     text = "".join(document.text for document in dataset.documents("train")) * 2
 
-    def step(length: int) -> torch.Tensor:
+    def step_on(length: int) -> Step:
         texts = Texts.of([text[i * length : (i + 1) * length] for i in range(10)])
         lattices = make_lattices(texts, dataset.lexicon, max_chars=length, max_tokens=10**6)
-        lattices = replace(lattices, label_ids=np.zeros(10 * length, np.int64))
-        return learn(learner, [step_of(lattices)])[0]
+        return step_of(replace(lattices, label_ids=np.zeros(10 * length, np.int64)))
 
-    step(5)  # libraries, kernels and gradients are all in memory after this
-    before = peak_bytes(device)
-    step(n).item()
-    repeats, start = 20 if device.type == "cuda" else 1 if dense else 5, time.perf_counter()
-    [step(n) for _ in range(repeats)][-1].item()
+    # On a GPU both sides get graphs and the CRF's kernel, but only ours pays for padding.
+    unpadded = patch("lattice_train.training.tagging.common_shape", return_value=None)
+    with unpadded if dense else nullcontext():
+        learn(learner, [step_on(5)])  # libraries, kernels and gradients are in memory after this
+        if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
+        before, step = peak_bytes(device), step_on(n)
+        warm_up, repeats = (3, 50) if device.type == "cuda" else (1, 1 if dense else 5)
+        learn(learner, [step] * warm_up)[-1].item()
+        start = time.perf_counter()
+        learn(learner, [step] * repeats)[-1].item()
     return (time.perf_counter() - start) / repeats, peak_bytes(device) - before
 
 
 def compare(data: Path, device: torch.device, lengths: list[int]) -> None:
     for n in lengths:
         figures = []
-        for dense in (False, True):  # a process each, so that each has a peak of its own
-            with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        for dense in (False, True):
+            if device.type == "cuda":
+                figures.append(measure(data, device, n, dense))
+                continue
+            with multiprocessing.get_context("forkserver").Pool(1) as pool:  # for a peak of its own
                 figures.append(pool.apply(measure, (data, device, n, dense)))
         (seconds, peak), (dense_seconds, dense_peak) = figures
         job = f"A step on ten sentences of {n}"
@@ -87,19 +93,3 @@ def compare(data: Path, device: torch.device, lengths: list[int]) -> None:
             "ms",
         )
         row(f"{job}: peak memory", max(peak, 1) / 1e6, PEER, dense_peak / 1e6, "MB")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=STORED)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--quick", action="store_true")
-    args = parser.parse_args()
-    device = choose_device(args.device)
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-    print(f"{name}, {default_precision(device)}, torch {torch.__version__}\n\n{HEADER}")
-    compare(args.data, device, [50] if args.quick else [50, 100, 200, 300])
-
-
-if __name__ == "__main__":
-    main()

@@ -22,10 +22,11 @@ from benchmarks.measure import (
     scratch,
     whole_process,
 )
-from lattice_train.data.batches import make_batch
-from lattice_train.decoders.crf import CRF
+from lattice_train.decoders.tags import Transitions
+from lattice_train.ops.crf import best_tags, negative_log_likelihood
 from lattice_train.serialization import load_model
 from tests.training.dense import DenseEncoder
+from tests.training.small import make_batch
 
 CPU = torch.device("cpu")
 
@@ -49,10 +50,11 @@ def epoch(dataset: lattice.Dataset, share: float) -> None:
 def crf(dataset: lattice.Dataset) -> None:
     """Both take the batches of an epoch of flat-paper, with random emissions."""
     _, feed = steps.learner_of(dataset, CPU, dense=False)
-    ours, theirs = CRF(len(dataset.labels)), torchcrf.CRF(len(dataset.labels), batch_first=True)
-    moves, start, end = (scores.detach().clamp(min=-1e4) for scores in ours.chain())
+    ours = Transitions(len(dataset.labels), learned=True)
+    theirs = torchcrf.CRF(len(dataset.labels), batch_first=True)
+    transitions, start, end = (scores.detach().clamp(min=-1e4) for scores in ours())
     theirs.load_state_dict(
-        {"transitions": moves, "start_transitions": start, "end_transitions": end}
+        {"transitions": transitions, "start_transitions": start, "end_transitions": end}
     )
     batches = []
     for step in feed.steps(0):
@@ -65,21 +67,25 @@ def crf(dataset: lattice.Dataset) -> None:
         batches.append((emissions, tags, lengths, mask))
 
     emissions, tags, lengths, mask = batches[0]
-    torch.testing.assert_close(ours(emissions, tags, lengths), -theirs(emissions, tags, mask))
+    torch.testing.assert_close(
+        negative_log_likelihood(emissions, tags, lengths, *ours()), -theirs(emissions, tags, mask)
+    )
     assert (
-        ours.scores(emissions, lengths).best_tags()[0, : lengths[0]].tolist()
+        best_tags(emissions, lengths, *ours())[0, : lengths[0]].tolist()
         == theirs.decode(emissions, mask)[0]
     )
     row(
         "CRF loss with gradient, an epoch",
-        best_seconds(lambda: [ours(e, t, n).backward() for e, t, n, _ in batches]),
+        best_seconds(
+            lambda: [negative_log_likelihood(e, t, n, *ours()).backward() for e, t, n, _ in batches]
+        ),
         "pytorch-crf",
         best_seconds(lambda: [theirs(e, t, m).backward() for e, t, _, m in batches], 2),
     )
     with torch.no_grad():
         row(
             "CRF decoding, an epoch",
-            best_seconds(lambda: [ours.scores(e, n).best_tags() for e, _, n, _ in batches]),
+            best_seconds(lambda: [best_tags(e, n, *ours()) for e, _, n, _ in batches]),
             "pytorch-crf",
             best_seconds(lambda: [theirs.decode(e, m) for e, _, _, m in batches], 2),
         )
@@ -93,7 +99,7 @@ def dense_tagging(model: Path, texts: list[str]) -> tuple[float, list[int]]:
     counts, start = [], time.perf_counter()
     for first in range(0, len(texts), 5):
         batch = make_batch(spec, spec.inputs.lattices(texts[first : first + 5]))
-        found = network.decoder.scores(network.emissions(batch), batch.lengths).entities()
+        found = network.decoder.scores(network.encode(batch), batch.lengths).entities()
         counts += np.bincount(found.sample, minlength=len(batch.lengths)).tolist()
     return time.perf_counter() - start, counts
 

@@ -49,7 +49,7 @@ def nezha_layers(backbone, ids, vectors=None, word_spans=()):
             gate = inline.gates[index].tanh()[:, None]
             read = read + gate * attend(query, key[n:], value[n:], pairs[:, n:])
         hidden = layer.attention_norm(hidden + layer.attention.output(read.flatten(1)))
-        hidden = layer.feed_forward_norm(hidden + layer.narrow(F.gelu(layer.widen(hidden))))
+        hidden = layer.feed_forward_norm(hidden + layer.output(F.gelu(layer.intermediate(hidden))))
         outputs.append(hidden[:n])
     return outputs
 
@@ -67,7 +67,7 @@ def transformer_states(backbone, ids):
         twin.self_attn.in_proj_weight.data = torch.cat([linear.weight for linear in projections])
         twin.self_attn.in_proj_bias.data = torch.cat([linear.bias for linear in projections])
         twin.self_attn.out_proj = layer.attention.output
-        twin.linear1, twin.linear2 = layer.widen, layer.narrow
+        twin.linear1, twin.linear2 = layer.intermediate, layer.output
         twin.norm1, twin.norm2 = layer.attention_norm, layer.feed_forward_norm
         hidden = twin(hidden)
     return backbone.final_norm(hidden)

@@ -9,7 +9,7 @@ from tests.training.small import NARROW
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA card")
+        pytest.skip("no GPU")
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from torch import nn
 def encoding(distances, width):
     """P: all the sines, then all the cosines."""
     half = width // 2
-    rates = torch.tensor([10000 ** (-k / (half - 1)) for k in range(half)], device=distances.device)
+    rates = 10000 ** (-torch.arange(half, device=distances.device) / (half - 1))
     angles = distances[..., None] * rates
     return torch.cat([angles.sin(), angles.cos()], -1)
 
@@ -20,7 +20,7 @@ class DenseEncoder(nn.Module):
         self.positions, self.layers = encoder.positions, encoder.layers
 
     def forward(self, tokens, layout):
-        head, tail, n = layout.head, layout.head + layout.reaches[layout.kind], layout.n
+        head, tail, n = layout.head, layout.head + layout.reaches[layout.reach_index], layout.n
         pairs = [(head, head), (head, tail), (tail, head), (tail, tail)]
         if self.positions.distances == 2:
             pairs = [pairs[0], pairs[3]]

@@ -4,6 +4,7 @@ import torch
 
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice_train.backbones.pretrained import find_pretrained
+from lattice_train.data.batches import Batcher
 from lattice_train.data.loader import TrainLoader
 from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
@@ -46,3 +47,8 @@ def learner_of(spec, model, loader, device):
     learner = Learner(Tagging(spec, model, loader, context), spec.settings, context)
     learner.begin_epoch(0)
     return learner
+
+
+def make_batch(spec, lattices, decoder=None, shape=None, device="cpu"):
+    batcher = Batcher(spec.inputs, [lattices], torch.device(device))
+    return batcher.unpack(batcher.pack(lattices, None, decoder, shape).to(torch.device(device)))

@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import lattice
-from lattice.tagging.batches import Shape, make_arrays
+from benchmarks import operations
 from lattice.tagging.batching import cut_batches
 from lattice.tagging.features import segment_likelihoods
 from lattice_train import ShardDataset, collate
-from lattice_train.data.batches import make_batch
 from lattice_train.data.loader import TrainLoader
+from lattice_train.data.packing import Packed
 from lattice_train.layers.inputs import WordPool
 from lattice_train.settings import resolve
-from tests.training.small import untrained
+from lattice_train.training.graphs import common_shape
+from tests.training.small import changes, make_batch, untrained
 
 
 @given(
@@ -38,36 +39,51 @@ def test_batches_hold_every_sample_once_and_keep_their_limits(samples, size, cos
 
 
 def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
-    spec, _, feed = untrained(dataset)
-    batch = make_batch(spec, next(feed.shards()).take([0, 1, 2]))
+    spec, model, feed = untrained(dataset)
+    batch = make_batch(spec, next(feed.shards()).take([0, 1, 2]), model.decoder)
     head, tail, mask = batch.layout.words()
     items = ShardDataset(dataset)
     for i in range(3):
         item, n = items[i], batch.lengths[i]
-        assert torch.equal(batch.tags[i, :n], item["label_ids"])
+        assert torch.equal(batch.targets[i, :n].long(), item["label_ids"])
         assert torch.equal(head[i][mask[i]], item["head"][n:])
         assert torch.equal(tail[i][mask[i]], item["tail"][n:])
         vectors = dataset.embeddings[item["token_ids"][n:].numpy() - dataset.offset]
         np.testing.assert_array_equal(batch.words.vectors[i][mask[i]], vectors)
 
 
-def test_arrays_are_small_and_padding_changes_nothing_in_them(dataset):
-    spec, _, feed = untrained(dataset, "nezha-flat", size="tiny")
-    lattices = next(feed.shards()).take(range(8))
-    plain = make_arrays(spec.inputs, lattices)
-    assert sum(array.nbytes for array in vars(plain).values()) < 200 * plain.lengths.sum()
-    padded = make_arrays(spec.inputs, lattices, Shape(11, 90, 70, 12))
-    assert (*padded.char_ids.shape, *padded.word_ids.shape[1:], len(padded.reaches)) == (
-        11,
-        90,
-        70,
-        12,
+@pytest.mark.parametrize("recipe", ["flat", "bilstm", "nezha-inline", "bert-flat"])
+def test_padding_to_a_common_shape_changes_neither_loss_nor_gradients(recipe, prebuilt, tmp_path):
+    spec, model, loader = untrained(prebuilt, recipe, **changes(recipe, prebuilt, tmp_path))
+    for parameter in model.eval().parameters():  # opens the gates that start shut
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    lattices = next(loader.shards()).take(range(8))
+    plain, padded = (
+        make_batch(spec, lattices, model.decoder, shape)
+        for shape in (None, common_shape(lattices, spec.inputs))
     )
-    for name, array in vars(plain).items():
-        rest, corner = getattr(padded, name).copy(), tuple(map(slice, array.shape))
-        np.testing.assert_array_equal(rest[corner], array)
-        rest[corner] = padding = -1 if name.endswith("rows") else 0
-        assert name in ("reaches", "input_ids") or (rest == padding).all()
+    assert padded.layout.n > plain.layout.n
+
+    def outcome(batch):
+        return (loss := model(batch)), torch.autograd.grad(loss, list(model.parameters()))
+
+    torch.testing.assert_close(outcome(padded), outcome(plain), atol=1e-3, rtol=1e-4)
+
+
+def test_a_batch_reaches_the_device_in_one_small_copy(dataset):
+    counts = operations.count(dataset, "flat", 5)
+    assert counts["transfers"] == 1 and 0 < counts["bytes"] < 200
+
+
+def test_packing_keeps_every_array():
+    arrays = {
+        "a": np.arange(3, dtype="u1"),
+        "b": np.zeros((2, 0), "i4"),
+        "c": np.eye(3, dtype="f2"),
+    }
+    arrays |= {"d": np.arange(6).reshape(2, 3).T}
+    expected = {name: torch.tensor(array) for name, array in arrays.items()}
+    torch.testing.assert_close(Packed.of(arrays).tensors(), expected)
 
 
 def test_a_characters_own_id_depends_on_its_count_in_train(dataset):

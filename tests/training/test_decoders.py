@@ -9,8 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice_train.decoders.crf import CRF, Softmax, overconfidence
-from lattice_train.ops import crf_scan as chain_scan
+from lattice_train.decoders.softmax import SoftmaxDecoder
+from lattice_train.decoders.tags import Transitions, label_smoothing
+from lattice_train.ops import crf_scan
+from lattice_train.ops.crf import negative_log_likelihood, on_host
 
 LETTERS = "OBMESbmes"  # two entity types
 ENTITY = re.compile("BM*E|S|bm*e|s")
@@ -30,13 +32,13 @@ def path_scores(crf, emissions):
     """The score of each of `paths(n)`, for emissions [n, K]."""
     tags = paths(len(emissions))
     scores = emissions.double()[torch.arange(len(emissions)), tags].sum(1)
-    moved = crf.moves.double()[tags[:, :-1], tags[:, 1:]].sum(1)
+    moved = crf.transitions.double()[tags[:, :-1], tags[:, 1:]].sum(1)
     return scores + moved + crf.start[tags[:, 0]] + crf.end[tags[:, -1]]
 
 
 def problem(seed, lengths, scale):
     torch.manual_seed(seed)
-    crf = CRF(len(LETTERS))
+    crf = Transitions(len(LETTERS), learned=True)
     for parameter in crf.parameters():
         torch.nn.init.normal_(parameter, std=min(scale, 300))
     emissions = (scale * torch.randn(len(lengths), max(lengths), len(LETTERS))).requires_grad_()
@@ -59,7 +61,10 @@ def test_loss_and_gradients(problem):
         gold = int(torch.randint(len(paths(n)), ()))
         tags[sample, :n] = paths(n)[gold]
         expected -= path_scores(crf, emissions[sample, :n]).log_softmax(0)[gold]
-    loss, inputs = crf(emissions, tags, lengths), [emissions, *crf.parameters()]
+    loss, inputs = (
+        negative_log_likelihood(emissions, tags, lengths, *crf()),
+        [emissions, *crf.parameters()],
+    )
     slack = 1e-5 * float(emissions.detach().abs().max())
     torch.testing.assert_close(loss, expected.float(), atol=slack, rtol=1e-5)
     gradients = torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs)
@@ -77,24 +82,26 @@ def test_entities_are_the_best_paths_and_scores_their_posteriors(problem):
             expected.append((sample, *found.span(), int(found[0].islower())))
             stretch = paths(n)[:, found.start() : found.end()]
             posteriors.append(float(chances[(stretch == stretch[chances.argmax()]).all(1)].sum()))
-    *places, scores = crf.scores(emissions, lengths).entities()
+    *places, scores = on_host(emissions, lengths, *crf()).entities()
     assert list(zip(*places, strict=True)) == expected
     assert scores.tolist() == pytest.approx(posteriors, abs=1e-6)
 
 
 @pytest.mark.parametrize("budget", [2**25, 4 * 8 * 9**3, 1], ids=["whole", "sliced", "looped"])
 @pytest.mark.parametrize("n", [1, 2, 7, 64, 301])
-def test_the_cards_scan_equals_the_cpus_loop(monkeypatch, n, budget):
-    monkeypatch.setattr(chain_scan, "_BUDGET", budget)
+def test_the_scan_equals_the_cpus_loop(monkeypatch, n, budget):
+    monkeypatch.setattr(crf_scan, "_BUDGET", budget)
     crf, emissions, lengths = problem(n, [n, 1, (n + 1) // 2, n], 3)
     tags = torch.zeros(4, n, dtype=torch.int64)
-    loss = crf(emissions, tags, lengths)
-    of_emissions, of_moves = torch.autograd.grad(loss, [emissions, crf.moves])
+    loss = negative_log_likelihood(emissions, tags, lengths, *crf())
+    of_emissions, of_moves = torch.autograd.grad(loss, [emissions, crf.transitions])
     with torch.no_grad():
-        log_z, marginals, pairs = chain_scan.forward_backward(emissions, lengths, *crf.chain())
+        log_z, marginals, pairs = crf_scan.forward_backward(emissions, lengths, *crf())
         real, moves = torch.arange(n) < lengths[:, None], (lengths - 1).sum()
         gold = (
-            emissions[..., 0][real].sum() + crf.moves[0, 0] * moves + 4 * (crf.start + crf.end)[0]
+            emissions[..., 0][real].sum()
+            + crf.transitions[0, 0] * moves
+            + 4 * (crf.start + crf.end)[0]
         )
     marginals[..., 0] -= real.float()
     pairs[0, 0] -= moves
@@ -105,7 +112,7 @@ def test_the_cards_scan_equals_the_cpus_loop(monkeypatch, n, budget):
 def test_the_scan_stays_in_range_for_huge_emissions():
     crf, emissions, lengths = problem(0, [5, 3], 1e4)
     with torch.no_grad():
-        log_z, marginals, _ = chain_scan.forward_backward(emissions, lengths, *crf.chain())
+        log_z, marginals, _ = crf_scan.forward_backward(emissions, lengths, *crf())
         scores = path_scores(crf, emissions[0])
     assert float(log_z[0]) == pytest.approx(float(scores.logsumexp(0)), rel=1e-5)
     assert marginals[0].argmax(1).tolist() == paths(5)[scores.argmax()].tolist()
@@ -116,22 +123,23 @@ def test_the_loss_is_float32_under_mixed_precision():
     crf, emissions, lengths = problem(0, [4, 2], 3)
     halved, tags = emissions.bfloat16(), torch.zeros(2, 4, dtype=torch.int64)
     with torch.autocast("cpu", torch.bfloat16):
-        loss = crf(halved, tags, lengths)
-    torch.testing.assert_close(loss, crf(halved.float(), tags, lengths))
+        loss = negative_log_likelihood(halved, tags, lengths, *crf())
+    torch.testing.assert_close(loss, negative_log_likelihood(halved.float(), tags, lengths, *crf()))
 
 
 def test_softmax_is_cross_entropy_and_still_decodes_well_formed():
     _, emissions, lengths = problem(3, [30, 11], 5)
-    tags, softmax = torch.randint(9, (2, 30)), Softmax(9)
+    tags, softmax = torch.randint(9, (2, 30)), SoftmaxDecoder(9, 2, 0)
+    softmax.projection = torch.nn.Identity()
     real = torch.arange(30) < lengths[:, None]
     expected = torch.nn.functional.cross_entropy(emissions[real], tags[real], reduction="sum")
-    torch.testing.assert_close(softmax(emissions, tags, lengths), expected)
+    torch.testing.assert_close(softmax.loss(emissions, lengths, tags), expected)
     assert ENTITY.sub("", spelled(emissions[0].argmax(1))).strip("O")
     assert not ENTITY.sub("", spelled(softmax.scores(emissions, lengths).best_tags()[0])).strip("O")
 
 
-def test_overconfidence_is_the_divergence_from_even_odds_at_the_real_characters():
+def test_label_smoothing_is_the_divergence_from_even_odds_at_the_real_characters():
     _, emissions, lengths = problem(3, [30, 11], 5)
     logs = emissions[torch.arange(30) < lengths[:, None]].log_softmax(-1)
     expected = torch.nn.functional.kl_div(logs, torch.full_like(logs, 1 / 9), reduction="sum")
-    torch.testing.assert_close(overconfidence(emissions, lengths), expected)
+    torch.testing.assert_close(label_smoothing(emissions, lengths), expected)

@@ -1,6 +1,10 @@
 """Every recipe on a device other than the CPU: a card if there is one, and always `meta`."""
 
 import copy
+import os
+import signal
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -10,11 +14,10 @@ from torch.utils._pytree import tree_leaves
 from lattice import LatticeError
 from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, train
-from lattice_train.data.batches import make_batch
 from lattice_train.devices import autocast, choose_device
 from lattice_train.models.base import Model
 from lattice_train.settings import recipe_names
-from tests.training.small import NO_DROPOUT, changes, learner_of, untrained
+from tests.training.small import NARROW, NO_DROPOUT, changes, learner_of, make_batch, untrained
 
 CASES = [(recipe, {}) for recipe in recipe_names()]
 CASES += [("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"})]
@@ -87,19 +90,42 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
     spec, model, feed = untrained(prebuilt, recipe, **settings)
     if model.backbone:  # its dropout is its own; cuDNN's LSTM learns only in training mode
         model.backbone.eval()
-    batch = make_batch(spec, next(feed.shards()).take(range(12)))
+    lattices = next(feed.shards()).take(range(12))
 
     def outcome(device, precision):
         moved = copy.deepcopy(model).to(device)
+        batch = make_batch(spec, lattices, model.decoder, device=device)
         with autocast(device, precision):
-            emissions, loss = moved.emissions(batch.to(device)), moved(batch.to(device))
+            states, loss = moved.encode(batch), moved(batch)
         gradients = torch.autograd.grad(loss, list(moved.parameters()))
         real = batch.layout.mask[:, : batch.layout.n]
-        return emissions.cpu()[real], loss.cpu(), torch.cat([g.flatten().cpu() for g in gradients])
+        return states[real].cpu(), loss.cpu(), torch.cat([g.flatten().cpu() for g in gradients])
 
-    on_cpu, on_card = outcome(torch.device("cpu"), "fp32"), outcome(torch.device("cuda"), precision)
-    for expected, found in zip(on_cpu, on_card, strict=True):
+    on_cpu, on_gpu = outcome(torch.device("cpu"), "fp32"), outcome(torch.device("cuda"), precision)
+    for expected, found in zip(on_cpu, on_gpu, strict=True):
         assert (found - expected).norm() < error * expected.norm()
+
+
+@pytest.mark.gpu
+@every_recipe
+def test_graphs_give_the_gradients_of_plain_passes(recipe, extra, prebuilt, tmp_path):
+    """In any order of shapes, with two batches in a step, and with each batch's own dropout."""
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"accumulate": 2, "batch_size": 8}
+    spec, model, loader = untrained(prebuilt, recipe, freeze=False, **settings)
+    graphed, plain = (
+        learner_of(spec, copy.deepcopy(model), loader, "cuda") for _ in ("graphed", "plain")
+    )
+    plain.passes._graphs = None
+
+    def outcome(learner, step):
+        loss = learner.passes(step)
+        return loss, torch.cat([p.grad.flatten() for p in learner.model.parameters()])
+
+    for epoch in range(2):
+        for step in plain.passes.collated(loader.steps(epoch)):
+            for found, expected in zip(outcome(graphed, step), outcome(plain, step), strict=True):
+                assert (found - expected).norm() < 1e-3 * expected.norm()
+    assert len(graphed.passes._graphs._graphs) > 1
 
 
 @pytest.mark.gpu
@@ -107,6 +133,7 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
 def test_a_cuda_step_never_waits(recipe, extra, prebuilt, tmp_path):
     learner, step = first_step(prebuilt, recipe, extra | {"precision": "bf16"}, tmp_path, "cuda")
     learner.step(step)
+    learner.step(step)  # captures the graph
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = learner.step(step)
@@ -118,7 +145,7 @@ def test_a_cuda_step_never_waits(recipe, extra, prebuilt, tmp_path):
 @pytest.mark.gpu
 @every_recipe
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_a_model_from_a_card_tags_alike_on_a_cpu(recipe, extra, precision, prebuilt, tmp_path):
+def test_a_model_from_a_gpu_tags_alike_on_a_cpu(recipe, extra, precision, prebuilt, tmp_path):
     settings = changes(recipe, prebuilt, tmp_path) | extra | {"precision": precision}
     if "backbone" in settings:
         settings["freeze"] = 1
@@ -126,8 +153,32 @@ def test_a_model_from_a_card_tags_alike_on_a_cpu(recipe, extra, precision, prebu
     losses = [epoch["loss"] for epoch in read_metrics(tmp_path / "m")]
     assert losses[-1] < losses[0]
     texts = [document.text for document in prebuilt.documents("dev")]
-    on_cpu, on_card = (
+    on_cpu, on_gpu = (
         [[e.text for e in found.entities] for found in Tagger.load(tmp_path / "m", device=d)(texts)]
         for d in ("cpu", "cuda")
     )
-    assert sum(a != b for a, b in zip(on_cpu, on_card, strict=True)) <= 1  # a near tie may flip
+    assert sum(a != b for a, b in zip(on_cpu, on_gpu, strict=True)) <= 1  # a near tie may flip
+
+
+@pytest.mark.gpu
+def test_a_stopped_run_resumes_on_a_gpu(prebuilt, tmp_path):
+    def stop(metrics):
+        if metrics["epoch"] == 2:
+            signal.raise_signal(signal.SIGTERM)
+
+    options = {"epochs": 4, "settings": NARROW | {"precision": "fp32"}}
+    train(prebuilt, tmp_path / "whole", **options)
+    with pytest.raises(LatticeError, match="resume"):
+        train(prebuilt, tmp_path / "m", on_epoch=stop, **options)
+    train(prebuilt, tmp_path / "m", resume=True)
+    whole, resumed = ([e["loss"] for e in read_metrics(tmp_path / m)] for m in ("whole", "m"))
+    assert resumed == pytest.approx(whole, rel=1e-3)
+
+
+def test_the_gpu_script_has_a_dry_run(fixtures, tmp_path):
+    command = [fixtures.parent / "scripts" / "gpu", "--dry-run", tmp_path / "report.md"]
+    done = subprocess.run(command, env=os.environ | {"PYTHON": sys.executable}, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    report = (tmp_path / "report.md").read_text("utf-8")
+    for part in ("tests collected", "the dense formula", "`aten::", "| mean |"):
+        assert part in report

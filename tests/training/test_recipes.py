@@ -12,13 +12,12 @@ import lattice
 from lattice import LatticeError
 from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, load_backbone, train
-from lattice_train.data.batches import make_batch
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
 from lattice_train.training.learner import Learner
 from tests.backbones.tiny import write_checkpoint
-from tests.training.small import NARROW, NO_DROPOUT, changes, untrained
+from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained
 
 QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
 
@@ -47,9 +46,9 @@ def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
     for parameter in model.eval().parameters():  # opens the gates that start shut
         parameter += 0.05 * torch.randn_like(parameter)
     texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-    together = model.emissions(make_batch(spec, spec.inputs.lattices(texts)))
+    together = model.encode(make_batch(spec, spec.inputs.lattices(texts)))
     for text, emissions in zip(texts, together, strict=True):
-        [alone] = model.emissions(make_batch(spec, spec.inputs.lattices([text])))
+        [alone] = model.encode(make_batch(spec, spec.inputs.lattices([text])))
         torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
 
 
@@ -105,9 +104,9 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
         batch = make_batch(spec, spec.inputs.lattices(["北京😀"]))
         assert batch.characters.found.tolist() == [[True, True, False]]
         assert batch.bigrams.found.tolist() == [[True, False, False]]
-        before = model.eval().emissions(batch)
+        before = model.eval().encode(batch)
         batch.bigrams.vectors.neg_()
-        assert not torch.allclose(before, model.emissions(batch))
+        assert not torch.allclose(before, model.encode(batch))
 
 
 @pytest.mark.parametrize("freeze", [True, 1])

@@ -16,8 +16,8 @@ from lattice import Entity, LatticeError
 from lattice.tagging.profile import TextProfile
 from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger, evaluate, tagger
-from lattice_train.data.batches import make_batch
 from lattice_train.serialization import load_model
+from tests.training.small import make_batch
 
 SENTENCE = "李白在北京住了好几年。"
 
@@ -101,7 +101,7 @@ def test_a_word_that_training_never_matched_brings_its_vector(model, dataset):
     [vector] = dataset.lexicon.vectors(dataset.lexicon.rows([word]))
     assert batch.words.vectors[0, 0].tolist() == vector.tolist()
     negated = replace(batch, words=replace(batch.words, vectors=-batch.words.vectors))
-    assert not torch.allclose(network.emissions(batch), network.emissions(negated))
+    assert not torch.allclose(network.encode(batch), network.encode(negated))
 
 
 def test_added_words_are_matched_and_leave_other_text_alone(model, run, tmp_path):

@@ -10,7 +10,14 @@ SETTINGS: dict[str, str] = {}
 
 # A row names a tensor, or a module with all that is in it. `*` is a layer's number, as in
 # "backbone.layers.*.old": "backbone.layers.*.new".
-TENSORS: dict[str, str] = {}
+TENSORS: dict[str, str] = {
+    "backbone.layers.*.widen": "backbone.layers.*.intermediate",
+    "backbone.layers.*.narrow": "backbone.layers.*.output",
+    "output": "decoder.projection",
+    "decoder.moves": "decoder.crf.transitions",
+    "decoder.start": "decoder.crf.start",
+    "decoder.end": "decoder.crf.end",
+}
 
 
 def setting_name(stored: str) -> str:

@@ -13,7 +13,7 @@ from lattice.lattices.lattices import Lattices
 from lattice.lexicon.sources import Paths
 from lattice.tagging import tagger
 from lattice.texts import Ints
-from lattice_train.data.batches import States, make_batch
+from lattice_train.data.batches import Batcher, States
 from lattice_train.devices import choose_device, explaining_memory
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
@@ -38,12 +38,12 @@ class TorchBackend:
     @torch.inference_mode()
     def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[tagger.Scores]:
         states = self._states(lattices) if self._states else None
-        for chosen in batches:
-            samples = lattices.take(chosen)
-            batch = make_batch(self._spec, samples, states and [states[i] for i in chosen])
-            with explaining_memory(_MORE_MEMORY):
-                emissions = self._model.emissions(batch.to(self._device))
-            yield self._model.decoder.scores(emissions, batch.lengths)
+        with explaining_memory(_MORE_MEMORY):
+            batcher = Batcher(self._spec.inputs, [lattices], self._device)
+            for chosen in batches:
+                packed = batcher.pack(lattices.take(chosen), states and [states[i] for i in chosen])
+                batch = batcher.unpack(packed.to(self._device))
+                yield self._model.decoder.scores(self._model.encode(batch), batch.lengths)
 
 
 class Tagger(tagger.Tagger):

@@ -20,7 +20,6 @@ from lattice.texts import Floats, Ints, Texts
 class Shape(NamedTuple):
     """The least sizes of a batch. One that needs more gets more."""
 
-    samples: int = 0  # B
     characters: int = 0  # n
     words: int = 0  # m
     reaches: int = 0  # A
@@ -35,7 +34,7 @@ class ArrayBatch:
     All other padding is 0.
     """
 
-    lengths: Ints  # [B] int32; 0 for a sample that is only padding
+    lengths: Ints  # [B] int32
     char_ids: Ints  # [B, n] int32
     char_rows: Ints  # [B, n] int32
     bigram_ids: Ints  # [B, n] int32
@@ -51,7 +50,6 @@ class ArrayBatch:
     likelihoods: Floats  # [B, m]
     reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up; padding repeats the last
     input_ids: Ints  # [B, n + 2] int32, [CLS] characters [SEP]; [B, 0] without a backbone
-    tags: Ints | None  # [B, n] int32
 
 
 def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = None) -> ArrayBatch:
@@ -59,8 +57,8 @@ def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = Non
     if not inputs.uses_words:
         none, bounds = lattices.row[:0], lattices.word_bounds * 0
         lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
-    at_chars = _mask(texts.lengths, shape.samples, shape.characters)
-    at_words = _mask(np.diff(lattices.word_bounds), shape.samples, shape.words)
+    at_chars = _mask(texts.lengths, shape.characters)
+    at_words = _mask(np.diff(lattices.word_bounds), shape.words)
 
     def rows(table: VectorTable | None, codes: Codes) -> Ints:
         return _padded(table.rows(codes) if table else -1, at_chars, padding=-1)
@@ -85,16 +83,15 @@ def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = Non
         likelihoods=_padded(likelihoods, at_words, np.float32),
         reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
         input_ids=input_ids(inputs.vocabulary, texts, shape),
-        tags=None if lattices.label_ids is None else _padded(lattices.label_ids, at_chars),
     )
 
 
 def input_ids(vocabulary: Vocabulary | None, texts: Texts, shape: Shape | None = None) -> Ints:
-    """What a backbone reads. A sample that is only padding is [CLS] [SEP]."""
+    """What a backbone reads."""
     shape = shape or Shape()
     if vocabulary is None:
-        return np.zeros((max(len(texts), shape.samples), 0), np.int32)
-    mask = _mask(texts.lengths, shape.samples, shape.characters)
+        return np.zeros((len(texts), 0), np.int32)
+    mask = _mask(texts.lengths, shape.characters)
     ids = np.zeros((len(mask), mask.shape[1] + 2), np.int32)
     ids[:, 1:-1][mask] = vocabulary.ids(texts.codes)
     ids[:, 0] = vocabulary.id("[CLS]")
@@ -102,10 +99,8 @@ def input_ids(vocabulary: Vocabulary | None, texts: Texts, shape: Shape | None =
     return ids
 
 
-def _mask(counts: Ints, rows: int, columns: int) -> Mask:
-    mask = np.zeros((max(len(counts), rows), counts.max(initial=columns)), np.bool_)
-    mask[: len(counts)] = np.arange(mask.shape[1]) < counts[:, None]
-    return mask
+def _mask(counts: Ints, least: int) -> Mask:
+    return np.arange(counts.max(initial=least)) < counts[:, None]
 
 
 def _padded(

@@ -32,9 +32,9 @@ class Layer(nn.Module):
         self.pre_norm = config.architecture == "transformer"
         self.attention = SelfAttention(config)
         self.attention_norm = nn.LayerNorm(config.width, config.norm_eps)
-        self.widen = nn.Linear(config.width, config.feed_forward)
+        self.intermediate = nn.Linear(config.width, config.feed_forward)
         self.activation = _ACTIVATIONS[config.activation]
-        self.narrow = nn.Linear(config.feed_forward, config.width)
+        self.output = nn.Linear(config.feed_forward, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width, config.norm_eps)
         self.dropout = Dropout(config.dropout)
         for module in self.modules():
@@ -55,7 +55,7 @@ class Layer(nn.Module):
         return output
 
     def _feed_forward(self, hidden: Tensor) -> Tensor:
-        output: Tensor = self.dropout(self.narrow(self.activation(self.widen(hidden))))
+        output: Tensor = self.dropout(self.output(self.activation(self.intermediate(hidden))))
         return output
 
 

@@ -64,8 +64,8 @@ _LAYER_NAMES = {
     "attention.value": "attention.self.value",
     "attention.output": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
-    "widen": "intermediate.dense",
-    "narrow": "output.dense",
+    "intermediate": "intermediate.dense",
+    "output": "output.dense",
     "feed_forward_norm": "output.LayerNorm",
 }
 _POSITIONS, _SEGMENTS = _INPUT_NAMES["inputs.positions"], _INPUT_NAMES["inputs.segment"]

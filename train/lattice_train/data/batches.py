@@ -1,8 +1,7 @@
-"""A batch's arrays as tensors. Vectors are gathered on the host, so the lexicon stays there."""
+"""A batch as a model reads it. The host sends ids, and the device looks up their vectors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,14 +11,18 @@ from torch import Tensor
 from lattice.lattices.lattices import Lattices
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.batches import ArrayBatch, make_arrays
+from lattice.tagging.batches import Shape, make_arrays
+from lattice.tagging.feature_vocab import bigrams
 from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Ints
+from lattice_train.data.packing import Packed
+from lattice_train.decoders.base import Decoder
 from lattice_train.layers.positions import Layout
-from lattice_train.spec import ModelSpec
 
 States = Sequence[NDArray[np.float16]]  # for each sample, a frozen backbone's output [n, D]
+
+_ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -43,68 +46,100 @@ class Batch:
     layout: Layout
     input_ids: Tensor  # [B, n + 2]: [CLS] characters [SEP], for a backbone
     states: Tensor | None  # [B, n, D], in place of running a frozen backbone
-    tags: Tensor | None  # [B, n]
-
-    def to(self, device: torch.device) -> "Batch":
-        moved: Batch = self if device.type == "cpu" else _moved(self, device)
-        return moved
+    targets: Tensor | None  # in the decoder's own form
 
 
-def make_batch(spec: ModelSpec, lattices: Lattices, states: States | None = None) -> Batch:
-    return gathered(spec.inputs, make_arrays(spec.inputs, lattices), states)
+class Batcher:
+    """Makes batches of the samples in `parts`, and keeps the vectors of those on the device."""
+
+    def __init__(self, inputs: InputSpec, parts: Iterable[Lattices], device: torch.device) -> None:
+        self._inputs = inputs
+        tables = inputs.char_vectors, inputs.bigram_vectors, inputs.lexicon
+        used = [np.array([-1])] * 3
+        for part in parts:
+            used = list(map(np.union1d, used, _rows(inputs, part)))
+        self._characters, self._bigrams, self._words = (
+            _Vectors(table, rows, device) for table, rows in zip(tables, used, strict=True)
+        )
+
+    def pack(
+        self,
+        lattices: Lattices,
+        states: States | None = None,
+        decoder: Decoder | None = None,
+        shape: Shape | None = None,
+    ) -> Packed:
+        """The host's part. With a `decoder`, the batch holds its targets."""
+        arrays = dict(vars(make_arrays(self._inputs, lattices, shape)))
+        samples, n = arrays["char_ids"].shape
+        if decoder:
+            arrays["targets"] = decoder.targets(lattices, n)
+        if states is not None:
+            arrays["states"] = np.zeros((samples, n, states[0].shape[1]), np.float16)
+            arrays["states"][np.arange(n) < arrays["lengths"][:, None]] = np.concatenate(states)
+        return Packed.of(arrays)
+
+    def unpack(self, packed: Packed) -> Batch:
+        """The device's part."""
+        sent = packed.tensors()
+        samples, n = sent["char_ids"].shape
+        lengths, likelihood = sent["lengths"].long(), sent["likelihoods"]
+        words = self._words.tokens(sent["word_ids"], sent["word_rows"])
+
+        def up_to(count: int) -> Tensor:
+            return torch.arange(count, device=lengths.device)
+
+        features = [
+            sent["length_buckets"][..., None] == up_to(LENGTH_BUCKETS),
+            sent["rank_buckets"][..., None] == up_to(RANK_BUCKETS),
+            sent["source_bits"][..., None] >> up_to(self._inputs.word_features.sources) & 1,
+            likelihood[..., None],
+        ]
+        places = up_to(n).expand(samples, n)
+        return Batch(
+            lengths=lengths,
+            characters=self._characters.tokens(sent["char_ids"], sent["char_rows"]),
+            bigrams=self._bigrams.tokens(sent["bigram_ids"], sent["bigram_rows"]),
+            kinds=sent["char_kinds"].int(),
+            words=words,
+            features=torch.cat([part.float() for part in features], -1) * words.found[..., None],
+            likelihood=likelihood,
+            layout=Layout(
+                n,
+                head=torch.cat([places, sent["word_heads"].long()], 1),
+                reach_index=torch.nn.functional.pad(sent["word_reaches"].long(), (n, 0)),
+                reaches=sent["reaches"].long(),
+                mask=torch.cat([places < lengths[:, None], words.found], 1),
+            ),
+            input_ids=sent["input_ids"],
+            states=sent.get("states"),
+            targets=sent.get("targets"),
+        )
 
 
-def gathered(inputs: InputSpec, arrays: ArrayBatch, states: States | None = None) -> Batch:
-    """The arrays as tensors, with each row's vector."""
-    samples, n = arrays.char_ids.shape
-    at_chars, at_words = np.arange(n) < arrays.lengths[:, None], arrays.word_rows >= 0
-
-    def tokens(ids: Ints, rows: Ints, table: VectorTable | Lexicon | None) -> Tokens:
-        found = rows >= 0
-        vectors = np.zeros((*rows.shape, table.dim if table is not None else 0), np.float32)
-        if table is not None:
-            vectors[found] = table.vectors(rows[found])
-        return Tokens(_long(ids), torch.from_numpy(vectors), torch.from_numpy(found))
-
-    features = [
-        arrays.length_buckets[..., None] == np.arange(LENGTH_BUCKETS),
-        arrays.rank_buckets[..., None] == np.arange(RANK_BUCKETS),
-        arrays.source_bits[..., None] >> np.arange(inputs.word_features.sources) & 1,
-        arrays.likelihoods[..., None],
-    ]
-    padded_states = None
-    if states is not None:
-        padded_states = np.zeros((samples, n, states[0].shape[1]), np.float16)
-        padded_states[at_chars] = np.concatenate(states)
-    return Batch(
-        lengths=_long(arrays.lengths),
-        characters=tokens(arrays.char_ids, arrays.char_rows, inputs.char_vectors),
-        bigrams=tokens(arrays.bigram_ids, arrays.bigram_rows, inputs.bigram_vectors),
-        kinds=_long(arrays.char_kinds),
-        words=tokens(arrays.word_ids, arrays.word_rows, inputs.lexicon),
-        features=torch.from_numpy(np.concatenate(features, -1, dtype="f4") * at_words[..., None]),
-        likelihood=torch.from_numpy(arrays.likelihoods),
-        layout=Layout(
-            n,
-            head=torch.cat([torch.arange(n).expand(samples, n), _long(arrays.word_heads)], 1),
-            kind=torch.nn.functional.pad(_long(arrays.word_reaches), (n, 0)),
-            reaches=_long(arrays.reaches),
-            mask=torch.from_numpy(np.hstack([at_chars, at_words])),
-        ),
-        input_ids=_long(arrays.input_ids),
-        states=None if padded_states is None else torch.from_numpy(padded_states),
-        tags=None if arrays.tags is None else _long(arrays.tags),
+def _rows(inputs: InputSpec, lattices: Lattices) -> tuple[Ints, Ints, Ints]:
+    """The pretrained vectors that these samples use: of characters, of bigrams and of words."""
+    texts, none = lattices.texts, lattices.row[:0]
+    return (
+        inputs.char_vectors.rows(np.unique(texts.codes)) if inputs.char_vectors else none,
+        inputs.bigram_vectors.rows(bigrams(texts)) if inputs.bigram_vectors else none,
+        lattices.row if inputs.uses_words else none,
     )
 
 
-def _long(values: Ints) -> Tensor:
-    return torch.from_numpy(values.astype(np.int64))
+class _Vectors:
+    """Some rows of a table, on a device. `rows` ascend from -1, whose vector is 0."""
 
+    def __init__(
+        self, table: VectorTable | Lexicon | None, rows: Ints, device: torch.device
+    ) -> None:
+        self._rows = torch.from_numpy(rows.astype(np.int32)).to(device)
+        self._matrix = torch.zeros(len(rows), 0 if table is None else table.dim, device=device)
+        for first in range(1, len(rows), _ROWS_AT_ONCE):
+            assert table is not None
+            part = slice(first, first + _ROWS_AT_ONCE)
+            self._matrix[part] = torch.from_numpy(table.vectors(rows[part])).to(device)
 
-def _moved(value: Any, device: torch.device) -> Any:
-    if isinstance(value, Tensor):  # a copy from pinned memory does not hold up the host
-        pinned = value.pin_memory() if device.type == "cuda" else value
-        return pinned.to(device, non_blocking=True)
-    if isinstance(value, Batch | Tokens | Layout):
-        return replace(value, **{name: _moved(part, device) for name, part in vars(value).items()})
-    return value
+    def tokens(self, ids: Tensor, rows: Tensor) -> Tokens:
+        vectors = self._matrix.index_select(0, torch.searchsorted(self._rows, rows.flatten()))
+        return Tokens(ids, vectors.view(*rows.shape, self._matrix.shape[1]), rows >= 0)

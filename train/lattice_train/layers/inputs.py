@@ -12,7 +12,7 @@ from lattice_train.layers.positions import Layout
 _LEAST_WEIGHT = 0.15
 
 
-def thinned(values: Tensor, p: float, training: bool) -> Tensor:
+def token_dropout(values: Tensor, p: float, training: bool) -> Tensor:
     """In training, `values` with a share p of them made 0 or false."""
     return (
         values * (torch.rand(values.shape, device=values.device) >= p) if training and p else values

@@ -17,14 +17,14 @@ class Layout:
 
     n: int
     head: Tensor  # [B, L]
-    kind: Tensor  # [B, L], the token's place in `reaches`
+    reach_index: Tensor  # [B, L], the token's place in `reaches`
     reaches: Tensor  # [A], each tail - head that occurs, ascending; 0, for characters, is first
     mask: Tensor  # [B, L], true for real tokens
 
     def words(self) -> tuple[Tensor, Tensor, Tensor]:
         """The words' head, tail and mask, each [B, m]."""
         head = self.head[:, self.n :]
-        return head, head + self.reaches[self.kind[:, self.n :]], self.mask[:, self.n :]
+        return head, head + self.reaches[self.reach_index[:, self.n :]], self.mask[:, self.n :]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class PositionTable(nn.Module):
 
     def forward(self, layout: Layout, *, words_ask: bool) -> list[Relations]:
         """The characters' relations to every token and then, if `words_ask`, the words'."""
-        n, kinds = layout.n, len(layout.reaches)
+        n, reaches = layout.n, len(layout.reaches)
         count = 2 * n - 1  # distances from 1 - n to n - 1, each known by its place in that range
         places = torch.arange(count, device=layout.head.device)
         # The linear map splits over the distances: terms[k][p] is the kth one's part at place p.
@@ -72,9 +72,11 @@ class PositionTable(nn.Module):
                 total = total + term.index_select(0, where.flatten()).view(*where.shape, self.width)
             return total.relu().flatten(0, 2)
 
-        keys = (layout.kind * count + (n - 1) - layout.head)[:, None, :]
+        keys = (layout.reach_index * count + (n - 1) - layout.head)[:, None, :]
         relations = [Relations(table(layout.reaches[:1]), layout.head[:, :n, None] + keys)]
-        if words_ask and kinds > 1:
-            queries = (layout.kind[:, n:] - 1).clamp(min=0) * (kinds * count) + layout.head[:, n:]
+        if words_ask and reaches > 1:
+            queries = (layout.reach_index[:, n:] - 1).clamp(min=0) * (
+                reaches * count
+            ) + layout.head[:, n:]
             relations.append(Relations(table(layout.reaches[1:]), queries[..., None] + keys))
         return relations

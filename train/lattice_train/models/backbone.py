@@ -5,7 +5,7 @@ from torch import Tensor
 from lattice.errors import LatticeError
 from lattice_train.backbones.encoder import InlineWords
 from lattice_train.data.batches import Batch
-from lattice_train.layers.inputs import TokenVectors, thinned
+from lattice_train.layers.inputs import TokenVectors, token_dropout
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import standardize_words
 from lattice_train.spec import ModelSpec
@@ -38,6 +38,6 @@ class InlineWordsModel(BackboneAlone):
     def encode(self, batch: Batch) -> Tensor:
         head, tail, mask = batch.layout.words()
         [vectors] = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
-        mask = thinned(mask, self.settings.word_dropout, self.training)
+        mask = token_dropout(mask, self.settings.word_dropout, self.training)
         words = InlineWords(vectors, head + 1, tail + 1, mask)  # [CLS] is at 0
         return self.read(batch.input_ids, batch.lengths, words)

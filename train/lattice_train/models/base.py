@@ -5,25 +5,29 @@ from torch import Tensor, nn
 
 from lattice_train.backbones.encoder import Backbone, InlineWords
 from lattice_train.data.batches import Batch
-from lattice_train.decoders.crf import CRF, Softmax, overconfidence
+from lattice_train.decoders.base import Decoder
+from lattice_train.decoders.crf import CRFDecoder
+from lattice_train.decoders.softmax import SoftmaxDecoder
 from lattice_train.layers.dropout import Dropout
 from lattice_train.spec import ModelSpec
 
+DECODERS = {"crf": CRFDecoder, "softmax": SoftmaxDecoder}
+
 
 class Model(nn.Module):
-    """A subclass turns a batch into one state a character, in `encode`."""
+    """A subclass turns a batch into one state per character, in `encode`."""
 
     # Whether the backbone's states depend on the text alone, so that frozen ones can be kept.
     states_keep = True
 
     def __init__(self, spec: ModelSpec, backbone: Backbone | None) -> None:
         super().__init__()
-        settings, tags = spec.settings, 1 + 4 * len(spec.labels)
-        self.settings = settings
+        self.settings = settings = spec.settings
         self.backbone = backbone
         self.output_dropout = Dropout(settings.output_dropout)
-        self.output = nn.Linear(self.assemble(spec), tags)
-        self.decoder = CRF(tags) if settings.decoder == "crf" else Softmax(tags)
+        self.decoder: Decoder = DECODERS[settings.decoder](
+            self.assemble(spec), len(spec.labels), settings.smoothing
+        )
 
     def assemble(self, spec: ModelSpec) -> int:
         """Make the layers that `encode` uses, and return the width of its states."""
@@ -33,18 +37,11 @@ class Model(nn.Module):
         """[B, n, width]"""
         raise NotImplementedError
 
-    def emissions(self, batch: Batch) -> Tensor:
-        """[B, n, tags]"""
-        scores: Tensor = self.output(self.output_dropout(self.encode(batch)))
-        return scores
-
     def forward(self, batch: Batch) -> Tensor:
         """The loss, summed over the batch."""
-        emissions = self.emissions(batch)
-        loss: Tensor = self.decoder(emissions, batch.tags, batch.lengths)
-        if self.settings.smoothing:
-            loss = loss + self.settings.smoothing * overconfidence(emissions, batch.lengths)
-        return loss
+        assert batch.targets is not None
+        states = self.output_dropout(self.encode(batch))
+        return self.decoder.loss(states, batch.lengths, batch.targets)
 
     def backbone_states(self, batch: Batch) -> Tensor | None:
         """[B, n, D], if there is a backbone."""
@@ -60,7 +57,7 @@ class Model(nn.Module):
         return self.backbone.states(input_ids, mask, last=last, words=words)[:, 1:-1]
 
     def backbone_parameters(self) -> list[nn.Parameter]:
-        """Those that a checkpoint would hold. They learn at `backbone_rate`, or are frozen."""
+        """Those that can be pretrained. They learn at `backbone_rate`, or are frozen."""
         if not self.backbone:
             return []
         new = set(self.backbone.new_parameters())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lattice_train.data.batches import Batch
-from lattice_train.layers.inputs import WordPool, thinned
+from lattice_train.layers.inputs import WordPool, token_dropout
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import PositionTable
 from lattice_train.layers.recurrent import BiLSTM
@@ -35,7 +35,7 @@ class Flat(Model):
         words = characters[:, :0]
         if self.words:
             words = self.words(batch)
-            kept = thinned(layout.mask[:, n:], self.settings.word_dropout, self.training)
+            kept = token_dropout(layout.mask[:, n:], self.settings.word_dropout, self.training)
             layout = replace(layout, mask=torch.cat([layout.mask[:, :n], kept], 1))
         if self.pool:
             characters = characters + self.pool(words, layout, batch.likelihood)

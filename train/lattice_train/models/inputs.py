@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lattice.tagging.features import CHARACTER_KINDS
 from lattice_train.data.batches import Batch
-from lattice_train.layers.inputs import Projection, TokenVectors, thinned
+from lattice_train.layers.inputs import Projection, TokenVectors, token_dropout
 from lattice_train.spec import ModelSpec
 
 _WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of it
@@ -42,14 +42,16 @@ class CharacterInput(nn.Module):
     def forward(self, batch: Batch, states: Tensor | None) -> Tensor:
         """[B, n, d], given the backbone's `states` [B, n, D] if there is one."""
         settings = self.settings
-        kept = thinned(batch.layout.mask[:, : batch.layout.n], settings.char_dropout, self.training)
+        kept = token_dropout(
+            batch.layout.mask[:, : batch.layout.n], settings.char_dropout, self.training
+        )
         parts = []
         for part, tokens, p in (
             (self.characters, batch.characters, settings.char_dropout),
             (self.bigrams, batch.bigrams, settings.table_dropout),
         ):
             if part.width:
-                ids = thinned(tokens.ids * kept, p, self.training)
+                ids = token_dropout(tokens.ids * kept, p, self.training)
                 parts += part(ids, tokens.vectors, kept & tokens.found)
         if self.kinds:
             parts.append(self.kinds(batch.kinds))
@@ -76,7 +78,7 @@ class WordInput(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, m, d]"""
-        ids = thinned(batch.words.ids, self.settings.table_dropout, self.training)
+        ids = token_dropout(batch.words.ids, self.settings.table_dropout, self.training)
         words: Tensor = self.projection(self.words(ids, batch.words.vectors, batch.words.found))
         return words + self.features(batch.features) if self.features else words
 

@@ -10,20 +10,20 @@ _BUDGET = 2**25
 def forward_backward(
     emissions: Tensor,  # [B, n, K]
     lengths: Tensor,  # [B]
-    moves: Tensor,  # [K, K], from row to column; -inf where forbidden
+    transitions: Tensor,  # [K, K], from row to column; -inf where forbidden
     start: Tensor,  # [K]
     end: Tensor,  # [K]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return log Z [B], each tag's marginal [B, n, K], and each move's expected count [K, K]."""
+    """Return log Z [B], each tag's marginal [B, n, K], and the transitions' expected counts."""
     batch, n, tags = emissions.shape
     real = torch.arange(n, device=emissions.device) < lengths[:, None]
     # Taking out each position's best emission keeps the sums small, and so float32 accurate.
     shift = emissions.amax(-1, keepdim=True)
     emissions = emissions - shift
     stay = torch.eye(tags, device=emissions.device).log()  # what padding does to a path
-    steps = torch.where(real[:, 1:, None, None], moves + emissions[:, 1:, None, :], stay)
+    steps = torch.where(real[:, 1:, None, None], transitions + emissions[:, 1:, None, :], stay)
 
-    # The backward scores are the forward scores of the reversed chain: scan both at once.
+    # The backward scores are the forward scores of the reversed sequence: scan both at once.
     first = torch.cat([start + emissions[:, 0], end.expand(batch, tags)])
     both = _scan(first, torch.cat([steps, steps.flip(1).transpose(2, 3)]))
     alpha, beta = both[:batch], both[batch:].flip(1)

@@ -32,7 +32,7 @@ def position_scores(queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
 
 
 class Multiplied(torch.autograd.Function):
-    """For a card: multiply by the whole table and gather, a slice of the queries at a time.
+    """For a GPU: multiply by the whole table and gather, a slice of the queries at a time.
 
     Left to autograd, every product would be kept for the backward pass.
     """

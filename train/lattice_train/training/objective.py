@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from lattice_train.data.loader import Step
+from lattice_train.data.packing import Packed
 
 
 class Objective(ABC):
@@ -24,12 +25,12 @@ class Objective(ABC):
         """This rank's steps. They must be the same on every call, for a resume to be exact."""
 
     @abstractmethod
-    def collate(self, samples: Any) -> Any:
-        """The `data` of a step's batch as tensors on the host, in anything with `to(device)`."""
+    def collate(self, samples: Any) -> Packed:
+        """The `data` of a step's batch as arrays on the host."""
 
     @abstractmethod
-    def loss(self, batch: Any) -> Tensor:
-        """Summed over a collated batch."""
+    def loss(self, batch: Packed) -> Tensor:
+        """Summed over a collated batch. A CUDA graph may replay it, so it reads nothing back."""
 
     @abstractmethod
     def score(self, epoch: int) -> dict[str, float]:

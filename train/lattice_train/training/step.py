@@ -10,21 +10,28 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from lattice_train.data.loader import Step
+from lattice_train.data.packing import Packed
 from lattice_train.devices import autocast
 from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.graphs import GraphedPasses
 from lattice_train.training.objective import Objective
 
 
 class _Loss(nn.Module):
     """An objective's loss as a module's forward pass, which is what DDP wraps."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, device: torch.device, precision: str) -> None:
         super().__init__()
-        self.model, self.forward = objective.model, objective.loss
+        self.model, self._loss = objective.model, objective.loss
+        self._device, self._precision = device, precision
+
+    def forward(self, batch: Packed) -> Tensor:
+        with autocast(self._device, self._precision):
+            return self._loss(batch)
 
 
 class ForwardBackward:
-    """Make a new one whenever parameters are frozen or thawed, since DDP fixes them at first."""
+    """Make a new one whenever parameters are frozen or thawed: DDP and graphs fix them at first."""
 
     def __init__(
         self,
@@ -33,14 +40,20 @@ class ForwardBackward:
         precision: str,
         scale: Callable[[Tensor], Tensor],
     ) -> None:
-        self._objective, self._device = objective, context.device
-        self._precision, self._scale = precision, scale
-        self._loss: nn.Module = _Loss(objective)
+        self._objective, self._device, self._scale = objective, context.device, scale
+        self._loss: nn.Module = _Loss(objective, context.device, precision)
+        self._graphs = None
         if context.count > 1:
             self._loss = DistributedDataParallel(self._loss)
+        elif context.device.type == "cuda":
+            learned = [p for p in objective.model.parameters() if p.requires_grad]
+            self._graphs = GraphedPasses(self._loss, scale, learned)
 
     def collated(self, steps: Iterable[Step]) -> Iterator[Step]:
-        """The steps, with their samples as batches on the device."""
+        """The steps, with their samples as batches on the device.
+
+        The host does not wait for a GPU, so it makes and sends the next batch while one runs.
+        """
         for step in steps:
             batches = [
                 replace(each, data=self._objective.collate(each.data).to(self._device))
@@ -50,17 +63,20 @@ class ForwardBackward:
 
     def __call__(self, step: Step) -> Tensor:
         """Leave a collated step's gradients in the parameters, and return its summed loss."""
-        self._objective.model.zero_grad()
+        (self._graphs or self._objective.model).zero_grad()
         total = torch.zeros((), device=self._device)
         for batch in step.batches:
             _seed_dropout(batch.seed, self._device)
             with self._syncing(batch is step.batches[-1]):
-                with autocast(self._device, self._precision):
-                    loss = self._loss(batch.data)
-                self._scale(loss * batch.weight).backward()  # type: ignore[no-untyped-call]
+                loss = (self._graphs or self._backward)(batch.data, batch.weight)
             if batch.weight:
-                total += loss.detach()
+                total += loss
         return total
+
+    def _backward(self, batch: Packed, weight: float) -> Tensor:
+        loss: Tensor = self._loss(batch)
+        self._scale(loss * weight).backward()  # type: ignore[no-untyped-call]
+        return loss.detach()
 
     def _syncing(self, now: bool) -> AbstractContextManager[Any]:
         if isinstance(self._loss, DistributedDataParallel) and not now:

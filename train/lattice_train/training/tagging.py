@@ -9,13 +9,15 @@ from torch import Tensor, nn
 
 from lattice.tagging.evaluation import tagged
 from lattice.tagging.scoring import Scorer
-from lattice_train.data.batches import Batch, make_batch
+from lattice_train.data.batches import Batcher
 from lattice_train.data.loader import Samples, Step, TrainLoader
+from lattice_train.data.packing import Packed
 from lattice_train.data.states import FrozenStates
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 from lattice_train.tagger import Tagger
 from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.graphs import common_shape
 from lattice_train.training.objective import Objective
 from lattice_train.training.signals import Stop
 
@@ -27,6 +29,7 @@ class Tagging(Objective):
         self, spec: ModelSpec, model: Model, loader: TrainLoader, context: DistributedContext
     ) -> None:
         self.model, self.samples = model, loader.samples
+        self._batcher = Batcher(spec.inputs, loader.shards(), context.device)
         self._spec, self._loader, self._context = spec, loader, context
         self._states: FrozenStates | None = None
 
@@ -51,11 +54,13 @@ class Tagging(Objective):
             epoch, context.rank, context.count, states.for_training if states else None
         )
 
-    def collate(self, samples: Samples) -> Batch:
-        return make_batch(self._spec, samples.lattices, samples.states)
+    def collate(self, samples: Samples) -> Packed:
+        lattices, on_gpu = samples.lattices, self._context.device.type == "cuda"
+        shape = common_shape(lattices, self._spec.inputs) if on_gpu else None
+        return self._batcher.pack(lattices, samples.states, self.model.decoder, shape)
 
-    def loss(self, batch: Batch) -> Tensor:
-        loss: Tensor = self.model(batch)
+    def loss(self, batch: Packed) -> Tensor:
+        loss: Tensor = self.model(self._batcher.unpack(batch))
         return loss
 
     def score(self, epoch: int) -> dict[str, float]:

@@ -1,0 +1,70 @@
+"""What the decoders share that give each character one BMES tag."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lattice.lattices.lattices import Lattices
+from lattice.tagging.decoding import TagScores, allowed_transitions
+from lattice.texts import Ints
+from lattice_train.decoders.base import Decoder
+from lattice_train.ops.crf import on_host, unpadded
+
+_PARTS = ("transitions", "start", "end")
+
+
+class Transitions(nn.Module):
+    """Scores of transitions [K, K], of first tags and of last tags [K]: -inf where the tag scheme
+    forbids one, and otherwise `learned` or 0."""
+
+    def __init__(self, tags: int, *, learned: bool) -> None:
+        super().__init__()
+        self._learned = learned
+        for name, allowed in zip(_PARTS, allowed_transitions(tags), strict=True):
+            self.register_buffer(f"_{name}", torch.tensor(allowed).log(), persistent=False)
+            if learned:
+                self.register_parameter(name, nn.Parameter(torch.zeros(allowed.shape)))
+
+    def forward(self) -> list[Tensor]:
+        return [
+            getattr(self, f"_{name}") + (getattr(self, name) if self._learned else 0)
+            for name in _PARTS
+        ]
+
+
+class TagDecoder(Decoder):
+    learns_transitions: bool
+
+    def __init__(self, width: int, labels: int, smoothing: float) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+        self.projection = nn.Linear(width, 1 + 4 * labels)
+        self.crf = Transitions(1 + 4 * labels, learned=self.learns_transitions)
+
+    @abstractmethod
+    def tag_loss(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
+        """Of emissions [B, n, K] and tags [B, n], summed over the batch."""
+
+    def targets(self, lattices: Lattices, n: int) -> Ints:
+        tags = np.zeros((len(lattices), n), np.int32)
+        tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
+        return tags
+
+    def loss(self, states: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
+        emissions = self.projection(states).float()
+        loss = self.tag_loss(emissions, targets.long(), lengths)
+        if self.smoothing:
+            loss = loss + self.smoothing * label_smoothing(emissions, lengths)
+        return loss
+
+    def scores(self, states: Tensor, lengths: Tensor) -> TagScores:
+        return on_host(self.projection(states), lengths, *self.crf())
+
+
+def label_smoothing(emissions: Tensor, lengths: Tensor) -> Tensor:
+    """KL(uniform, softmax of the emissions), summed over the characters."""
+    divergence = -emissions.log_softmax(-1).mean(-1) - math.log(emissions.shape[-1])
+    return (divergence * unpadded(lengths, emissions.shape[1])).sum()

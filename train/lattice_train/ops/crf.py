@@ -1,0 +1,102 @@
+"""A CRF's loss and best paths, by whichever means suits the device.
+
+Emissions are [B, n, K], tags [B, n] and lengths [B], each at least 1; the padding is ignored.
+Transitions are [K, K], from row to column, and start and end [K]: -inf where forbidden.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lattice.tagging.decoding import TagScores, allowed_transitions
+from lattice_train.devices import autocast
+from lattice_train.ops import crf_scan
+from lattice_train.ops.kernels import Kernel
+
+
+def negative_log_likelihood(
+    emissions: Tensor, tags: Tensor, lengths: Tensor, *transitions: Tensor
+) -> Tensor:
+    """Summed over the batch, in float32. `tags` must be well formed."""
+    apply: Callable[..., Tensor] = _Loss.apply
+    with autocast(emissions.device, "fp32"):
+        return apply(emissions.float(), tags, lengths, *transitions)
+
+
+def best_tags(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> Tensor:
+    """[B, n], with O in the padding."""
+    viterbi = VITERBI.on(emissions.device, emissions.shape[2]) or _host_viterbi
+    tags: Tensor = viterbi(emissions.float(), lengths, *transitions)
+    return tags
+
+
+def on_host(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> TagScores:
+    emitted = np.ascontiguousarray(emissions.float().numpy(force=True))
+    doubles = (scores.numpy(force=True).astype(np.float64) for scores in transitions)
+    return TagScores(emitted, lengths.numpy(force=True), *doubles)
+
+
+def unpadded(lengths: Tensor, n: int) -> Tensor:
+    """[B, n], true at the real characters."""
+    return torch.arange(n, device=lengths.device) < lengths[:, None]
+
+
+class _Loss(torch.autograd.Function):
+    """log Z less the gold path's score. Its gradient is expected counts less gold counts."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        emissions: Tensor,
+        tags: Tensor,
+        lengths: Tensor,
+        transitions: Tensor,
+        start: Tensor,
+        end: Tensor,
+    ) -> Tensor:
+        log_z, marginals, pairs = _forward_backward(emissions, lengths, transitions, start, end)
+        real = unpadded(lengths, tags.shape[1])
+        last = (torch.arange(len(tags), device=tags.device), lengths - 1)
+        pair = tags[:, :-1] * len(transitions) + tags[:, 1:]
+        score = torch.where(real, emissions.gather(2, tags[..., None])[..., 0], 0).sum(1)
+        score += torch.where(real[:, 1:], transitions.flatten()[pair], 0).sum(1)
+        score += start[tags[:, 0]] + end[tags[last]]
+
+        minus_one = -real.float()
+        marginals.scatter_add_(2, tags[..., None], minus_one[..., None])
+        pairs.view(-1).scatter_add_(0, pair.flatten(), minus_one[:, 1:].flatten())
+        ctx.save_for_backward(marginals, pairs, marginals[:, 0].sum(0), marginals[last].sum(0))
+        return (log_z - score).sum().float()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        emissions, transitions, start, end = (grad * saved for saved in ctx.saved_tensors)
+        return emissions, None, None, transitions, start, end
+
+
+def _forward_backward(emissions: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
+    if emissions.device.type == "cpu":
+        log_z, _, *counts = on_host(emissions, *rest).forward_backward()
+        return torch.from_numpy(log_z), *(torch.from_numpy(c.astype(np.float32)) for c in counts)
+    kernel = FORWARD_BACKWARD.on(emissions.device, emissions.shape[2])
+    return tuple((kernel or crf_scan.forward_backward)(emissions, *rest))
+
+
+def _host_viterbi(emissions: Tensor, *rest: Tensor) -> Tensor:
+    return torch.from_numpy(on_host(emissions, *rest).best_tags()).to(emissions.device)
+
+
+def _example(tags: int, random: torch.Generator) -> tuple[Tensor, ...]:
+    transitions = (
+        torch.randn(allowed.shape, generator=random) + torch.tensor(allowed).log()
+        for allowed in allowed_transitions(tags)
+    )
+    return 3 * torch.randn(3, 7, tags, generator=random), torch.tensor([7, 1, 4]), *transitions
+
+
+_TRITON = "lattice_train.ops.crf_triton"
+FORWARD_BACKWARD = Kernel(f"{_TRITON}:forward_backward", crf_scan.forward_backward, _example, 128)
+VITERBI = Kernel(f"{_TRITON}:viterbi", _host_viterbi, _example, 128)

@@ -1,0 +1,62 @@
+"""GPU kernels that must agree with their torch reference on a device before they are used there."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from lattice_train.devices import autocast
+
+log = logging.getLogger(__name__)
+
+_TOLERANCE = 5e-3  # of the reference's norm. The host may have let matrix products use TF32.
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str  # "module:function". Triton loads with that module, so only where there is a GPU.
+    reference: Callable[..., Any]
+    example: Callable[[int, torch.Generator], tuple[Tensor, ...]]  # arguments of a given size
+    largest: int  # the size that still fits in registers
+
+    def on(self, device: torch.device, size: int) -> Callable[..., Any] | None:
+        """The kernel, if it can be used on this device for arguments of this size."""
+        if device.type != "cuda" or size > self.largest:
+            return None
+        with torch.cuda.device(device):
+            return checked(self, device, size)
+
+
+@cache
+def checked(kernel: Kernel, device: torch.device, size: int) -> Callable[..., Any] | None:
+    try:
+        function: Callable[..., Any] = resolve_name(kernel.name)
+        found, expected = (_outcome(f, kernel, device, size) for f in (function, kernel.reference))
+        pairs = zip(found, expected, strict=True)
+        if all((ours - theirs).norm() <= _TOLERANCE * theirs.norm() for ours, theirs in pairs):
+            return function
+        fault = "its results differ from torch's"
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Triton may be missing, lack a C compiler, or not know this GPU
+        fault = f"{type(error).__name__}: {str(error).strip().splitlines()[-1:] or ''}"
+    log.warning("Plain torch, which is slower, replaces %s on %s (%s).", kernel.name, device, fault)
+    return None
+
+
+def _outcome(
+    function: Callable[..., Any], kernel: Kernel, device: torch.device, size: int
+) -> list[Tensor]:
+    """The results for the kernel's example, and the gradients of those arguments that take one."""
+    with torch.inference_mode(False), torch.enable_grad(), autocast(device, "fp32"):
+        arguments = [x.to(device) for x in kernel.example(size, torch.Generator().manual_seed(0))]
+        results = tree_leaves(function(*arguments))
+        if learned := [x for x in arguments if x.requires_grad]:
+            results += torch.autograd.grad(results[0].square().sum(), learned)
+    return [result.detach().double() for result in results]
