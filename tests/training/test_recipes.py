@@ -84,7 +84,7 @@ def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
         matched = spec.inputs.lattices(["北京的博物馆"])
         none = dict.fromkeys(("head", "tail", "row"), matched.row[:0])
         bare = replace(matched, word_bounds=0 * matched.word_bounds, **none)
-        return [model.emissions(make_batch(spec, lattices)) for lattices in (matched, bare)]
+        return [model.encode(make_batch(spec, lattices)) for lattices in (matched, bare)]
 
     assert torch.equal(*emissions_with_and_without_words(False))
     assert not torch.allclose(*emissions_with_and_without_words(True), atol=1e-3)
