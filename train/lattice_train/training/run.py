@@ -69,7 +69,7 @@ def train(
 
     def fingerprints(settings: Settings) -> dict[str, str | None]:
         found = pretrained(settings.backbone)
-        return {"dataset": dataset.fingerprint, "checkpoint": found and found.fingerprint}
+        return {"dataset": dataset.fingerprint, "checkpoint": found.fingerprint if found else None}
 
     with joined(device) as context:
         resolved = partial(
