@@ -63,9 +63,11 @@ def test_short_and_traditional_gb18030(save, text):
     assert agreed(save(text.encode("gb18030"))) == [Document(text)]
 
 
-@pytest.mark.parametrize("text", ["café", "Привет", "αβγ"])
+@pytest.mark.parametrize(
+    "text", ["café", "Привет", "αβγ", "\ufffd\ufffd", "Taë Bälâ-Guçbônä\n今天下雨\n林岚去皖"]
+)
 def test_utf8_that_is_also_valid_gbk(save, text):
-    assert agreed(save(text)) == [Document(text)]
+    assert agreed(save(text)) == list(map(Document, text.split("\n")))
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_inline_round_trip(save, corpus, form):
     "content",
     [
         *(marked(LEAVING, form) for form in MARKS),
-        '从<ENAMEX TYPE="LOC">兰州</ENAMEX>出发',
+        '从<ENAMEX TYPE="LOC">兰州</ENAMEX>出发 ',
         "从兰州出发|||1    2    LOC|||\n",
         "从兰州出发|||1\t2\tLOC\r\n\r\n",
         "从/o 兰州/LOC 出发/o \n",
@@ -126,3 +126,9 @@ def test_either_file_of_a_brat_pair_stands_for_both(tmp_path):
 def test_brat_offsets_follow_the_spans_own_text(tmp_path, text, start):
     fill(tmp_path, {"a.txt": text, "a.ann": f"T1\tLOC {start} {start + 2}\t兰州\r\n"})
     assert mentions(agreed(tmp_path)[0]) == [("兰州", "LOC")]
+
+
+@pytest.mark.parametrize("names", [("a.TXT", "a.ann"), ("a.txt", "a.ANN")])
+def test_brat_with_extensions_in_upper_case(tmp_path, save, names):
+    files = dict(zip(names, ("从兰州出发", ANNOTATIONS), strict=True))
+    assert agreed(fill(tmp_path, files)) == agreed(save(zipped(files))) == [LEAVING]

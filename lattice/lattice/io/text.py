@@ -39,9 +39,12 @@ def guess_encoding(data: bytes, named: str | None = None) -> str:
 
     first = _NOT_ASCII.search(data)
     start = first.start() if first and first.start() > 2 else 0
-    sample = _TELLING.search(data[start : start + _SAMPLE])
+    sample = found[0] if (found := _TELLING.search(data[start : start + _SAMPLE])) else b""
+    # Sound UTF-8 that mixes scripts can score worse than its reading as GBK, so it has no rival.
+    kept, used = codecs.utf_8_decode(sample, "ignore")
+    rivals = ["utf_8"] if len(kept.encode()) == used else _GUESSED
     # At the default of 0.2, columns and word lists in GBK are often too messy to pass for text.
-    best = from_bytes(sample[0] if sample else b"", threshold=0.3, cp_isolation=_GUESSED).best()
+    best = from_bytes(sample, threshold=0.3, cp_isolation=rivals).best()
     return canonical(best.encoding if best and (best.bom or not named) else named or "utf-8")
 
 

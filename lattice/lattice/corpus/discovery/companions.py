@@ -15,23 +15,27 @@ from lattice.io.files import StrPath
 
 def brat_text(path: StrPath) -> StrPath:
     """The text that stands for an .ann file. Any other path stands for itself."""
-    text = Path(os.fspath(path).removesuffix(".ann") + ".txt")
-    return text if os.fspath(path).endswith(".ann") and text.is_file() else path
+    return (Path(path).suffix.lower() == ".ann" and _beside(path, ".txt")) or path
 
 
 def brat_annotations(path: StrPath, options: ReadOptions) -> dict[str, dict[str, bytes]]:
-    """For each text in an archive, or for one on disk, the name and content of its .ann file."""
-    if os.fspath(path).endswith(".txt"):
-        beside = Path(path).with_suffix(".ann")
-        found = members(beside) if beside.is_file() else ()
-        return {os.fspath(path): {m.name: CorpusFile(m, options).whole()} for m in found}
-    names, annotations = set(), {}
+    """The name and content of each text's .ann file, under the name that the two share."""
+    if Path(path).suffix.lower() == ".txt":
+        found = members(beside) if (beside := _beside(path, ".ann")) else ()
+        return {os.fspath(path)[:-4]: {m.name: CorpusFile(m, options).whole()} for m in found}
+    texts, annotations = set(), {}
     for member in members(path):
-        names.add(member.name)
-        if member.name.endswith(".ann"):
-            content = {member.name: CorpusFile(member, options).whole()}
-            annotations[member.name.removesuffix(".ann") + ".txt"] = content
-    return {name: content for name, content in annotations.items() if name in names}
+        stem, suffix = member.name[:-4], member.name[-4:].lower()
+        if suffix == ".txt":
+            texts.add(stem)
+        elif suffix == ".ann":
+            annotations[stem] = {member.name: CorpusFile(member, options).whole()}
+    return {stem: content for stem, content in annotations.items() if stem in texts}
+
+
+def _beside(path: StrPath, suffix: str) -> Path | None:
+    others = (Path(path).with_suffix(each) for each in (suffix, suffix.upper()))
+    return next(filter(Path.is_file, others), None)
 
 
 def doccano_members(found: Iterable[Member], options: ReadOptions) -> list[str]:

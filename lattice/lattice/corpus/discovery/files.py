@@ -148,10 +148,10 @@ def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[Corpu
         file, name = CorpusFile(member, options, eager=eager and member.live), member.name
         if is_pipe(path):
             pass
-        elif name.endswith((".txt", ".ann")) and options.format in (None, "brat", "text"):
-            if name.endswith(".ann") and f"{name[:-4]}.txt" in annotations(os.fspath(path)):
+        elif name[-4:].lower() in (".txt", ".ann") and options.format in (None, "brat", "text"):
+            file.companions = annotations(os.fspath(path)).get(name[:-4], {})
+            if name in file.companions:
                 continue
-            file.companions = annotations(os.fspath(path)).get(name, {})
         elif name.endswith(".jsonl") and options.format in (None, "json") and name in annotators():
             if name != annotators()[0]:
                 continue

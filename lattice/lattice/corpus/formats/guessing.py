@@ -81,7 +81,7 @@ def is_columns(file: CorpusFile) -> bool:
 
 
 def is_brat(file: CorpusFile) -> bool:
-    return any(name.endswith(".ann") for name in file.companions)
+    return any(name.lower().endswith(".ann") for name in file.companions)
 
 
 def is_chip(file: CorpusFile) -> bool:

@@ -44,6 +44,7 @@ class Inline(LineReader):
         return cls(labelled=True, variant=style)
 
     def parse(self, line: str) -> Record:
+        line = line.rstrip(" \t")
         found = list(pairs(line, self.variant))
         pieces, places, length, at = [], {}, 0, 0  # `places` has each mark's offset in the text
         for start, end in sorted(mark.span() for pair in found for mark in pair):
