@@ -109,13 +109,19 @@ def test_as_windows_saves_it(write, delimiter, encoding):
     assert texts(write("a.txt", ORDERS, delimiter=delimiter, encoding=encoding)) == TEXTS
 
 
-def test_a_class_or_a_time_is_no_entity(table):
+def test_a_class_or_a_time_is_no_entity(table, caplog):
     rows = [
-        ["text", "label", "start", "end", "tags"],
-        [TRUCK, "E-commerce", 1200, 1300, '["物流", "新闻"]'],
-        [TRAIN, "旅游", 1400, 1500, "[]"],
+        ["text", "label", "start", "end", "tags", "meta"],
+        [TRUCK, "E-commerce", 1200, 1300, '["物流", "新闻"]', '{"city": ["兰州"]}'],
+        [TRAIN, "旅游", 1400, 1500, "[]", ""],
     ]
     assert texts(table(rows)) == [TRUCK, TRAIN]
+    assert "not read as labels: 'start', 'end'" in caplog.text
+
+
+def test_one_mention_per_row(table):
+    rows = [[TRUCK, "兰州", "LOC"], [TRAIN, "兰州", "LOC"], [TRAIN, "西宁", "LOC"], ["下雨"]]
+    assert spans(table([["text", "entity", "type"], *rows])) == SPANS
 
 
 def test_the_only_column_of_chinese_is_taken_and_named(table, caplog):
@@ -202,7 +208,7 @@ def test_rows_of_one_text_join(table):
 
 def test_a_merged_text_and_spans_that_their_mentions_vouch_for(table):
     header = ["实体", "实体类型", "开始位置", "结束位置", "文本"]
-    rows = [["西宁", "LOC", "1.0", "2.0", TRAIN], ["兰州", "LOC", 4, 5, ""]]
+    rows = [["西宁", "LOC", "1.0", "2E+00", TRAIN], ["兰州", "LOC", 4, 5, ""]]
     assert spans(table([header, *rows])) == [SPANS[1]]
 
 
@@ -289,3 +295,34 @@ def test_corrections_to_the_columns_of_mentions_win(table, caplog):
     ]
     with pytest.raises(LatticeError, match="line 2: the PER mention '杜甫' is not in the text"):
         spans(table([rows[0], [text, "", "杜甫", ""]]))
+
+
+EMOJI = "😀从兰州到𠮷林，再去😀西宁"
+
+
+def exported(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
+    return [(text[start:end], label) for text, each in spans(path) for start, end, label in each]
+
+
+def test_doccanos_corrected_export_has_the_same_offsets(write, tmp_path, caplog):
+    """doccano exports a record's other keys as they came. Its editor counts as JavaScript does."""
+    source = write("in.csv", [["label", "内容"], ["物流", EMOJI]])
+    record = json.loads("".join(as_text([[*map(found, read_corpus(source))]], "doccano", LABELS)))
+    start = len(EMOJI[:-2].encode("utf-16-le")) // 2
+    record |= {"id": 1, "label": [*record["label"], [start, start + 2, "LOC"]], "Comments": []}
+    assert exported(tmp_path / "admin.jsonl", [record]) == [("兰州", "LOC"), ("西宁", "LOC")]
+    assert not caplog.records
+
+
+def test_label_studios_corrected_exports_have_the_same_offsets(write, tmp_path):
+    source = write("in.csv", [["label", "内容"], ["物流", EMOJI]])
+    results = [list(map(found, read_corpus(source)))]
+    [task] = json.loads("".join(as_text(results, "label-studio", LABELS)))
+    added = {"start": len(EMOJI) - 2, "end": len(EMOJI), "text": "西宁", "labels": ["LOC"]}
+    regions = [*task["predictions"][0]["result"], {"type": "labels", "value": added}]
+    full = task | {"id": 1, "annotations": [{"result": regions}]}
+    short = task["data"] | {"id": 1, "annotator": 1, "annotation_id": 1}
+    short["label"] = [region["value"] for region in regions]
+    for record in (full, short):
+        assert exported(tmp_path / "a.json", [record]) == [("兰州", "LOC"), ("西宁", "LOC")]

@@ -30,6 +30,8 @@ def read_record(value: Any, conventions: Conventions = Conventions()) -> Record:
     match value:
         case str():
             return Record(value, None)
+        case {"offsets": "utf-16"} if conventions.unit is None:  # as `predict` writes for doccano
+            return read_record(value, conventions._replace(unit="utf-16"))
         case [str() as text, {"entities": entities}]:  # spaCy's training pairs
             return _keyed({"text": text, "entities": entities}, conventions)
         case {"data": dict()}:

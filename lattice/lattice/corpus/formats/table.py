@@ -163,7 +163,12 @@ def _report(file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
     for table, sheet in found:
         if sheet is None:
             log.warning("%s is left out: it has no text column.", table.name)
-        elif sheet.text.guessed:
+            continue
+        if unread := [quoted(sheet.header.names[i]) for i in sheet.labels.unread]:
+            log.warning(
+                "%s: columns that are not read as labels: %s", table.name, ", ".join(unread)
+            )
+        if sheet.text.guessed:
             name = sheet.text.names[sheet.text.column]
             column = quoted(name) if name else f"{sheet.text.column + 1}, under no header"
             note = f"{table.name}: the text is taken from column {column}. {{text_column}} chooses."

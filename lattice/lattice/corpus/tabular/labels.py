@@ -40,6 +40,7 @@ class Labels:
     span: tuple[tuple[str, int], ...] = ()  # the parts of one span per row
     mentions: tuple[tuple[str, int], ...] = ()  # by label, the columns that `predict` writes
     annotation: int | None = None  # Label Studio's annotation_id
+    unread: tuple[int, ...] = ()  # other columns that look like labels
 
     @property
     def columns(self) -> frozenset[int]:
@@ -81,22 +82,28 @@ class Labels:
 
 def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Labels:
     """The columns that label column `text`, going by a table's header and first rows."""
-    keys = {column_key(name): i for i, name in reversed(list(enumerate(names))) if i != text}
     others = [i for i in range(len(names)) if i != text]
+    keys = {column_key(names[i]): i for i in reversed(others)}
     holding = [i for i in others if _holds_labels(names[i], [(r[text], r[i]) for r in rows])]
     # A person's labels come before the predictions that stand beside them.
     holding.sort(key=lambda i: (names[i].startswith(ENTITIES), column_key(names[i]) != "label"))
     own = [i for i in holding if names[i].startswith(ENTITIES)]
+    parts = _span_columns(keys)
     if "annotationid" in keys and "annotator" in keys:
         cell = next((i for i in holding if i not in own), keys.get("label"))
-        return Labels(cell=cell, annotation=keys["annotationid"])
-    if span := _span_columns(keys, text, rows):
-        return Labels(span=span)
-    if holding != own:
-        return Labels(cell=holding[0])
-    prefix = f"{ENTITIES}:"
-    mentions = ((n.removeprefix(prefix), i) for i, n in enumerate(names) if n.startswith(prefix))
-    return Labels(cell=next(iter(own), None), mentions=tuple(mentions))
+        labels = Labels(cell=cell, annotation=keys["annotationid"])
+    elif _are_spans(parts, text, rows):
+        labels = Labels(span=tuple(parts.items()))
+    elif holding != own:
+        labels = Labels(cell=holding[0])
+    else:
+        named = ((name.partition(":"), i) for i, name in enumerate(names))
+        mentions = tuple(
+            (label, i) for (first, _, label), i in named if first == ENTITIES and label
+        )
+        labels = Labels(cell=next(iter(own), None), mentions=mentions)
+    offsets = [i for part, i in parts.items() if part in _EDGES and "label" in parts]
+    return replace(labels, unread=tuple(i for i in holding + offsets if i not in labels.columns))
 
 
 def parsed(cell: str) -> Any:
@@ -124,7 +131,9 @@ def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
     for text, cell in pairs:
         try:
             value = parsed(cell)
-            if isinstance(value, list | dict) and _record(text, value, Conventions()).labels:
+            record = isinstance(value, list | dict) and _record(text, value, Conventions())
+            # Any mapping of strings could pass for mentions, so those need a telling name.
+            if record and record.labels and (expected or record.shape != "mentions"):
                 return True
         except LatticeError:
             if expected and re.match(r"\s*(?:\[\s*[\[{('\"]|\{)", cell):
@@ -145,20 +154,24 @@ def _noting(record: Record, kind: str, found: bool) -> Record:
 
 def _part(name: str, cell: str) -> str:
     """pandas writes the offset 3 as 3.0 where its column has a gap."""
-    return cell.strip().removesuffix(".0" if name in _EDGES else "")
+    with suppress(ValueError):
+        if name in _EDGES and float(cell).is_integer():
+            return f"{float(cell):.0f}"
+    return cell.strip()
 
 
-def _span_columns(
-    keys: dict[str, int], text: int, rows: Sequence[Cells]
-) -> tuple[tuple[str, int], ...]:
-    found = {
-        part: named[0]
+def _span_columns(keys: dict[str, int]) -> dict[str, int]:
+    return {
+        part: min(named)
         for part, pattern in _SPAN_NAMES.items()
         if (named := [i for key, i in keys.items() if re.fullmatch(pattern, key)])
     }
+
+
+def _are_spans(found: dict[str, int], text: int, rows: Sequence[Cells]) -> bool:
     edges = _EDGES & found.keys()
     if "label" not in found or len(edges) == 1 or not (edges or "text" in found):
-        return ()
+        return False
 
     # A start and an end may be times or places, and an "entity" may be a company on record.
     def fits(row: Cells) -> bool:
@@ -168,7 +181,7 @@ def _span_columns(
         return all(o.isdecimal() and len(o) < 9 and int(o) <= len(row[text]) + 1 for o in offsets)
 
     given = [r for r in rows if r[text].strip() and r[found["start" if edges else "text"]].strip()]
-    return tuple(found.items()) if 2 * sum(map(fits, given)) > len(given) else ()
+    return 2 * sum(map(fits, given)) > len(given)
 
 
 def _corrected(text: str, kept: list[Any], cells: dict[str, str]) -> list[Any]:

@@ -44,7 +44,7 @@ class Sheet:
 
     def groups(self, table: Table) -> Iterable[list[Row]]:
         """The rows of each document."""
-        rows = map(self._fitted, table.rows(self.text.start))
+        rows: Iterable[Row] = map(self._fitted, table.rows(self.text.start))
         if self.tag_column is not None:  # a blank row leaves a gap in the numbers
             runs = groupby(enumerate(rows), lambda each: each[1].line - each[0])
             return ([row for _, row in run] for _, run in runs)
