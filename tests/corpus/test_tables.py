@@ -237,7 +237,7 @@ def test_label_studios_csv(table, printed):
         ('id,text\n1,好\n2,"没有结束\n', "line 3: a cell opens a quotation mark"),
         ("id,text,tags\n1,兰州,B-LOC I-LOC\n2,去兰州,O B-LOC\n", "line 3: 3 tokens but 2 tags"),
         ('text,label\n好,[]\n兰州,"[[0, 2, ""LOC""]"\n', "line 3: the cell .* is neither JSON"),
-        ("text,start,end,label\n兰州,0,2,LOC\n西宁,0,2,LOC\n好,0,x,LOC\n", "'x' is not an offset"),
+        ("text,start,end,label\n兰州,0,2,LOC\n西宁,0,2,LOC\n兰州,0,x,LOC\n", "line 4: 'x' is not"),
     ],
 )
 def test_a_faulty_row_is_named(write, content, cause):

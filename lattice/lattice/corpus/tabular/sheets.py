@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.offsets import Conventions
-from lattice.corpus.formats.records import Record, tagged
+from lattice.corpus.formats.records import Record, first_records, tagged
 from lattice.corpus.tabular.headers import TextColumn
 from lattice.corpus.tabular.labels import Labels, find_labels
 from lattice.corpus.tabular.rows import FORMULA, Header
@@ -65,7 +66,12 @@ class Sheet:
         text, id = cells[0][self.text.column], self._id(rows[0])
         if not self.labelled:
             return Record(text, None, id)
-        return replace(self.labels.record(text, cells, conventions), id=id)
+        read = partial(self.labels.record, text, conventions=conventions)
+        try:
+            return replace(read(cells), id=id)
+        except LatticeError:  # read the rows apart, so that the error names the faulty one
+            first_records(((row.line, [row.cells]) for row in rows), read, self.name)
+            raise
 
     def _id(self, row: Row) -> str | None:
         ids = (str(row.cells[i]) for i, n in enumerate(self.header.names) if n.lower() == "id")
