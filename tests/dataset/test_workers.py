@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import socket
 import subprocess
@@ -42,7 +41,7 @@ def test_a_process_that_dies_is_reported():
         list(workers.map(os._exit, [7]))
 
 
-# No __main__ guard. Its workers inherit its standard output, and hold that open while they live.
+# No __main__ guard. Its workers inherit its standard error, and hold that open while they live.
 SCRIPT = """
 import os, signal
 from lattice.builder.workers import TASKS_ON_THREADS, start_workers
@@ -58,12 +57,6 @@ def test_workers_need_no_guard_and_end_with_a_killed_parent(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=60)
     assert done.stdout.split() == [b"started", b"%d" % (64 << 20)]
-
-
-def test_a_process_that_may_have_no_children_uses_threads(monkeypatch):
-    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
-    with start_workers(2, None) as workers:
-        assert set(workers.map(lambda _: os.getpid(), range(20))) == {os.getpid()}
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ from typing import Any
 
 from lattice.builder.drafts import MatchTask
 from lattice.builder.passes import SplitBuild
+from lattice.builder.processes import WorkerError
 from lattice.builder.warnings import unmatched_files, warnings_about
 from lattice.builder.words import WordIds
-from lattice.builder.workers import WorkerError, Workers, start_workers
+from lattice.builder.workers import Workers, start_workers
 from lattice.builder.writing import ShardWriter
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.options import SPLITS, ReadOptions

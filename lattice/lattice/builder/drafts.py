@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from lattice.builder.bundles import read_bundle, write_bundle
 from lattice.builder.counts import SplitCounts
+from lattice.builder.processes import WorkerError
 from lattice.builder.words import first_seen
-from lattice.builder.workers import WorkerError
 from lattice.corpus.diagnostics import Reading
 from lattice.corpus.documents import Block, Spans
 from lattice.corpus.slices import Slice

@@ -3,18 +3,16 @@
 import logging
 import os
 import pickle
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
-from lattice.errors import Hint, LatticeError
+from lattice.builder.processes import Process, WorkerError, run_pickled
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -23,18 +21,6 @@ R = TypeVar("R")
 CONNECT_SECONDS = 30
 # Threads start at once, but share Python's lock. Processes take over once a job proves large.
 TASKS_ON_THREADS = 8
-_WORKER_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc keeps freed memory: faulting it in again for each slice costs a third of the reading.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # a mapped lexicon is no leak to restart a worker for
-}
-_AGAIN = "run the same command again: it goes on from where it stopped."
-
-
-class WorkerError(LatticeError):
-    """The workers failed, not the input: the work done so far is worth keeping."""
 
 
 @dataclass(frozen=True)
@@ -66,66 +52,25 @@ def _cores() -> int:
 
 @contextmanager
 def _local(jobs: int) -> Iterator[Workers]:
-    """Every task passes through a thread, so no more than `jobs` are at work at once."""
-    threads, submitted = ThreadPoolExecutor(jobs), count()
-    with ExitStack() as stack:
-        processes = cache(lambda: stack.enter_context(_processes(jobs)))
+    pool, submitted = ThreadPoolExecutor(jobs), count()
+    processes: dict[int, Process] = {}  # by the thread that feeds it
 
-        def submit(function: Callable[[T], R], task: T) -> Future[Any]:
-            if jobs == 1 or next(submitted) < TASKS_ON_THREADS or not (pool := processes()):
-                return threads.submit(function, task)
-            return threads.submit(
-                lambda: pool.submit(_run, pickle.dumps((function, task))).result()
-            )
+    def in_process(function: Callable[[T], R], task: T) -> R:
+        if (thread := threading.get_ident()) not in processes:
+            processes[thread] = Process()
+        return processes[thread].run(function, task)
 
-        try:
-            yield Workers(submit, lambda: jobs)
-        except BrokenExecutor as error:
-            hint = Hint(f"If memory ran out, lower {{jobs}}. Then {_AGAIN}", jobs=...)
-            raise WorkerError("a worker process ended unexpectedly", hint) from error
-        finally:
-            threads.shutdown(cancel_futures=True)
+    def submit(function: Callable[[T], R], task: T) -> Future[R]:
+        if jobs == 1 or next(submitted) < TASKS_ON_THREADS:
+            return pool.submit(function, task)
+        return pool.submit(in_process, function, task)
 
-
-@contextmanager
-def _processes(jobs: int) -> Iterator[Any]:
-    """loky's pool, which needs no `__main__` guard; None where this process cannot have one."""
-    import multiprocessing
-
-    with ExitStack() as stack:
-        pool = None
-        if not multiprocessing.current_process().daemon:
-            with suppress(OSError, NotImplementedError):  # the system has no semaphores
-                from loky import ProcessPoolExecutor
-
-                line, _ = map(stack.enter_context, multiprocessing.Pipe(duplex=False))
-                pool = ProcessPoolExecutor(
-                    jobs, initializer=_end_with_parent, initargs=[line], env=_WORKER_ENVIRONMENT
-                )
-                stack.enter_context(pool)
-        yield pool
-
-
-def _end_with_parent(line: Any) -> None:
-    """loky's workers would outlive a parent that is killed. That closes this pipe's other end."""
-
-    def watch() -> None:
-        with suppress(EOFError, OSError):
-            line.recv_bytes()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _run(message: bytes) -> object:
-    """Run a pickled (function, task). Unpickling opens the lexicon, so it is part of the task."""
     try:
-        function, task = pickle.loads(message)
-    except (LatticeError, OSError) as error:
-        hint = "Every worker must see the output folder, at the same path."
-        raise WorkerError(f"a worker cannot open the lexicon: {error}", hint) from None
-    return function(task)
+        yield Workers(submit, lambda: jobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for process in processes.values():
+            process.close()
 
 
 @contextmanager
@@ -147,8 +92,9 @@ def _cluster(address: str) -> Iterator[Workers]:
             raise CommClosedError from error
 
     def submit(function: Callable[[T], R], task: T) -> Any:
-        return client.submit(_run, pickle.dumps((function, task)), pure=False)
+        return client.submit(run_pickled, pickle.dumps((function, task)), pure=False)
 
+    again = "run the same command again: it goes on from where it stopped."
     with client:
         try:
             if not client.nthreads():
@@ -156,7 +102,7 @@ def _cluster(address: str) -> Iterator[Workers]:
             yield Workers(submit, threads)
         except KilledWorker:
             cause = "the same slice killed several Dask workers in turn"
-            raise WorkerError(cause, f"Give each thread more memory, then {_AGAIN}") from None
+            raise WorkerError(cause, f"Give each thread more memory, then {again}") from None
         except (CancelledError, ClosedClientError, CommClosedError):
             cause = f"lost the Dask scheduler at {address}"
-            raise WorkerError(cause, f"Start it, then {_AGAIN}") from None
+            raise WorkerError(cause, f"Start it, then {again}") from None
