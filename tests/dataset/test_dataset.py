@@ -100,7 +100,7 @@ def test_a_damaged_file_is_named(dataset, name, read, damage):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.update(format_version=2), "format version 2"),
+        (lambda m: m.update(format_version=99), "format version 99"),
         (lambda m: m.pop("offset"), "offset is missing"),
         (lambda m: m.update(labels=[1]), r"labels\[0\]"),
         (lambda m: m["splits"].update(train=None), "splits.train"),

@@ -62,6 +62,11 @@ _COUNT = click.IntRange(min=1)
     help="Keep only the matched words: a small folder, but its models know no other word.",
 )
 @click.option(
+    "--labels-per-file",
+    is_flag=True,
+    help="A train file says nothing about labels that never occur in it.",
+)
+@click.option(
     "--matcher",
     type=click.Choice(MATCHERS),
     default=MATCHERS[0],
@@ -121,8 +126,13 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     vectors = origins(words["origins"])
     yield _line("Words", f"{words['distinct']:,} distinct" + (vectors and f"; vectors: {vectors}"))
     if types := [label.removeprefix("B-") for label in manifest["labels"][1::4]]:
-        more = f" and {len(types) - 20:,} more" if len(types) > 20 else ""
-        yield _line("Labels", ", ".join(types[:20]) + more)
+        yield _line("Labels", _listed(types))
+    for file in manifest.get("labels_per_file", ()):
+        unknown = [
+            label for label in splits["train"]["entity_types"] if label not in file["labels"]
+        ]
+        about = f"says nothing about {_listed(unknown)}" if unknown else "has every label"
+        yield _line("", f"  {file['file']} {about}")
     shards = sum(len(split["shards"]) for split in splits.values())
     matrix = f"{words['distinct'] + 1:,} x {words['dim']} embeddings"
     kept = "the matched words" if manifest["settings"]["matched_only"] else "the whole lexicon"
@@ -154,6 +164,10 @@ def _counts(splits: Mapping[str, Any]) -> Iterator[str]:
     width = max(len(cell) for row in rows.values() for cell in row)
     for name, row in rows.items():
         yield _line(name, "  ".join(cell.rjust(width) for cell in row))
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels[:20]) + (f" and {len(labels) - 20:,} more" if len(labels) > 20 else "")
 
 
 def _line(heading: str, text: str) -> str:

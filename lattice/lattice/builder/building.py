@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from lattice.builder.drafts import MatchTask
 from lattice.builder.passes import SplitBuild
 from lattice.builder.processes import WorkerError
-from lattice.builder.warnings import unmatched_files, warnings_about
+from lattice.builder.warnings import partial_label_warnings, unmatched_files, warnings_about
 from lattice.builder.words import WordIds
 from lattice.builder.workers import Workers, start_workers
 from lattice.builder.writing import ShardWriter
@@ -19,7 +21,7 @@ from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.corpus.tags import tag_names
 from lattice.dataset.dataset import Dataset
-from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS
+from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS, write_manifest
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, sha256, write_bytes
@@ -56,6 +58,7 @@ def build(
     max_chars: int = MAX_CHARS,
     max_tokens: int = MAX_TOKENS,
     matched_only: bool = False,
+    labels_per_file: bool = False,
     matcher: str = MATCHERS[0],
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -72,9 +75,12 @@ def build(
     check_replaceable(output, DATASET)
     vocabulary = Vocabulary.default() if vocab is None else Vocabulary.open(vocab)
     others = [output, *_files_named(gaz, vocab, lexicon_options)]
-    sources = find_splits(
-        paths_of(corpus), paths_of(train), paths_of(dev), paths_of(test), others, options
-    )
+    named = paths_of(corpus), paths_of(train), paths_of(dev), paths_of(test)
+    sources = find_splits(*named, others, options, pool_train=not labels_per_file)
+    if labels_per_file and len(sources.get("train", ())) < 2:
+        cause = Hint("{labels_per_file} needs two or more train files", labels_per_file=...)
+        hint = Hint("Name each with {train}. A folder or an archive counts as one.", train=...)
+        raise LatticeError(cause, hint)
     if isinstance(gaz, Lexicon) and lexicon_options:
         raise TypeError(f"{', '.join(lexicon_options)} cannot change a Lexicon that is open")
     lexicon = gaz if isinstance(gaz, Lexicon) else Lexicon.open(gaz, **lexicon_options)
@@ -111,9 +117,13 @@ def build(
             "sha256": {name: sha256(stage / name) for name in (EMBEDDINGS, WORDS, VOCAB)},
         }
         warnings = [*warnings_about(splits), *unmatched_files(lexicon, words.rows())]
+        if labels_per_file:
+            warnings += partial_label_warnings(splits)
+            if files := splits[0].labels_per_file():
+                manifest["labels_per_file"] = msgspec.to_builtins(files)
         del lexicon  # it may be mapped from `output`, which Windows could then not replace
         work.rename(aside(stage) / work.name)  # NFS keeps open files: none may reach the dataset
-        DATASET.write(stage, manifest)
+        write_manifest(stage, manifest)
     for warning in warnings:
         log.warning(warning)
     return Dataset(output)

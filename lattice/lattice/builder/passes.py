@@ -15,7 +15,7 @@ from lattice.builder.writing import PlacedDraft, ShardWriter, shard_plans
 from lattice.corpus.diagnostics import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import SLICE_BYTES, Slice, slices
-from lattice.dataset.manifest import shard_name
+from lattice.dataset.manifest import FileLabels, shard_name
 from lattice.dataset.shards import Shard
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, link_or_copy
@@ -30,6 +30,7 @@ class SplitBuild:
     options: ReadOptions
     counts: SplitCounts = field(default_factory=SplitCounts)
     readings: list[Reading] = field(default_factory=list)  # one for each source
+    source_counts: dict[int, SplitCounts] = field(default_factory=dict)  # of those with documents
     drafts: list[PlacedDraft] = field(default_factory=list)
     reused: int = 0  # the characters of the drafts that an interrupted build left
     shards: list[Shard] = field(default_factory=list)
@@ -79,12 +80,22 @@ class SplitBuild:
             "shards": [asdict(shard) | {"path": shard.path.as_posix()} for shard in self.shards],
         }
 
+    def labels_per_file(self) -> list[FileLabels]:
+        """The labels in each source; nothing if all sources have the same."""
+        files = [
+            FileLabels(self.readings[source].file, counts.documents, list(counts.entity_types))
+            for source, counts in self.source_counts.items()
+        ]
+        return files if any(file.labels != files[0].labels for file in files) else []
+
     def _add(self, draft: Draft, source: int) -> None:
         if draft.counts.documents:
             self._check_alike(draft.reading)
             documents, characters = self.counts.documents, self.counts.characters
             last_start = characters + draft.last_start
             self.drafts.append(PlacedDraft(draft.path, documents, characters, last_start))
+            so_far = self.source_counts.get(source, SplitCounts())
+            self.source_counts[source] = so_far + draft.counts
         if source < len(self.readings):
             self.readings[source] = self.readings[source].merge(draft.reading)
         else:

@@ -64,6 +64,44 @@ def unmatched_files(lexicon: Lexicon, matched: Ints) -> Iterator[str]:
             )
 
 
+def partial_label_warnings(splits: Sequence[SplitBuild]) -> Iterator[str]:
+    """Where `labels_per_file` does less than its user may think."""
+    train, *scored = splits
+    for reading in train.readings:
+        if reading.files > 1:
+            yield Hint(
+                f"{reading.file}: its {reading.files:,} files count as one for "
+                "{labels_per_file}. To keep them apart, name each with {train}.",
+                labels_per_file=...,
+                train=...,
+            )
+    if not (files := train.labels_per_file()):
+        yield Hint(
+            "{labels_per_file} has no effect: every train file has the same labels.",
+            labels_per_file=...,
+        )
+        return
+    for file in files:
+        if not file.labels:
+            yield Hint(
+                f"{file.file} has no entity, so with {{labels_per_file}} it teaches nothing. "
+                "To teach that its texts hold none, join it to another train file.",
+                labels_per_file=...,
+            )
+    for split in scored:
+        for source, counts in split.source_counts.items():
+            lacking = [
+                name for name in train.counts.entity_types if name not in counts.entity_types
+            ]
+            partial = [name for name in lacking if any(name not in file.labels for file in files)]
+            if split.labelled and partial:
+                yield (
+                    f"{split.readings[source].file} has no entity of {', '.join(partial[:10])}. "
+                    f"Files in {split.name} are scored on every label, so if this one was not "
+                    "labelled for them, right predictions will count as wrong."
+                )
+
+
 def _unseen_labels(train: SplitBuild, splits: Sequence[SplitBuild]) -> Iterator[str]:
     for split in splits:
         counts = split.counts.entity_types.items()

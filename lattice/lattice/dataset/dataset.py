@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -9,10 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lattice.corpus.documents import Document
 from lattice.dataset import columns
-from lattice.dataset.manifest import DATASET, EMBEDDINGS, LEXICON, VOCAB, WORDS, read_manifest
+from lattice.dataset.manifest import (
+    DATASET,
+    EMBEDDINGS,
+    LEXICON,
+    VOCAB,
+    WORDS,
+    FileLabels,
+    read_manifest,
+)
 from lattice.dataset.samples import Sample, entities_of, sample_of
 from lattice.dataset.shards import Shard, shard_lattices
 from lattice.errors import LatticeError
@@ -40,6 +50,10 @@ class Dataset:
         self.offset: int = self.manifest["offset"]
         self.max_chars: int = self.manifest["settings"]["max_chars"]
         self.max_tokens: int = self.manifest["settings"]["max_tokens"]
+        files = self.manifest.get("labels_per_file", ())
+        self.labels_per_file = tuple(
+            FileLabels(file["file"], file["documents"], file["labels"]) for file in files
+        )
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name} {self._split(name)['samples']:,}" for name in self.splits)
@@ -56,6 +70,7 @@ class Dataset:
             *shards,
             *self.manifest["sha256"].values(),
             self.manifest["lexicon"]["fingerprint"],
+            *((file.documents, file.labels) for file in self.labels_per_file),
         ]
         return hashlib.sha256(repr([parts, self.splits, self.labels]).encode()).hexdigest()
 
@@ -126,7 +141,19 @@ class Dataset:
         return table
 
     def lattices(self, shard: Shard) -> Lattices:
-        return shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
+        lattices = shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
+        known = self.known_labels(shard.path.parent.name, lattices.doc)
+        return replace(lattices, known_labels=known)
+
+    def known_labels(self, split: str, docs: Ints) -> NDArray[np.bool_] | None:
+        """[documents, `entity_types("train")`]: whether each one's file is labelled for each.
+
+        None if all are: in dev and test, and in a dataset built without `labels_per_file`.
+        """
+        if split != "train" or not self.labels_per_file:
+            return None
+        ends, known = self._known_by_file
+        return known.take(np.searchsorted(ends, docs, side="right"), axis=0)
 
     def samples(self, split: str) -> Iterator[Sample]:
         return map(sample_of, self._rows(self.shards(split), "token_ids", "head", "tail"))
@@ -161,6 +188,12 @@ class Dataset:
             table = self.table(shard).select(["text", "doc", "offset", "entities", *names])
             for batch in table.to_batches(_ROWS_AT_ONCE):
                 yield from batch.to_pylist()
+
+    @cached_property
+    def _known_by_file(self) -> tuple[Ints, NDArray[np.bool_]]:
+        files, labels = self.labels_per_file, self.entity_types("train")
+        known = np.array([[label in file.labels for label in labels] for file in files])
+        return np.cumsum([file.documents for file in files]), known
 
     @cached_property
     def _lexicon_rows(self) -> Ints:

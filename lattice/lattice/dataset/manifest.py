@@ -1,5 +1,6 @@
 """manifest.json: what a dataset folder holds."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ EMBEDDINGS, WORDS, VOCAB, LEXICON = "embeddings.npy", "words.parquet", "vocab.tx
 DATASET = FolderFormat(
     name="dataset",
     record="manifest.json",
-    version=1,
+    version=2,
     entries=frozenset({*SPLITS, EMBEDDINGS, WORDS, VOCAB, LEXICON}),
     made_by="lattice build",
     unfinished=r"(train|dev|test)/part-\d+\.parquet|work-\w{16}/\w{32}\.(draft|ids|parquet|json)",
@@ -33,6 +34,14 @@ class _Shard(Struct):
     characters: Count
     tokens: Count
     sha256: str
+
+
+class FileLabels(Struct, frozen=True):
+    """A train file, whose documents follow those of the file before, and the labels in it."""
+
+    file: str
+    documents: Positive
+    labels: list[str]
 
 
 class _Split(Struct):
@@ -58,10 +67,16 @@ class _Manifest(Struct):
     lexicon: _Lexicon
     splits: Annotated[dict[str, Any], Meta(min_length=1)]
     sha256: dict[FileName, str]
+    labels_per_file: list[FileLabels] = []
 
 
 def shard_name(split: str, number: int) -> str:
     return f"{split}/part-{number:05d}.parquet"
+
+
+def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
+    """A release that knows only version 1 would train on unknown labels as O, so it must refuse."""
+    replace(DATASET, version=2 if "labels_per_file" in fields else 1).write(folder, fields)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -87,6 +102,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             ".most_tokens": split.most_tokens <= min(limits.max_tokens, tokens),
         }
         sound |= {f"splits.{name}{key}": value for key, value in parts.items()}
+    if files := manifest.labels_per_file:
+        train = manifest.splits.get("train", {"documents": 0, "entity_types": {}})
+        found = sum(file.documents for file in files), {n for file in files for n in file.labels}
+        sound["labels_per_file"] = found == (train["documents"], set(train["entity_types"]))
     for key in sound:
         if not sound[key]:
             raise DATASET.damaged(folder / DATASET.record, f"{key} is wrong")

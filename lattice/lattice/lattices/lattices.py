@@ -33,6 +33,9 @@ class Lattices:
     tail: Ints
     row: Ints
     label_ids: Ints | None = None  # per character, beside texts.codes
+    # [samples, train's labels, in the order of their tags]: whether the sample's file has it.
+    # Where it does not, the tag O may hide an entity of that label. None if every label is known.
+    known_labels: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -51,6 +54,7 @@ class Lattices:
             self.tail[words],
             self.row[words],
             None if self.label_ids is None else self.label_ids[chars],
+            None if self.known_labels is None else self.known_labels[chosen],
         )
 
     @classmethod
@@ -59,6 +63,7 @@ class Lattices:
         if len(parts) == 1:
             return parts[0]
         labels = [part.label_ids for part in parts if part.label_ids is not None]
+        known = [part.known_labels for part in parts if part.known_labels is not None]
         return cls(
             Texts(
                 np.concatenate([part.texts.codes for part in parts]),
@@ -71,6 +76,7 @@ class Lattices:
             np.concatenate([part.tail for part in parts]),
             np.concatenate([part.row for part in parts]),
             np.concatenate(labels) if len(labels) == len(parts) else None,
+            np.concatenate(known) if len(known) == len(parts) else None,
         )
 
 

@@ -21,7 +21,9 @@ class ShardDataset(torch.utils.data.Dataset[dict[str, Tensor]]):
     """One split of a dataset, by sample number.
 
     An item holds `token_ids`, `head` and `tail` [L], `n_chars`, and `label_ids` [n] if the split is
-    labelled. Shards are read when needed, and the last few are kept.
+    labelled. Built with `labels_per_file`, train also has `known_labels` [train's labels]: where
+    it is false, the tag O may hide an entity of that label. Shards are read when needed, and the
+    last few are kept.
     """
 
     def __init__(self, path: StrPath | Dataset, split: str = "train") -> None:
@@ -43,6 +45,7 @@ class ShardDataset(torch.utils.data.Dataset[dict[str, Tensor]]):
         table: pa.Table = self._table(self._shards[shard])
         row = index - int(self._bounds[shard])
         values = {name: table[name][row].as_py() for name in (*_PADDING, "n_chars")}
+        values["known_labels"] = self.dataset.known_labels(self.split, table["doc"][row].as_py())
         return {name: torch.tensor(value) for name, value in values.items() if value is not None}
 
 
@@ -57,7 +60,8 @@ def collate(samples: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
         for name, padding in _PADDING.items()
         if name in samples[0]
     }
-    batch["n_chars"] = torch.stack([sample["n_chars"] for sample in samples])
+    for name in samples[0].keys() & {"n_chars", "known_labels"}:
+        batch[name] = torch.stack([sample[name] for sample in samples])
     tokens = torch.tensor([len(sample["token_ids"]) for sample in samples])
     batch["mask"] = torch.arange(batch["token_ids"].shape[1]) < tokens[:, None]
     return batch

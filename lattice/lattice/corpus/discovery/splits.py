@@ -48,11 +48,14 @@ def find_splits(
     test: Sequence[StrPath] = (),
     ignore: Iterable[StrPath] = (),
     options: ReadOptions | None = None,
+    *,
+    pool_train: bool = True,
 ) -> dict[str, list[StrPath]]:
     """Each split's sources, to be given to `slices` or `read_corpus` as they are.
 
     With nothing named, the current folder is searched, and the result may be empty. `ignore`
-    holds what a search must pass over, such as the lexicon and the output folder.
+    holds what a search must pass over, such as the lexicon and the output folder. Without
+    `pool_train`, train files with the same texts are not taken for several annotators' versions.
     """
     named: Found = [
         (split, path)
@@ -78,7 +81,12 @@ def find_splits(
         source = brat_text(given)
         identity = source if isinstance(source, Selection) else Path(source).resolve()
         splits[split].setdefault(identity, source)
-    return {split: _pooled([*each.values()], options) for split, each in splits.items() if each}
+    sources = {split: [*each.values()] for split, each in splits.items() if each}
+    return sources | {
+        split: _pooled(each, options)
+        for split, each in sources.items()
+        if pool_train or split != "train"
+    }
 
 
 def _pooled(sources: list[StrPath], options: ReadOptions) -> list[StrPath]:
