@@ -117,8 +117,8 @@ class Trie:
     def match_one(self, text: str) -> Iterable[Sequence[int]]:
         """`match` for one text: (head, tail, row)."""
         if self._wants_kernel(_CALL):
-            codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-            columns, count = self._scan(codes, np.array((0, len(codes))))
+            array = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+            columns, count = self._scan(array, np.array((0, len(array))))
             return zip(*columns[1:, :count].tolist(), strict=False)
         if len(text) > _SHORT_TEXT:
             batch = self.match(Texts.of([text]))
