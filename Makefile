@@ -26,6 +26,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.building
 	$(BIN)/python -m benchmarks.matching
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.operations
 	$(BIN)/python -m benchmarks.scale
 
 results: $(VENV)/.train

@@ -71,23 +71,22 @@ def trained(dataset: lattice.Dataset, device: torch.device, folder: Path, seeds:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--quick", action="store_true", help="a dry run, on the stored dataset")
+    parser.add_argument("--dry-run", action="store_true", help="on the CPU, with tiny sizes")
     args = parser.parse_args()
-    device = choose_device(args.device)
+    device = choose_device("cpu" if args.dry_run else "cuda")
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     with scratch() as work:
         dataset, corpus = lattice.Dataset(steps.STORED), "the stored dataset"
-        if {"LATTICE_DATA", "LATTICE_VECTORS"} <= set(os.environ) and not args.quick:
+        if {"LATTICE_DATA", "LATTICE_VECTORS"} <= set(os.environ) and not args.dry_run:
             files, gaz = input_path("LATTICE_DATA") / "resume", input_path("LATTICE_VECTORS")
             dataset, corpus = lattice.build(files, gaz=gaz, output=Path(work, "data")), "Resume"
         print(f"{name}, {default_precision(device)}, torch {torch.__version__}, on {corpus}.")
         print(f"\n## Steps of flat-paper\n\n{HEADER}")
-        steps.compare(dataset.path, device, [10] if args.quick else [50, 100, 200, 300])
+        steps.compare(dataset.path, device, [10] if args.dry_run else [50, 100, 200, 300], False)
         print("\n## A profile of flat\n")
-        profiled(dataset, device, 1 if args.quick else 3)
+        profiled(dataset, device, 1 if args.dry_run else 3)
         print("\n## Training flat\n")
-        options = {"seeds": 1, "epochs": 1} if args.quick else {"seeds": 3}
+        options = {"seeds": 1, "epochs": 1} if args.dry_run else {"seeds": 3}
         trained(dataset, device, Path(work, "model"), **options)
 
 

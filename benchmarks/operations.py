@@ -1,19 +1,22 @@
 """What a training step asks of a GPU: operations, transfers and waits. It needs no GPU.
 
 The step runs on torch's `meta` device, whose tensors hold no values, so a wait for one would raise.
-Triton and CUDA graphs need a real GPU, so these are the operations of the plain torch path.
+A Triton kernel counts as one operation. On a GPU, a CUDA graph launches all of these at once.
 """
 
 import argparse
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
+from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lattice
 from benchmarks.steps import STORED
+from lattice_train.ops.kernels import Kernel
 from tests.training.small import learner_of, untrained
 
 
@@ -38,12 +41,18 @@ def count(dataset: lattice.Dataset, recipe: str, steps: int) -> dict[str, float]
         learner_of(spec, model, loader, "meta").passes,
         [*islice(loader.steps(0), steps)],
     )
-    with Counting() as counting:
+    with (
+        Counting() as counting,
+        patch.object(Kernel, "on", lambda kernel, *_: resolve_name(kernel.name)),
+        patch("lattice_train.ops.crf_triton._launch") as crf,
+        patch("lattice_train.ops.lstm_triton._launch") as lstm,
+    ):
         for step in passes.collated(chosen):
             passes(step)
     characters = sum(len(step.batches[0].data.lattices.texts.codes) for step in chosen)
+    operations = counting.counts["operations"] + crf.call_count + lstm.call_count
     return {
-        "operations": counting.counts["operations"] / len(chosen),
+        "operations": operations / len(chosen),
         "transfers": counting.counts["transfers"] / len(chosen),
         "bytes": counting.counts["bytes"] / characters,
     }

@@ -74,14 +74,15 @@ def measure(data: Path, device: torch.device, n: int, dense: bool) -> tuple[floa
     return (time.perf_counter() - start) / repeats, peak_bytes(device) - before
 
 
-def compare(data: Path, device: torch.device, lengths: list[int]) -> None:
+def compare(data: Path, device: torch.device, lengths: list[int], apart: bool) -> None:
+    """A CPU's peak memory is the process's, so there each side must run `apart`."""
     for n in lengths:
         figures = []
         for dense in (False, True):
-            if device.type == "cuda":
+            if not apart:
                 figures.append(measure(data, device, n, dense))
                 continue
-            with multiprocessing.get_context("forkserver").Pool(1) as pool:  # for a peak of its own
+            with multiprocessing.get_context("forkserver").Pool(1) as pool:
                 figures.append(pool.apply(measure, (data, device, n, dense)))
         (seconds, peak), (dense_seconds, dense_peak) = figures
         job = f"A step on ten sentences of {n}"

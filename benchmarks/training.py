@@ -146,7 +146,7 @@ def main() -> None:
         dataset = lattice.build(corpus, gaz=input_path("LATTICE_VECTORS"), output=folder / "data")
         share = 0.02 if args.quick else 0.25
         jobs = {
-            "step": lambda: steps.compare(dataset.path, CPU, [50 if args.quick else 300]),
+            "step": lambda: steps.compare(dataset.path, CPU, [50 if args.quick else 300], True),
             "epoch": lambda: epoch(dataset, share),
             "crf": lambda: crf(dataset),
             "predict": lambda: predict(dataset, folder, 1 if args.quick else 16, share),

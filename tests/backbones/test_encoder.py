@@ -187,7 +187,7 @@ def test_bert_refuses_more_positions_than_it_has():
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_mixed_precision_is_close_and_trains_every_parameter(kind, spans, dtype, device):
     if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA card")
+        pytest.skip("no GPU")
     backbone = make(kind)
     exact = states(backbone, *batch(spans=spans))
     backbone.to(device)

@@ -13,7 +13,7 @@ import torch
 from lattice import Lexicon
 from lattice.errors import LatticeError
 from lattice_train.backbones.pretrained import find_pretrained, load_backbone
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 
 constants = pytest.importorskip("huggingface_hub.constants")
 
@@ -31,7 +31,7 @@ def point_at(monkeypatch, port):
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     """Serves the files of `hub.folder`, or answers with `hub.refusal`."""
-    folder = write_checkpoint(tmp_path / "published", "bert", "甲乙丙")
+    folder = write_pretrained(tmp_path / "published", "bert", "甲乙丙")
     hub = SimpleNamespace(folder=folder, asked=[], refusal=None)
 
     class Handler(BaseHTTPRequestHandler):

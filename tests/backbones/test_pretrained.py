@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from lattice.errors import LatticeError
 from lattice_train.backbones.pretrained import find_pretrained, load_backbone
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 
 VOCABULARY = ("[PAD]", "[UNK]", "\u2028", "\x85", " ", "重", "庆")
 IDS = torch.tensor([[5, 6, 1, 2, 3]])
@@ -19,12 +19,12 @@ QUERY = "bert.encoder.layer.1.attention.self.query.weight"
 
 @pytest.fixture
 def bert(tmp_path):
-    return write_checkpoint(tmp_path / "bert", "bert", VOCABULARY)
+    return write_pretrained(tmp_path / "bert", "bert", VOCABULARY)
 
 
 @pytest.fixture
 def nezha(tmp_path):
-    return write_checkpoint(tmp_path / "nezha", "nezha", VOCABULARY)
+    return write_pretrained(tmp_path / "nezha", "nezha", VOCABULARY)
 
 
 def configure(folder, **changes):

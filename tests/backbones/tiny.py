@@ -1,4 +1,4 @@
-"""Tiny random checkpoints in transformers' layout, written without transformers or our encoder."""
+"""Tiny random models in transformers' layout, written without transformers or our encoder."""
 
 import json
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ import torch
 from safetensors.torch import save_file
 
 
-def write_checkpoint(
+def write_pretrained(
     folder, architecture, vocabulary: Sequence[str], width=32, layers=2, max_positions=512
 ):
-    """Write a "bert" or "nezha" checkpoint, the same one every time, and return its folder."""
+    """Write a "bert" or "nezha" model, the same one every time, and return its folder."""
     generator = torch.Generator().manual_seed(0)
     tensors = {}
 

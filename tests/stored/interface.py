@@ -16,7 +16,7 @@ from click.testing import CliRunner
 import lattice
 import lattice_train
 from lattice_cli.main import cli
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 TEXT = "曾任北方工业大学教授"
@@ -50,7 +50,7 @@ def ours(kind):
 
 def python_interface(folder):
     dataset, tagger = lattice.Dataset(folder / "data"), lattice_train.Tagger.load(folder / "model")
-    write_checkpoint(folder / "bert", "bert", ["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
+    write_pretrained(folder / "bert", "bert", ["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
     gazetteer = lattice.Gazetteer()
     report, prediction = lattice.check(dataset), tagger(TEXT)
     values = {

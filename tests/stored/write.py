@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lattice
 import lattice_train
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 RECIPES = ("flat", "bert-flat", "nezha-inline")
@@ -47,7 +47,7 @@ def write_inputs():
     Path("vectors.vec").write_text("".join(lines), "utf-8")
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *sorted(set(text))]
     for architecture in ("bert", "nezha"):
-        write_checkpoint(Path(architecture), architecture, tokens, width=8, max_positions=64)
+        write_pretrained(Path(architecture), architecture, tokens, width=8, max_positions=64)
 
 
 def write(folder):

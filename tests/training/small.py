@@ -12,7 +12,7 @@ from lattice_train.spec import ModelSpec
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.learner import Learner
 from lattice_train.training.tagging import Tagging
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 
 NARROW = {"width": 32, "heads": 2, "feed_forward": 32}
 NO_DROPOUT = dict.fromkeys(
@@ -27,7 +27,7 @@ def changes(recipe, dataset, folder):
         return dict(NARROW)
     checkpoint = folder / architecture
     if not checkpoint.exists():
-        write_checkpoint(checkpoint, architecture, dataset.vocabulary.tokens)
+        write_pretrained(checkpoint, architecture, dataset.vocabulary.tokens)
     return NARROW | {"backbone": str(checkpoint)}
 
 

@@ -71,6 +71,7 @@ def test_padding_to_a_common_shape_changes_neither_loss_nor_gradients(recipe, pr
 
 
 def test_a_batch_reaches_the_device_in_one_small_copy(dataset):
+    pytest.importorskip("triton")
     counts = operations.count(dataset, "flat", 5)
     assert counts["transfers"] == 1 and 0 < counts["bytes"] < 200
 

@@ -16,7 +16,7 @@ from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
 from lattice_train.training.learner import Learner
-from tests.backbones.tiny import write_checkpoint
+from tests.backbones.tiny import write_pretrained
 from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained
 
 QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
@@ -159,16 +159,16 @@ def test_kept_states_give_the_scores_of_the_backbone_itself(prebuilt, tmp_path):
 def test_a_backbone_that_does_not_fit_is_refused_before_training(prebuilt, tmp_path):
     tokens = list(prebuilt.vocabulary.tokens)
     swapped = [*tokens[:-2], tokens[-1], tokens[-2]]
-    cut = write_checkpoint(tmp_path / "cut", "bert", tokens)
+    cut = write_pretrained(tmp_path / "cut", "bert", tokens)
     tensors = load_file(cut / "model.safetensors")
     del tensors["bert.embeddings.LayerNorm.bias"]
     torch.save(tensors, cut / "pytorch_model.bin")
     (cut / "model.safetensors").unlink()
     for folder, message in [
-        (write_checkpoint(tmp_path / "a", "nezha", tokens), "--recipe nezha"),
-        (write_checkpoint(tmp_path / "b", "bert", tokens[:-1]), "again with --vocab"),
-        (write_checkpoint(tmp_path / "c", "bert", swapped), f"line {len(tokens) - 1} is"),
-        (write_checkpoint(tmp_path / "d", "bert", tokens, max_positions=10), "--max-chars 8"),
+        (write_pretrained(tmp_path / "a", "nezha", tokens), "--recipe nezha"),
+        (write_pretrained(tmp_path / "b", "bert", tokens[:-1]), "again with --vocab"),
+        (write_pretrained(tmp_path / "c", "bert", swapped), f"line {len(tokens) - 1} is"),
+        (write_pretrained(tmp_path / "d", "bert", tokens, max_positions=10), "--max-chars 8"),
         (cut, "LayerNorm.bias"),
     ]:
         with pytest.raises(LatticeError, match=message):
@@ -177,6 +177,6 @@ def test_a_backbone_that_does_not_fit_is_refused_before_training(prebuilt, tmp_p
 
 
 def test_prediction_cuts_text_to_what_a_short_backbone_reads(prebuilt, tmp_path):
-    short = write_checkpoint(tmp_path / "b", "bert", prebuilt.vocabulary.tokens, max_positions=40)
+    short = write_pretrained(tmp_path / "b", "bert", prebuilt.vocabulary.tokens, max_positions=40)
     train(prebuilt, tmp_path / "m", recipe="bert", backbone=short, epochs=1)
     assert Tagger.load(tmp_path / "m")("北京" * 100).text == "北京" * 100

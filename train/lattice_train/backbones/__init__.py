@@ -1,1 +1,1 @@
-"""Character encoders (the Transformer, BERT and NEZHA), and their pretrained checkpoints."""
+"""Character encoders (the Transformer, BERT and NEZHA), and their pretrained weights."""

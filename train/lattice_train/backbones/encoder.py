@@ -81,12 +81,12 @@ class Backbone(nn.Module):
         if self.config.architecture != "nezha":
             raise LatticeError(
                 f"words can go inside a nezha backbone only, not a {self.config.architecture}",
-                "Give a NEZHA checkpoint, or use the recipe bert-flat.",
+                "Give a pretrained NEZHA, or use the recipe bert-flat.",
             )
         self.inline = Inline(self.config, word_dim)
 
     def new_parameters(self) -> Iterator[nn.Parameter]:
-        """The parameters that no pretrained checkpoint has."""
+        """The parameters that no pretrained model has."""
         if self.inline is not None:
             yield from self.inline.parameters()
 

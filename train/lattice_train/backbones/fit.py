@@ -11,7 +11,7 @@ def check_fit(dataset: Dataset, pretrained: Pretrained, architecture: str, name:
     """`name` is the backbone as the user gave it."""
     config, ours = pretrained.config, dataset.vocabulary.tokens
     if config.architecture != architecture:
-        cause = f"this is a {config.architecture} checkpoint, not a {architecture} one"
+        cause = f"this is a {config.architecture} model, not a {architecture} one"
         hint: str = Hint("Use {recipe}.", recipe=f"{config.architecture}-flat")
         raise LatticeError(cause, hint, name)
 

@@ -49,6 +49,7 @@ class TagDecoder(Decoder):
         """Of emissions [B, n, K] and tags [B, n], summed over the batch."""
 
     def targets(self, lattices: Lattices, n: int) -> Ints:
+        assert lattices.label_ids is not None
         tags = np.zeros((len(lattices), n), np.int32)
         tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
         return tags

@@ -10,10 +10,10 @@ from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 
 
-def assemble(spec: ModelSpec, checkpoint: Pretrained | None = None) -> Model:
+def assemble(spec: ModelSpec, pretrained: Pretrained | None = None) -> Model:
     backbone = None
-    if checkpoint:
-        backbone = checkpoint.load()
+    if pretrained:
+        backbone = pretrained.load()
     elif spec.backbone:
         backbone = Backbone(spec.backbone)
         _start_from_vectors(backbone, spec)

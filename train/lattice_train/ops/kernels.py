@@ -45,7 +45,7 @@ def checked(kernel: Kernel, device: torch.device, size: int) -> Callable[..., An
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # Triton may be missing, lack a C compiler, or not know this GPU
-        fault = f"{type(error).__name__}: {str(error).strip().splitlines()[-1:] or ''}"
+        fault = f"{type(error).__name__}: {error}".strip().splitlines()[-1]
     log.warning("Plain torch, which is slower, replaces %s on %s (%s).", kernel.name, device, fault)
     return None
 

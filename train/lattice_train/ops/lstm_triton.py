@@ -6,6 +6,7 @@ launches kernels for every character instead. The arguments are those of `lstm.s
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,8 +16,8 @@ from torch import Tensor
 
 
 def recurrence(inputs: Tensor, weights: Tensor, lengths: Tensor) -> Tensor:
-    states: Tensor = _Recurrence.apply(inputs.contiguous(), weights.contiguous(), lengths)
-    return states
+    apply: Callable[..., Tensor] = _Recurrence.apply
+    return apply(inputs.contiguous(), weights.contiguous(), lengths)
 
 
 class _Recurrence(torch.autograd.Function):

@@ -75,12 +75,12 @@ class ForwardBackward:
 
     def _backward(self, batch: Packed, weight: float) -> Tensor:
         loss: Tensor = self._loss(batch)
-        self._scale(loss * weight).backward()  # type: ignore[no-untyped-call]
+        self._scale(loss * weight).backward()
         return loss.detach()
 
     def _syncing(self, now: bool) -> AbstractContextManager[Any]:
         if isinstance(self._loss, DistributedDataParallel) and not now:
-            return self._loss.no_sync()  # type: ignore[no-any-return, no-untyped-call]
+            return self._loss.no_sync()
         return nullcontext()
 
 
