@@ -51,6 +51,7 @@ def save_model(folder: Path, spec: ModelSpec, model: Model, training: Training) 
         "max_chars": spec.inputs.max_chars,
         "max_tokens": spec.inputs.max_tokens,
         "text": asdict(spec.inputs.profile),
+        "word_labels": spec.inputs.word_labels,
         "settings": asdict(spec.settings),
         "backbone": spec.backbone and asdict(spec.backbone),
         "training": msgspec.to_builtins(training),
@@ -91,6 +92,7 @@ def _load(folder: Path, record: ModelRecord) -> tuple[ModelSpec, Model]:
         uses_words=settings.lexicon,
         uses_char_vectors=settings.char_vectors,
         profile=record.text or TextProfile.guess(FeatureVocab(**seen)),
+        word_labels=tuple(record.word_labels),
     )
     spec = ModelSpec(settings, tuple(record.labels), inputs, config)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone

@@ -72,6 +72,7 @@ class RegularizationSettings:
     word_dropout: Share = 0.0
     table_dropout: Share = 0.0
     smoothing: Share = 0.0
+    hide_terms: bool = False
 
 
 @dataclass(frozen=True)

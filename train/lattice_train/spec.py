@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from lattice.dataset.dataset import Dataset
 from lattice.tagging.feature_vocab import FeatureVocab
+from lattice.tagging.features import feature_labels
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
@@ -27,6 +28,7 @@ class ModelSpec:
         max_chars = dataset.max_chars
         if backbone and backbone.max_positions:
             max_chars = min(max_chars, backbone.max_positions - MARKERS)
+        reads_labels = settings.lexicon and settings.features and settings.model == "flat"
         inputs = InputSpec(
             dataset.lexicon,
             dataset.lexicon.sources,
@@ -37,6 +39,7 @@ class ModelSpec:
             uses_words=settings.lexicon,
             uses_char_vectors=settings.char_vectors,
             profile=TextProfile.measure(map(dataset.lattices, dataset.shards("train"))),
+            word_labels=feature_labels(dataset.lexicon) if reads_labels else (),
         )
         return cls(settings, dataset.entity_types("train"), inputs, backbone)
 

@@ -12,7 +12,7 @@ from lattice.lexicon.matching.folding import Codes
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import bigram_keys, bigrams, ids_of
-from lattice.tagging.features import character_kinds
+from lattice.tagging.features import SourceBits, character_kinds
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Floats, Ints, Texts
 
@@ -48,11 +48,19 @@ class ArrayBatch:
     rank_buckets: Ints  # [B, m] uint8
     source_bits: Ints  # [B, m] int64
     likelihoods: Floats  # [B, m]
+    label_bits: Ints  # [B, m] int64; bit i stands for `InputSpec.word_labels[i]`
+    outermost: Ints  # [B, m] uint8; 1 for a labelled word that lies in no other labelled word
     reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up; padding repeats the last
     input_ids: Ints  # [B, n + 2] int32, [CLS] characters [SEP]; [B, 0] without a backbone
 
 
-def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = None) -> ArrayBatch:
+def make_arrays(
+    inputs: InputSpec,
+    lattices: Lattices,
+    shape: Shape | None = None,
+    hidden: SourceBits | None = None,
+) -> ArrayBatch:
+    """`hidden` names, for each word, the sources that must seem not to hold it."""
     shape, texts, known = shape or Shape(), lattices.texts, inputs.feature_vocab
     if not inputs.uses_words:
         none, bounds = lattices.row[:0], lattices.word_bounds * 0
@@ -65,7 +73,8 @@ def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = Non
 
     reach = lattices.tail - lattices.head
     reaches = np.union1d([0], reach).astype(np.int32)
-    length_buckets, rank_buckets, source_bits, likelihoods = inputs.word_features(lattices)
+    length_buckets, rank_buckets, source_bits, likelihoods = inputs.word_features(lattices, hidden)
+    label_bits, outermost = inputs.label_features(lattices, hidden)
     return ArrayBatch(
         lengths=at_chars.sum(1, np.int32),
         char_ids=_padded(ids_of(texts.codes, known.characters), at_chars),
@@ -81,6 +90,8 @@ def make_arrays(inputs: InputSpec, lattices: Lattices, shape: Shape | None = Non
         rank_buckets=_padded(rank_buckets, at_words, np.uint8),
         source_bits=_padded(source_bits, at_words, np.int64),
         likelihoods=_padded(likelihoods, at_words, np.float32),
+        label_bits=_padded(label_bits, at_words, np.int64),
+        outermost=_padded(outermost, at_words, np.uint8),
         reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
         input_ids=input_ids(inputs.vocabulary, texts, shape),
     )

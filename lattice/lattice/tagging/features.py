@@ -1,6 +1,7 @@
 """What is known of a character or a matched word, apart from its vector."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from lattice.lexicon.lexicon import Lexicon, Source
 from lattice.texts import Floats, Ints
 
 Bytes = NDArray[np.uint8]
+SourceBits = NDArray[np.uint64]  # per word; bit i stands for `Lexicon.sources[i]`
 
 # Unicode categories that get a kind of their own; every other character is kind 0.
 _CATEGORIES = ("Lo", "Lu", "Ll", "Nd", "Nl", "No", "Ps", "Pe", "Pi", "Pf", "Pd", "Po", "Zs", "So")
@@ -22,6 +24,8 @@ LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
 # A word list has no order of frequency, and its user expects its words to matter.
 _LISTED_RANK = 5000
 _CHARACTER_RANK = 1000
+_RARE_RANK = 50_000
+MOST_LABELS = 63  # one bit each
 
 
 def character_kinds(codes: Ints) -> Ints:
@@ -40,7 +44,12 @@ class WordFeatures:
         self.sources = len(trained)
         self.width = LENGTH_BUCKETS + RANK_BUCKETS + self.sources + 1  # as one-hot floats
         added = lexicon.sources[len(trained) :]
-        self._stand_ins = [_stand_in(source, trained) for source in added]
+        labelled = ["labels" in source for source in lexicon.report["sources"]]
+        dictionaries = np.flatnonzero(labelled[: len(trained)]).tolist()
+        self._stand_ins = [
+            _stand_in(source, trained, dictionaries if has_labels else [])
+            for source, has_labels in zip(added, labelled[len(trained) :], strict=True)
+        ]
         listed = [not source.has_vectors for source in trained] + [True] * len(added)
         self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
 
@@ -48,10 +57,17 @@ class WordFeatures:
         """Whether a word list, or a file given after training, holds each of these words."""
         return (self._lexicon.membership(rows) & self._listed).astype(np.bool_)
 
-    def __call__(self, lattices: Lattices) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
-        """Every word's length bucket, rank bucket, bits of trained sources, and likelihood."""
+    def __call__(
+        self, lattices: Lattices, hidden: SourceBits | None = None
+    ) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
+        """Every word's length bucket, rank bucket, bits of trained sources, and likelihood, as if
+        its `hidden` sources did not hold it."""
         held = self._lexicon.membership(lattices.row)
         ranks = self._lexicon.ranks(lattices.row)
+        if hidden is not None:
+            # A word's rank is its place in its first source, which would give that source away.
+            ranks = np.where(held & -held & hidden, _RARE_RANK, ranks)
+            held = held & ~hidden
         ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
         sources = held & np.uint64((1 << self.sources) - 1)
         for bit, stand_in in enumerate(self._stand_ins, self.sources):
@@ -64,13 +80,44 @@ class WordFeatures:
         )
 
 
-def _stand_in(added: Source, trained: Sequence[Source]) -> int:
-    """The source that a file given after training counts as: its namesake, else the only word
-    list, else the first file of vectors."""
+def feature_labels(lexicon: Lexicon) -> tuple[str, ...]:
+    """The dictionaries' labels that a model reads: those with the most words, if not all."""
+    counts: Counter[str] = Counter()
+    for source in lexicon.report["sources"]:
+        counts.update(source.get("labels", {}))
+    return tuple(sorted(label for label, _ in counts.most_common(MOST_LABELS)))
+
+
+class WordLabels:
+    """The labels that dictionaries give a word, whichever of them holds it."""
+
+    def __init__(self, lexicon: Lexicon, names: Sequence[str]) -> None:
+        bits = {name: 1 << bit for bit, name in enumerate(names)}
+        self._bits = np.array([bits.get(name, 0) for name in lexicon.label_names], np.int64)
+        self._lexicon = lexicon
+
+    def __call__(
+        self, lattices: Lattices, hidden: SourceBits | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Every word's bits of `names`, and whether it has one and lies in no other that has."""
+        bits = np.zeros(len(lattices.row), np.int64)
+        if self._bits.any():
+            found = self._lexicon.labels(lattices.row)
+            shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
+            np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
+        starts = np.repeat(lattices.texts.bounds[:-1], np.diff(lattices.word_bounds))
+        # Words come by head and then longest first, so any word around one comes before it.
+        reached = np.maximum.accumulate((starts + lattices.tail) * (bits > 0))
+        return bits, np.diff(reached, prepend=0) > 0
+
+
+def _stand_in(added: Source, trained: Sequence[Source], dictionaries: list[int]) -> int:
+    """The source that a file given after training counts as: its namesake, else the first of
+    `dictionaries`, else the only word list, else the first file of vectors."""
     namesakes = [i for i, source in enumerate(trained) if source.name == added.name]
     lists = [i for i, source in enumerate(trained) if not source.has_vectors]
     vectors = [i for i, source in enumerate(trained) if source.has_vectors]
-    return (namesakes or (lists if len(lists) == 1 else vectors) or lists)[0]
+    return (namesakes or dictionaries or (lists if len(lists) == 1 else vectors) or lists)[0]
 
 
 def segment_likelihoods(lattices: Lattices, ranks: Ints) -> Floats:

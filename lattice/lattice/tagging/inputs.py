@@ -18,7 +18,7 @@ from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.constraints import LETTER, runs
 from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import FeatureVocab, bigram_keys, ids_of
-from lattice.tagging.features import WordFeatures
+from lattice.tagging.features import WordFeatures, WordLabels
 from lattice.tagging.forms import Forms
 from lattice.tagging.profile import TextProfile
 from lattice.texts import Ints, Texts
@@ -38,6 +38,7 @@ class InputSpec:
     uses_char_vectors: bool
     profile: TextProfile
     excluded: Ints | None = None  # the lexicon's rows that are never matched
+    word_labels: tuple[str, ...] = ()  # the dictionary labels that the model reads
 
     @property
     def char_vectors(self) -> VectorTable | None:
@@ -52,6 +53,10 @@ class InputSpec:
         return WordFeatures(self.lexicon, self.sources)
 
     @cached_property
+    def label_features(self) -> WordLabels:
+        return WordLabels(self.lexicon, self.word_labels)
+
+    @cached_property
     def _forms(self) -> Forms:
         known, profile = self.feature_vocab.characters.tolist(), self.profile
         return Forms(known, simplify=not profile.traditional, narrow=not profile.full_width)
@@ -64,10 +69,22 @@ class InputSpec:
                     Hint(f"{{{name}}} has no effect without {{gaz}}.", gaz=..., **{name: ...})
                 )
         lexicon = self.lexicon.extended(gaz, **reading)
+        self._warn_of_unread_labels(lexicon)
         lists = (stored_words(file.read()) for file in source_files(paths_of(exclude)))
         words = Texts.joined(lists).strings()
         rows = lexicon.rows([*words, *map(self._forms.plain, words)])
         return replace(self, lexicon=lexicon, excluded=rows[rows >= 0])
+
+    def _warn_of_unread_labels(self, extended: Lexicon) -> None:
+        for source in extended.report["sources"][len(self.lexicon.sources) :]:
+            if unread := sorted(source.get("labels", {}).keys() - set(self.word_labels)):
+                named = ", ".join(unread[:5]) + (" and others" if unread[5:] else "")
+                message = (
+                    f"{source['name']}: the model was not trained with a dictionary that has the "
+                    f"label {named}, so it reads those terms as plain words. To force their "
+                    "labels, give the file as {always}."
+                )
+                log.warning(Hint(message, always=...))
 
     def lattices(self, texts: list[str]) -> Lattices:
         """Put new text into the model's forms, match it, and cut it into windows."""

@@ -13,7 +13,7 @@ from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.batches import Shape, make_arrays
 from lattice.tagging.feature_vocab import bigrams
-from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
+from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS, SourceBits
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Ints
 from lattice_train.data.packing import Packed
@@ -43,6 +43,7 @@ class Batch:
     words: Tokens
     features: Tensor  # [B, m, F]
     likelihood: Tensor  # [B, m]
+    labels: Tensor  # [B, m, 2D]: a word's D dictionary labels; and again if it is outermost
     layout: Layout
     input_ids: Tensor  # [B, n + 2]: [CLS] characters [SEP], for a backbone
     states: Tensor | None  # [B, n, D], in place of running a frozen backbone
@@ -68,9 +69,10 @@ class Batcher:
         states: States | None = None,
         decoder: Decoder | None = None,
         shape: Shape | None = None,
+        hidden: SourceBits | None = None,
     ) -> Packed:
         """The host's part. With a `decoder`, the batch holds its targets."""
-        arrays = dict(vars(make_arrays(self._inputs, lattices, shape)))
+        arrays = dict(vars(make_arrays(self._inputs, lattices, shape, hidden)))
         samples, n = arrays["char_ids"].shape
         if decoder:
             arrays["targets"] = decoder.targets(lattices, n)
@@ -95,6 +97,7 @@ class Batcher:
             sent["source_bits"][..., None] >> up_to(self._inputs.word_features.sources) & 1,
             likelihood[..., None],
         ]
+        labels = sent["label_bits"][..., None] >> up_to(len(self._inputs.word_labels)) & 1
         places = up_to(n).expand(samples, n)
         return Batch(
             lengths=lengths,
@@ -104,6 +107,7 @@ class Batcher:
             words=words,
             features=torch.cat([part.float() for part in features], -1) * words.found[..., None],
             likelihood=likelihood,
+            labels=torch.cat([labels, labels * sent["outermost"][..., None]], -1).float(),
             layout=Layout(
                 n,
                 head=torch.cat([places, sent["word_heads"].long()], 1),

@@ -12,8 +12,10 @@ from lattice.dataset.dataset import Dataset
 from lattice.dataset.shards import Shard
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.batching import cut_batches, sizes
+from lattice.tagging.features import SourceBits
 from lattice.texts import Ints
 from lattice_train.data.batches import States
+from lattice_train.data.hiding import TermHiding
 from lattice_train.settings import Settings
 
 _MOST_HELD_OUT = 5000  # documents
@@ -22,6 +24,7 @@ _MOST_HELD_OUT = 5000  # documents
 class Samples(NamedTuple):
     lattices: Lattices
     states: States | None = None
+    hidden: SourceBits | None = None  # the word lists that are hidden from each word
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,24 @@ class TrainLoader:
     def shards(self) -> Iterator[Lattices]:
         return (self._lattices(shard) for shard in self._shards)
 
+    @cached_property
+    def hiding(self) -> TermHiding | None:
+        """None unless a word list gives train's entities away."""
+        dataset, settings = self._dataset, self._settings
+        lists = [source for source in dataset.lexicon.sources if not source.has_vectors]
+        if not (lists and settings.lexicon and settings.hide_terms):
+            return None
+        labels = len(dataset.labels) // 4
+        hiding = TermHiding(dataset.lexicon, labels, self.shards(), self._dev_lattices())
+        return hiding if hiding.leaks else None
+
+    def _dev_lattices(self) -> Iterator[Lattices]:
+        if self.has_dev:
+            yield from map(self._dataset.lattices, self._dataset.shards("dev"))
+        elif len(self.held_out):
+            for lattices in map(self._dataset.lattices, self._shards):
+                yield lattices.take(np.flatnonzero(np.isin(lattices.doc, self.held_out)))
+
     def steps(
         self,
         epoch: int,
@@ -99,9 +120,10 @@ class TrainLoader:
                 step = range(first, min(first + at_once, len(batches)))
                 own = [
                     MicroBatch(
-                        Samples(
+                        self._samples(
                             lattices.take(batches[i]),
                             states and [states[sample] for sample in batches[i]],
+                            seeds[i],
                         ),
                         weight if step[rank::ranks] else 0.0,
                         seeds[i],
@@ -109,6 +131,12 @@ class TrainLoader:
                     for i in step[rank::ranks] or step[:1]
                 ]
                 yield Step(own, sum(len(batches[i]) for i in step))
+
+    def _samples(self, lattices: Lattices, states: States | None, seed: int) -> Samples:
+        if not self.hiding:
+            return Samples(lattices, states)
+        lattices, hidden = self.hiding(lattices, seed)
+        return Samples(lattices, states, hidden)
 
     def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
         """The shards in random order, as many together as the shuffle buffer holds."""

@@ -11,7 +11,7 @@ from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import PositionTable
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.models.base import Model
-from lattice_train.models.inputs import CharacterInput, WordInput
+from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
 from lattice_train.spec import ModelSpec
 
 
@@ -20,6 +20,8 @@ class Flat(Model):
         s = spec.settings
         self.characters = CharacterInput(spec)
         self.words = WordInput(spec) if s.lexicon else None
+        labels = len(spec.inputs.word_labels)
+        self.labels = LabelInput(labels, s.width) if labels else None
         self.pool = WordPool(s.width) if s.lexicon and s.pool else None
         self.recurrent = BiLSTM(s.width, s.dropout) if s.recurrent else None
         shape = s.width, s.heads, s.feed_forward, s.dropout
@@ -37,6 +39,9 @@ class Flat(Model):
             words = self.words(batch)
             kept = token_dropout(layout.mask[:, n:], self.settings.word_dropout, self.training)
             layout = replace(layout, mask=torch.cat([layout.mask[:, :n], kept], 1))
+        if self.labels:
+            to_characters, to_words = self.labels(batch.labels, layout)
+            characters, words = characters + to_characters, words + to_words
         if self.pool:
             characters = characters + self.pool(words, layout, batch.likelihood)
         if self.recurrent:

@@ -1,14 +1,17 @@
 """A batch's characters and words as input vectors, put together as the settings say."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from lattice.tagging.features import CHARACTER_KINDS
 from lattice_train.data.batches import Batch
 from lattice_train.layers.inputs import Projection, TokenVectors, token_dropout
+from lattice_train.layers.positions import Layout
 from lattice_train.spec import ModelSpec
 
 _WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of it
+_LABEL_STD = 0.15  # about as loud as a character's own input
 
 
 class CharacterInput(nn.Module):
@@ -81,6 +84,24 @@ class WordInput(nn.Module):
         ids = token_dropout(batch.words.ids, self.settings.table_dropout, self.training)
         words: Tensor = self.projection(self.words(ids, batch.words.vectors, batch.words.found))
         return words + self.features(batch.features) if self.features else words
+
+
+class LabelInput(nn.Module):
+    """The dictionary labels of a word, and of the words that a character begins, lies within and
+    ends. Pooling would drown a term's label among the other words there."""
+
+    def __init__(self, labels: int, width: int) -> None:
+        super().__init__()
+        self.words = nn.Parameter(torch.randn(2, labels, width) * _LABEL_STD)
+        self.characters = nn.Parameter(torch.randn(3 * 2, labels, width) * _LABEL_STD)
+
+    def forward(self, labels: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """`Batch.labels` -> what to add to the characters [B, n, d] and to the words [B, m, d]"""
+        n, (head, tail, mask) = layout.n, layout.words()
+        at, head, tail = torch.arange(n, device=head.device)[:, None], head[:, None], tail[:, None]
+        roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
+        around = ((roles & mask[:, None]).float() @ labels).clamp(max=1).view(len(labels), n, -1)
+        return around @ self.characters.flatten(0, 1), labels @ self.words.flatten(0, 1)
 
 
 def standardize_words(words: TokenVectors, spec: ModelSpec) -> None:

@@ -156,3 +156,5 @@ def _introduce(run: Run, learner: Learner, loader: TrainLoader) -> None:
         log.info("There is no labelled dev split, so %d train documents are held out.", held)
     elif not loader.has_dev:
         log.warning("Nothing is held out to choose an epoch by, so the last one is kept.")
+    for leak in loader.hiding.leaks if loader.hiding else ():
+        log.info("%s", leak.message)

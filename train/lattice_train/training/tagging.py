@@ -57,7 +57,9 @@ class Tagging(Objective):
     def collate(self, samples: Samples) -> Packed:
         lattices, on_gpu = samples.lattices, self._context.device.type == "cuda"
         shape = common_shape(lattices, self._spec.inputs) if on_gpu else None
-        return self._batcher.pack(lattices, samples.states, self.model.decoder, shape)
+        return self._batcher.pack(
+            lattices, samples.states, self.model.decoder, shape, samples.hidden
+        )
 
     def loss(self, batch: Packed) -> Tensor:
         loss: Tensor = self.model(self._batcher.unpack(batch))
