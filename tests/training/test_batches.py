@@ -16,6 +16,7 @@ from benchmarks import operations
 from lattice.tagging.batching import cut_batches
 from lattice.tagging.features import segment_likelihoods
 from lattice_train import ShardDataset, collate
+from lattice_train.data.batches import Batcher
 from lattice_train.data.loader import TrainLoader
 from lattice_train.data.packing import Packed
 from lattice_train.layers.inputs import WordPool
@@ -74,6 +75,17 @@ def test_a_batch_reaches_the_device_in_one_small_copy(dataset):
     pytest.importorskip("triton")
     counts = operations.count(dataset, "flat", 5)
     assert counts["transfers"] == 1 and 0 < counts["bytes"] < 200
+
+
+def test_resident_vectors_are_the_lexicons(prebuilt, monkeypatch):
+    monkeypatch.setattr("lattice_train.data.batches._ROWS_AT_ONCE", 7)
+    spec, _, loader = untrained(prebuilt)
+    lattices = next(loader.shards())
+    resident, direct = (Batcher(spec.inputs, p, torch.device("cpu")) for p in ([lattices], None))
+    packed = direct.pack(lattices.take([5, 0, 9]))
+    for name in ("characters", "bigrams", "words"):
+        found, expected = (getattr(b.unpack(packed), name).vectors for b in (resident, direct))
+        assert torch.equal(found, expected) and found.any() == (name != "bigrams")
 
 
 def test_packing_keeps_every_array():

@@ -39,7 +39,8 @@ class TorchBackend:
     def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[tagger.Scores]:
         states = self._states(lattices) if self._states else None
         with explaining_memory(_MORE_MEMORY):
-            batcher = Batcher(self._spec.inputs, [lattices], self._device)
+            on_cpu = self._device.type == "cpu"
+            batcher = Batcher(self._spec.inputs, None if on_cpu else [lattices], self._device)
             for chosen in batches:
                 packed = batcher.pack(lattices.take(chosen), states and [states[i] for i in chosen])
                 batch = batcher.unpack(packed.to(self._device))

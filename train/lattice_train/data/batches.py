@@ -51,17 +51,24 @@ class Batch:
 
 
 class Batcher:
-    """Makes batches of the samples in `parts`, and keeps the vectors of those on the device."""
+    """Makes batches of the samples in `parts`, and keeps the vectors of those on the device.
 
-    def __init__(self, inputs: InputSpec, parts: Iterable[Lattices], device: torch.device) -> None:
+    With no `parts`, the device is the CPU, and each batch reads its vectors from the lexicon. That
+    is quicker where a sample is met only once.
+    """
+
+    def __init__(
+        self, inputs: InputSpec, parts: Iterable[Lattices] | None, device: torch.device
+    ) -> None:
         self._inputs = inputs
         tables = inputs.char_vectors, inputs.bigram_vectors, inputs.lexicon
-        used = [np.array([-1])] * 3
-        for part in parts:
-            used = list(map(np.union1d, used, _rows(inputs, part)))
-        self._characters, self._bigrams, self._words = (
-            _Vectors(table, rows, device) for table, rows in zip(tables, used, strict=True)
-        )
+        lookups: Iterable[_Lookup] = map(_Lookup, tables)
+        if parts is not None:
+            used = [np.array([-1])] * 3
+            for part in parts:
+                used = list(map(np.union1d, used, _rows(inputs, part)))
+            lookups = (_Resident(*each, device) for each in zip(tables, used, strict=True))
+        self._characters, self._bigrams, self._words = lookups
 
     def pack(
         self,
@@ -131,19 +138,34 @@ def _rows(inputs: InputSpec, lattices: Lattices) -> tuple[Ints, Ints, Ints]:
     )
 
 
-class _Vectors:
-    """Some rows of a table, on a device. `rows` ascend from -1, whose vector is 0."""
+class _Lookup:
+    """Reads a table on the host. Row -1 has the vector 0."""
+
+    def __init__(self, table: VectorTable | Lexicon | None) -> None:
+        self._table, self._dim = table, 0 if table is None else table.dim
+
+    def tokens(self, ids: Tensor, rows: Tensor) -> Tokens:
+        return Tokens(ids, self._vectors(rows.flatten()).view(*rows.shape, self._dim), rows >= 0)
+
+    def _vectors(self, rows: Tensor) -> Tensor:
+        wanted, vectors = rows.numpy(), np.zeros((len(rows), self._dim), np.float32)
+        if self._table is not None:
+            vectors[wanted >= 0] = self._table.vectors(wanted[wanted >= 0])
+        return torch.from_numpy(vectors)
+
+
+class _Resident(_Lookup):
+    """Keeps some rows of a table on a device. `rows` ascend from -1."""
 
     def __init__(
         self, table: VectorTable | Lexicon | None, rows: Ints, device: torch.device
     ) -> None:
-        self._rows = torch.from_numpy(rows.astype(np.int32)).to(device)
-        self._matrix = torch.zeros(len(rows), 0 if table is None else table.dim, device=device)
-        for first in range(1, len(rows), _ROWS_AT_ONCE):
-            assert table is not None
+        super().__init__(table)
+        kept = torch.from_numpy(rows.astype(np.int32))
+        self._rows, self._matrix = kept.to(device), torch.empty(len(kept), self._dim, device=device)
+        for first in range(0, len(kept), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            self._matrix[part] = torch.from_numpy(table.vectors(rows[part])).to(device)
+            self._matrix[part] = super()._vectors(kept[part]).to(device)
 
-    def tokens(self, ids: Tensor, rows: Tensor) -> Tokens:
-        vectors = self._matrix.index_select(0, torch.searchsorted(self._rows, rows.flatten()))
-        return Tokens(ids, vectors.view(*rows.shape, self._matrix.shape[1]), rows >= 0)
+    def _vectors(self, rows: Tensor) -> Tensor:
+        return self._matrix.index_select(0, torch.searchsorted(self._rows, rows))
