@@ -13,9 +13,9 @@ from lattice.dataset.shards import Shard
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.batching import cut_batches, sizes
 from lattice.tagging.features import SourceBits
+from lattice.tagging.hiding import TermHiding
 from lattice.texts import Ints
 from lattice_train.data.batches import States
-from lattice_train.data.hiding import TermHiding
 from lattice_train.settings import Settings
 
 _MOST_HELD_OUT = 5000  # documents

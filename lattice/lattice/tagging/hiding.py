@@ -83,6 +83,7 @@ class Leak:
     unique: NDArray[np.float64]  # by label: in the only document where the term is an entity
     anywhere: float
     message: str
+    coverages: tuple[float, float] | None = None  # of train and dev, if their gap is the sign
 
 
 class TermHiding:
@@ -129,7 +130,8 @@ def _leak(source: int, name: str, train: Coverage, dev: Coverage) -> Leak | None
                 "so some of its terms are hidden in training until the two agree."
             )
             chances = np.full(len(unique), gap / max(own, gap))
-            return Leak(source, chances, (gap - own) / (seen - own) if gap > own else 0, message)
+            anywhere = (gap - own) / (seen - own) if gap > own else 0
+            return Leak(source, chances, anywhere, message, (seen, unseen))
 
     # Dev cannot show the gap if the list was made from its labels too.
     misses = train.entities - train.held[source]
