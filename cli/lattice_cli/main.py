@@ -15,11 +15,11 @@ from lattice_cli.process import tune_process
 STEPS = {
     "Prepare a lexicon": ("lexicon", "vectors"),
     "Build a dataset, and look at it": ("build", "inspect", "check"),
-    "Train a model, and score it": ("train", "evaluate"),
+    "Train a model, and score it": ("train", "evaluate", "compare"),
     "Tag new text": ("predict",),
 }
 COMMANDS = tuple(name for names in STEPS.values() for name in names)
-RUN_A_MODEL = {"train", "evaluate", "predict"}
+RUN_A_MODEL = {"train", "evaluate", "compare", "predict"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",

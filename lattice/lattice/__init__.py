@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lattice.lexicon.vector_training import train_vectors
     from lattice.report.checks.checking import check
     from lattice.report.inspection import inspect
+    from lattice.tagging.tagger import Tagger
 
 __all__ = [
     "Dataset",
@@ -27,6 +28,7 @@ __all__ = [
     "Gazetteer",
     "LatticeError",
     "Lexicon",
+    "Tagger",
     "build",
     "check",
     "inspect",
@@ -40,6 +42,7 @@ _MODULES = {
     "Entity": "corpus.documents",
     "Gazetteer": "lexicon.gazetteer",
     "Lexicon": "lexicon.lexicon",
+    "Tagger": "tagging.tagger",
     "build": "builder.building",
     "check": "report.checks.checking",
     "inspect": "report.inspection",

@@ -13,6 +13,7 @@ from lattice.lattices.lattices import make_lattices
 from lattice.tagging.decoding import TagScores, allowed_transitions
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
+from lattice.tagging.network import Network
 from lattice.tagging.profile import TextProfile
 from lattice.tagging.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
 from lattice.tagging.tagger import Tagger
@@ -68,7 +69,7 @@ def learned(tmp_path_factory):
 def run(inputs, text, pattern="兰州(大学)?"):
     """The entities' texts, and the back end."""
     backend = Pattern(pattern)
-    entities = Tagger(["X"], inputs, backend)(text).entities
+    entities = Tagger(Network(("X",), inputs, backend))(text).entities
     assert all(text[e.start : e.end] == e.text and 0 < e.score <= 1 for e in entities)
     return [entity.text for entity in entities], backend
 
@@ -125,7 +126,7 @@ def test_any_windows_give_what_one_would(learned, pieces, max_chars, max_tokens)
         "".join(piece * (1 + len(piece) % 3) for piece in pieces),
         Pattern("兰州(大学)?"),
     )
-    found = [(e.start, e.end) for e in Tagger(["X"], inputs, backend)(text).entities]
+    found = [(e.start, e.end) for e in Tagger(Network(("X",), inputs, backend))(text).entities]
     assert found == [each.span() for each in re.finditer(backend.pattern, text)]
     assert all(len(shown) <= max_chars for shown in backend.shown)
 
@@ -198,7 +199,9 @@ def test_no_edge_inside_letters_or_digits_unless_training_had_them(
 def test_a_sample_that_obeys_the_constraints_keeps_its_scores(learned):
     free = learned(["是AB集团"], "B集团")
     texts = ["兰州的WXYZ", "是WXYZ集团"]
-    first, second = (Tagger(["X"], i, Pattern("兰州|YZ集团"))(texts) for i in (free, learned()))
+    first, second = (
+        Tagger(Network(("X",), i, Pattern("兰州|YZ集团")))(texts) for i in (free, learned())
+    )
     assert first[0] == second[0] and first[1] != second[1]
 
 
@@ -225,5 +228,5 @@ class Frame:
 )
 def test_what_is_not_text_is_named_with_its_place(learned, texts, message):
     with pytest.raises(lattice.LatticeError, match=message) as raised:
-        Tagger(["X"], learned(), Pattern("李白"))(texts)
+        Tagger(Network(("X",), learned(), Pattern("李白")))(texts)
     assert isinstance(raised.value, TypeError)  # as it was in 0.1.0

@@ -214,7 +214,7 @@ def test_nested_and_unknown_gold_counts_as_missed(model, run, tmp_path):
     result = run("evaluate", model, tmp_path / "gold.jsonl", "--json")
     scores = json.loads(result.stdout)
     assert (scores["precision"], scores["recall"]) == (1, len(found) / len(gold))
-    assert "never learned NEW" in result.stderr and "not scored: 1" in result.stderr
+    assert "the labels NEW" in result.stderr and "not scored: 1" in result.stderr
 
 
 def test_wrong_arguments_are_explained(model, dataset, run, tmp_path):

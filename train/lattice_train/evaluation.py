@@ -1,4 +1,4 @@
-"""Score a trained model on labelled documents."""
+"""Score a model or a dictionary on labelled documents."""
 
 from pathlib import Path
 from typing import Any
@@ -23,16 +23,18 @@ def evaluate(
     scheme: str | None = None,
     offsets: str | None = None,
     text_column: str | None = None,
+    **loading: Any,
 ) -> dict[str, Any]:
-    """Strict entity scores of a model on a dataset's split or on a corpus file.
+    """Strict entity scores of a model or a dictionary, on a dataset's split or a corpus file.
 
     The text is matched afresh with the model's own lexicon. `html` names a page to write, which
-    shows the scores, the learning curve and every mistake.
+    shows the scores, the learning curve and every mistake. `loading` are the other options of
+    `Tagger.load`, such as `gaz`, `always` and `never`.
     """
     options = ReadOptions(
         format=format, encoding=encoding, scheme=scheme, offsets=offsets, text_column=text_column
     )
-    tagger = Tagger.load(model, device=device)
+    tagger = Tagger.load(model, device=device, **loading)
     cases: list[Case] = []
     scores = evaluate_tagger(tagger, data, split, options, cases if html else None)
     if html:

@@ -1,75 +1,19 @@
-"""Tag new text with a trained model: torch as the back end of `lattice.tagging`."""
+"""The tagger that opens trained models too. Only those load torch."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from lattice.errors import Hint
-from lattice.io.files import StrPath
-from lattice.lattices.lattices import Lattices
 from lattice.lexicon.sources import Paths
 from lattice.tagging import tagger
-from lattice.texts import Ints
-from lattice_train.data.batches import Batcher, States
-from lattice_train.devices import choose_device, explaining_memory
-from lattice_train.models.base import Model
-from lattice_train.serialization import load_model
-from lattice_train.spec import ModelSpec
-
-# Samples and cost: a CPU is quickest on what fits its cache, and a GPU on all that it can hold.
-_CPU_BATCH, _CUDA_BATCH = (64, 200_000), (512, 4_000_000)
-_MORE_MEMORY = Hint("Use {device}, or a machine with more memory.", device="cpu")
-
-
-class TorchBackend:
-    def __init__(
-        self,
-        spec: ModelSpec,
-        model: Model,
-        device: torch.device,
-        states: Callable[[Lattices], States] | None,
-    ) -> None:
-        self._spec, self._model, self._device, self._states = spec, model, device, states
-        self.batch_limits = _CPU_BATCH if device.type == "cpu" else _CUDA_BATCH
-
-    @torch.inference_mode()
-    def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[tagger.Scores]:
-        states = self._states(lattices) if self._states else None
-        with explaining_memory(_MORE_MEMORY):
-            on_cpu = self._device.type == "cpu"
-            batcher = Batcher(self._spec.inputs, None if on_cpu else [lattices], self._device)
-            for chosen in batches:
-                packed = batcher.pack(lattices.take(chosen), states and [states[i] for i in chosen])
-                batch = batcher.unpack(packed.to(self._device))
-                yield self._model.decoder.scores(self._model.encode(batch), batch.lengths)
 
 
 class Tagger(tagger.Tagger):
-    """A trained model, from `Tagger.load`. Call it on texts of any length."""
+    """A trained model or a dictionary, from `Tagger.load`. Call it on texts of any length."""
 
-    def __init__(
-        self,
-        spec: ModelSpec,
-        model: Model,
-        device: torch.device,
-        states: Callable[[Lattices], States] | None = None,
-    ) -> None:
-        super().__init__(spec.labels, spec.inputs, TorchBackend(spec, model, device, states))
+    @staticmethod
+    def _open_model(
+        folder: Path, device: str, gaz: Paths, reading: dict[str, Any]
+    ) -> tagger.Finder:
+        from lattice_train.backend import load_network
 
-    @classmethod
-    def load(
-        cls, path: StrPath, *, device: str = "auto", gaz: Paths = (), **reading: Any
-    ) -> "Tagger":
-        """Open a model folder. The words of the `gaz` files join its lexicon, for this tagger only.
-
-        `reading` are `Lexicon.open`'s options for reading those files. The words of `exclude`
-        are never matched, even if they are the model's own.
-        """
-        chosen = choose_device(device)
-        spec, model = load_model(Path(path))
-        spec = replace(spec, inputs=spec.inputs.with_words(gaz, **reading))
-        with explaining_memory(_MORE_MEMORY):
-            return cls(spec, model.to(chosen), chosen)
+        return load_network(folder, device, gaz, reading)

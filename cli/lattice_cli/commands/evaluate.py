@@ -7,7 +7,9 @@ import click
 
 from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.model import device_option, split_option
+from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.model import device_option, files_read, rule_options, split_option
+from lattice_cli.options.output import refuse_inputs
 
 _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "correct")
 
@@ -23,12 +25,17 @@ _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "corr
     metavar="F",
     help="Also write a page with the scores, the learning curve and every mistake.",
 )
+@rule_options
 @device_option
 @corpus_options
+@lexicon_options
 def command(model: Path, data: str, as_json: bool, **options: Any) -> None:
-    """Score a model on a dataset or a labelled corpus file."""
+    """Score a model or a dictionary on a dataset or a labelled corpus file."""
     from lattice_train import evaluate
 
+    if options["html"]:
+        files = [path for path in (model, Path(data)) if path.is_file()]
+        refuse_inputs(options["html"], [*files, *files_read(options)], "--html")
     scores = evaluate(model, data, **options)
     if as_json:
         print_json(scores)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -11,8 +12,8 @@ from click.core import ParameterSource
 from lattice.corpus.options import SCHEMES, ReadOptions
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.lexicon import reading_options
-from lattice_cli.options.model import device_option, split_option
+from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.model import device_option, files_read, rule_options, split_option
 from lattice_cli.options.output import FORMATS, format_of, refuse_inputs, whole
 
 _JSON = ("json", "doccano", "label-studio")
@@ -42,28 +43,37 @@ _JSON = ("json", "doccano", "label-studio")
     show_default=True,
     help="The tag scheme of columns and uer. With json, it adds each character's tag.",
 )
+@click.option(
+    "--least-sure",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Write only the N texts that are most worth labelling, the least sure first.",
+)
+@rule_options
 @split_option
 @device_option
 @corpus_options
-@reading_options
+@lexicon_options
 def command(
     model: Path,
     source: str,
     output: Path | None,
     output_format: str,
     output_scheme: str,
+    least_sure: int | None,
     split: str | None,
     **loading: Any,
 ) -> None:
     """Find the entities in a file, a table, a dataset, or lines on standard input.
 
-    The words of --gaz files join the model's lexicon for this run, with no retraining.
+    MODEL is a trained model's folder, or a dictionary file with rows such as 兰州大学,ORG. The
+    words of --gaz files join its lexicon for this run, with no retraining.
     """
     reading = ReadOptions.take(loading)
     output = None if output == Path("-") else output
     form, tags = _chosen(output, output_format, output_scheme)
     if output:
-        refuse_inputs(output, [source, model, *loading["gaz"], *loading["exclude"]])
+        refuse_inputs(output, [source, model, *files_read(loading)])
 
     from lattice.corpus.writers import as_text, sheets
     from lattice.corpus.writers.results import Result
@@ -72,6 +82,8 @@ def command(
 
     tagger = Tagger.load(model, **loading)
     parts = parts_of(source, split, reading)
+    if least_sure:
+        parts = iter([tagger.least_sure(chain.from_iterable(parts), least_sure)])
     results = (
         [
             Result(document, found.to_dict()["entities"])

@@ -85,13 +85,8 @@ def _adding(options: Sequence[Callable[[F], F]], command: F) -> F:
     return command
 
 
-def reading_options(command: F) -> F:
-    """--gaz and how its files are read: the options of `Lexicon.extended`."""
-    return _adding(_READING, command)
-
-
 def lexicon_options(command: F) -> F:
-    """The reading options, and how words are folded."""
+    """--gaz, how its files are read, and how words are folded."""
     return _adding(_READING + _FOLDING, command)
 
 

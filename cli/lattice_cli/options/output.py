@@ -27,7 +27,7 @@ def format_of(output: Path | None) -> str:
     return _BY_EXTENSION.get(extension, "json")
 
 
-def refuse_inputs(output: Path, inputs: Iterable[StrPath]) -> None:
+def refuse_inputs(output: Path, inputs: Iterable[StrPath], flag: str = "-o") -> None:
     """Refuse to replace a file that the command reads, by whatever name it is reached."""
     if output.is_dir():
         raise LatticeError("a folder, where a file is needed", "Name a file in it.", output)
@@ -40,7 +40,7 @@ def refuse_inputs(output: Path, inputs: Iterable[StrPath]) -> None:
             if any(os.path.samestat(status, place) for place in places):
                 name = "standard input" if each == "-" else each
                 cause = f"the output would replace a file that is read from {name}"
-                raise LatticeError(cause, "Give -o another name.", output)
+                raise LatticeError(cause, f"Give {flag} another name.", output)
 
 
 @contextmanager

@@ -161,7 +161,7 @@ class Lexicon:
         """The matches of many texts, as arrays."""
         return self._trie.match(self.folding.texts(as_texts(texts)))
 
-    def rows(self, words: Sequence[str]) -> Ints:
+    def rows(self, words: Sequence[str] | Texts) -> Ints:
         """Each word's row, or -1."""
         return self._trie.find(self.folding.texts(as_texts(words)))
 

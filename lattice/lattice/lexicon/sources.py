@@ -139,8 +139,8 @@ def source_files(
     max_words: int | None = None,
     skip_bad_rows: bool = False,
 ) -> list[SourceFile]:
-    formats = _for_each(paths, gaz_format, "gaz_format")
-    encodings = _for_each(paths, gaz_encoding, "gaz_encoding")
+    formats = for_each(paths, gaz_format, "gaz_format")
+    encodings = for_each(paths, gaz_encoding, "gaz_encoding")
     if unknown := set(formats) - set(FORMATS):
         hint = f"Choose one of {', '.join(FORMATS)}."
         raise LatticeError(f"unknown lexicon format {unknown.pop()!r}", hint)
@@ -180,7 +180,7 @@ def table_files(
     return files
 
 
-def _for_each(paths: Sequence[Path], given: PerFile, option: str) -> list[str]:
+def for_each(paths: Sequence[Path], given: PerFile, option: str) -> list[str]:
     values = [given] if isinstance(given, str) else list(given or ["auto"])
     if len(values) not in (1, len(paths)):
         cause = f"{{{option}}} is given {len(values)} times, for {len(paths)} lexicon files"

@@ -4,7 +4,7 @@ Tag 0 is O, and tags 1 + 4t to 4 + 4t are B, M, E and S of label t.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,16 @@ class Found(NamedTuple):
     end: Longs  # half-open
     label: Longs
     score: Doubles  # the posterior probability that the sample holds this very entity
+
+
+class Scores(Protocol):
+    """A batch's scores, such as `TagScores`. Each kind knows how it is decoded."""
+
+    def entities(self, allowed: Mask | None) -> Found:
+        """The best entities whose BMES tags are all `allowed` [B, n, K]."""
+
+    def doubts(self, allowed: Mask | None) -> Doubles:
+        """For each sample, -log of the probability that its best reading is right."""
 
 
 def allowed_transitions(tags: int) -> tuple[Mask, Mask, Mask]:
@@ -56,6 +66,22 @@ class TagScores:
         crf.forward_backward(self.emissions, self.lengths, transitions, self.start, self.end, *out)
         return out
 
+    def doubts(self, allowed: Mask | None = None) -> Doubles:
+        """-log P(best tags) of each sample [B], among the tags that are `allowed`."""
+        if allowed is not None:
+            return self._barring(~allowed).doubts()
+        tags = self.best_tags()
+        steps = np.take_along_axis(self.emissions, tags[..., None], 2)[..., 0].astype(np.float64)
+        steps[:, 1:] += self.transitions[tags[:, :-1], tags[:, 1:]]
+        best = steps.sum(1, where=np.arange(tags.shape[1]) < self.lengths[:, None])
+        best += self.start[tags[:, 0]] + self.end[tags[np.arange(len(tags)), self.lengths - 1]]
+        return np.asarray(self.forward_backward()[0] - best).clip(min=0)
+
+    def _barring(self, barred: Mask) -> "TagScores":
+        emissions = self.emissions.copy()
+        emissions[: barred.shape[0], : barred.shape[1]][barred] = -np.inf
+        return replace(self, emissions=emissions)
+
     def entities(self, allowed: Mask | None = None) -> Found:
         """The entities of each sample's best tags, of those that are `allowed` [B, n, K].
 
@@ -67,9 +93,7 @@ class TagScores:
             samples, n, _ = allowed.shape
             faulty = ~np.take_along_axis(allowed, tags[:samples, :n, None], 2).all(1, keepdims=True)
             if faulty.any():
-                emissions = self.emissions.copy()
-                emissions[:samples, :n][faulty & ~allowed] = -np.inf
-                return replace(self, emissions=emissions).entities()
+                return self._barring(faulty & ~allowed).entities()
         role = (tags - 1) % 4
         sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
         _, last = np.nonzero((tags > 0) & (role >= 2))

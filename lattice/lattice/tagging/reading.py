@@ -26,6 +26,10 @@ def parts_of(
     """
     if not isinstance(source, Dataset) and not (Path(source) / DATASET.record).is_file():
         return _of_corpus(source, split, options, labelled)
+    for name in filter(vars(options).get, vars(options)):
+        log.warning(
+            Hint(f"{{{name}}} has no effect on a dataset, which is already read.", **{name: ...})
+        )
     dataset = source if isinstance(source, Dataset) else Dataset(source)
     split = split or _default(dataset.splits, lambda name: not labelled or dataset.labelled(name))
     return chunks(dataset.documents(split))

@@ -19,14 +19,17 @@ class Scorer:
     documents: int = 0
     perfect: int = 0
 
-    def add(self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]) -> None:
-        """Count one document."""
+    def add(
+        self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]
+    ) -> tuple[int, int]:
+        """Count one document. Return its gold plus predicted entities, and its correct ones."""
         wanted, found = ({(e.label, e.start, e.end) for e in side} for side in (gold, predicted))
         self.gold.update(span[0] for span in wanted)
         self.predicted.update(span[0] for span in found)
         self.correct.update(span[0] for span in wanted & found)
         self.documents += 1
         self.perfect += wanted == found
+        return len(wanted) + len(found), len(wanted & found)
 
     def __add__(self, other: "Scorer") -> "Scorer":
         return Scorer(*(value + getattr(other, name) for name, value in vars(self).items()))

@@ -1,44 +1,91 @@
-"""Text to entities: cut it into samples, have a back end score them, and decode the scores."""
+"""Text to entities, with a model or a dictionary, under the user's rules."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Protocol, overload
+import heapq
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar, overload
 
-import numpy as np
-
+from lattice import progress
 from lattice.corpus.documents import Document
-from lattice.errors import LatticeError
-from lattice.lattices.lattices import Lattices
+from lattice.errors import Hint, LatticeError
+from lattice.io.files import StrPath
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.batching import chunks, cut_batches, sizes
-from lattice.tagging.bridges import Bridges
-from lattice.tagging.constraints import allowed_tags
-from lattice.tagging.decoding import Found, Mask
-from lattice.tagging.inputs import InputSpec
+from lattice.lexicon.sources import Paths, paths_of
+from lattice.tagging.batching import chunks
+from lattice.tagging.crf import Doubles
+from lattice.tagging.dictionary import Dictionary
+from lattice.tagging.loading import is_dictionary, shared_out
 from lattice.tagging.predictions import PredictedEntity, Prediction, Predictions
-from lattice.tagging.sentences import split
-from lattice.texts import Ints
+from lattice.tagging.rules import Always, Never, Rules, Ruling
+from lattice.tagging.terms import Entities
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item", str, Document)
 
 
-class Scores(Protocol):
-    """A batch's scores, such as `TagScores`. Each kind knows how it is decoded."""
+class Finder(Protocol):
+    """A `Network` or a `Dictionary`."""
 
-    def entities(self, allowed: Mask | None) -> Found:
-        """The best entities whose BMES tags are all `allowed` [B, n, K]."""
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+    @property
+    def lexicon(self) -> Lexicon: ...
 
+    def entities(self, texts: list[str], ruling: Ruling | None) -> Entities:
+        """In order. None is banned, and none crosses the edge of a held one."""
 
-class Backend(Protocol):
-    batch_limits: tuple[int, int]  # the most samples and the highest cost, as for `cut_batches`
-
-    def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Scores]:
-        """Score each batch of these samples in turn. `make_arrays` gives a network its input."""
+    def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
+        """For each text; higher is less sure."""
 
 
 class Tagger:
-    """Call it on texts of any length."""
+    """A tagger, from `Tagger.load`. Call it on texts of any length."""
 
-    def __init__(self, labels: Sequence[str], inputs: InputSpec, backend: Backend) -> None:
-        self._labels, self._inputs, self._backend = tuple(labels), inputs, backend
+    def __init__(
+        self, finder: Finder, always: Always | None = None, never: Never | None = None
+    ) -> None:
+        self._finder, self._labels = finder, (always or finder).labels
+        self._rules = Rules(always, never) if always or never else None
+
+    @classmethod
+    def load(
+        cls,
+        path: StrPath,
+        *,
+        device: str = "auto",
+        gaz: Paths = (),
+        always: Paths = (),
+        never: Paths = (),
+        **reading: Any,
+    ) -> Self:
+        """Open a dictionary file or, with `lattice_train.Tagger`, a trained model's folder too.
+
+        The words of `gaz` join its lexicon, and those of `exclude` leave it, for this tagger only.
+        The terms of `always` are always entities, and those of `never` never are. `reading` are
+        `Lexicon.open`'s options for reading and folding those files.
+        """
+        path, always, never = Path(path), paths_of(always), paths_of(never)
+        own = [path] if is_dictionary(path) else []
+        words = [*own, *paths_of(gaz)]
+        for_words, for_always, for_never = shared_out([words, always, never], reading, bool(own))
+        finder: Finder
+        if own:
+            if device not in ("auto", "cpu"):
+                log.warning(Hint("{device} has no effect on a dictionary.", device=device))
+            finder = Dictionary(words, **for_words)
+        else:
+            finder = cls._open_model(path, device, words, for_words)
+        held = Always(always, finder.labels, **for_always) if always else None
+        banned = Never(never, (held or finder).labels, **for_never) if never else None
+        return cls(finder, held, banned)
+
+    @staticmethod
+    def _open_model(folder: Path, device: str, gaz: Paths, reading: dict[str, Any]) -> Finder:
+        hint = "Open it with `lattice_train.Tagger.load`, which takes the same arguments."
+        raise LatticeError("a trained model needs torch", hint, folder)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -46,7 +93,7 @@ class Tagger:
 
     @property
     def lexicon(self) -> Lexicon:
-        return self._inputs.lexicon
+        return self._finder.lexicon
 
     @overload
     def __call__(self, texts: str) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -57,59 +104,57 @@ class Tagger:
         if isinstance(texts, str):
             return self._tag([texts])[0]
         predictions = Predictions()
-        for chunk in chunks(_documents(texts)):
+        for chunk in chunks(map(Document, _checked(texts, str))):
             predictions += self._tag([document.text for document in chunk])
         return predictions
 
+    def least_sure(self, texts: Iterable[Item], count: int) -> list[Item]:
+        """The `count` strings or documents that are most worth labelling, the least sure first.
+
+        Only so many are held at a time. Blank texts and repeats are passed over.
+        """
+        if count < 1:
+            raise LatticeError(f"count is {count}", "Give 1 or more.")
+        self._finder.doubts([], None)  # a dictionary refuses before any input is read
+        items = _checked([texts] if isinstance(texts, str) else texts, str, Document)
+        # A string travels as a document's id, so that it comes back as it was given.
+        documents = (Document(i if isinstance(i, str) else i.text, id=i) for i in items)
+        best: dict[str, tuple[float, Document]] = {}
+        with progress.task("Choosing") as advance:
+            for chunk in chunks(documents):
+                new: dict[str, Document] = {}
+                for document in chunk:
+                    if document.text.strip() and document.text not in best:
+                        new.setdefault(document.text, document)
+                doubts = self._finder.doubts([*new], self._rules and self._rules.over([*new]))
+                ranked = [*best.values(), *zip(doubts.tolist(), new.values(), strict=True)]
+                kept = heapq.nlargest(count, ranked, key=lambda pair: pair[0])
+                best = {pair[1].text: pair for pair in kept}
+                advance(len(chunk))
+        return [document.id for _, document in best.values()]
+
     def _tag(self, texts: list[str]) -> list[Prediction]:
-        breaks = self._inputs.profile.breaks
-        parts = [(doc, *part) for doc, text in enumerate(texts) for part in split(text, breaks)]
-        found: list[list[PredictedEntity]] = [[] for _ in texts]
-        if parts:
-            columns = self._find([text for _, _, text in parts])
-            for part, start, end, label, p in zip(*(c.tolist() for c in columns), strict=True):
-                doc, offset, text = parts[part]
-                place = offset + start, offset + end
-                found[doc].append(PredictedEntity(*place, self._labels[label], text[start:end], p))
-        return [Prediction(text, tuple(each)) for text, each in zip(texts, found, strict=True)]
-
-    def _find(self, parts: list[str]) -> Found:
-        """Each part's entities, in order. On the way, places count through all the parts."""
-        samples = windows = self._inputs.lattices(parts)
-        starts, joined = windows.texts.bounds[:-1], "".join(parts)
-        if bridges := Bridges.over(windows, self._inputs.max_chars):
-            spans = zip(bridges.start.tolist(), bridges.end.tolist(), strict=True)
-            # Two halves of windows may hold a few more words than one window does.
-            roomy = replace(self._inputs, max_tokens=2 * self._inputs.max_tokens)
-            more = roomy.lattices([joined[start:end] for start, end in spans])
-            samples = Lattices.join([windows, more])
-            starts = np.append(starts, bridges.start[more.doc] + more.offset)
-
-        columns = zip(*self._decode(samples), strict=True)
-        sample, start, end, label, score = map(np.concatenate, columns)
-        start, end = start + starts[sample], end + starts[sample]
-        kept = start.argsort()
-        if bridges:
-            kept = kept[bridges.kept(start, end, sample >= len(windows), len(joined))[kept]]
-        part_starts = starts[: len(windows)][windows.offset == 0]
-        part = part_starts.searchsorted(start, "right") - 1
-        found = part, start - part_starts[part], end - part_starts[part], label, score.round(4)
-        return Found._make(column[kept] for column in found)
-
-    def _decode(self, samples: Lattices) -> Iterator[Found]:
-        batches = cut_batches(*sizes(samples), *self._backend.batch_limits)
-        for chosen, scores in zip(batches, self._backend.scores(samples, batches), strict=True):
-            texts = samples.texts.take(chosen)
-            allowed = allowed_tags(texts, self._inputs.joined(texts), len(self._labels))
-            found = scores.entities(allowed)
-            yield found._replace(sample=chosen[found.sample].astype(np.int64))
+        ruling = self._rules and self._rules.over(texts)
+        found = self._finder.entities(texts, ruling)
+        found = ruling.with_held(found) if ruling else found
+        bounds = [0, *accumulate(map(len, texts))]
+        rows, labels = list(zip(*(column.tolist() for column in found), strict=True)), self._labels
+        owned = pairwise(found.start.searchsorted(bounds).tolist())
+        predictions = []
+        for text, origin, (first, last) in zip(texts, bounds, owned, strict=False):
+            entities = []
+            for start, end, label, score in rows[first:last]:
+                start, end = start - origin, end - origin
+                entities.append(PredictedEntity(start, end, labels[label], text[start:end], score))
+            predictions.append(Prediction(text, tuple(entities)))
+        return predictions
 
 
 class NotText(LatticeError, TypeError):
     """A tagger was given something other than strings."""
 
 
-def _documents(texts: object) -> Iterator[Document]:
+def _checked(texts: object, *kinds: type) -> Iterator[Any]:
     # Iterating over a table or a dict would give its column names, and those would be tagged.
     is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
     if is_table or isinstance(texts, bytes | bytearray) or not isinstance(texts, Iterable):
@@ -120,10 +165,10 @@ def _documents(texts: object) -> Iterator[Document]:
         )
         raise NotText(f"texts is {_described(texts)}", hint)
     for place, text in enumerate(texts):
-        if not isinstance(text, str):
+        if not isinstance(text, kinds):
             hint = 'Every text must be a string. For a missing one give "", as fillna("") does.'
             raise NotText(f"texts[{place}] is {_described(text)}, not a string", hint)
-        yield Document(text)
+        yield text
 
 
 def _described(value: object) -> str:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.tagger import Scores
+from lattice.tagging.decoding import Scores
 from lattice.texts import Ints
 
 

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from lattice.tagging.evaluation import tagged
 from lattice.tagging.scoring import Scorer
+from lattice.tagging.tagger import Tagger
+from lattice_train.backend import network_of
 from lattice_train.data.batches import Batcher
 from lattice_train.data.loader import Samples, Step, TrainLoader
 from lattice_train.data.packing import Packed
 from lattice_train.data.states import FrozenStates
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
-from lattice_train.tagger import Tagger
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.graphs import common_shape
 from lattice_train.training.objective import Objective
@@ -67,9 +68,8 @@ class Tagging(Objective):
 
     def score(self, epoch: int) -> dict[str, float]:
         states, context, scorer = self._frozen_states(epoch), self._context, Scorer()
-        tagger = Tagger(
-            self._spec, self.model, context.device, states.for_scoring if states else None
-        )
+        for_scoring = states.for_scoring if states else None
+        tagger = Tagger(network_of(self._spec, self.model, context.device, for_scoring))
         documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
         for document, prediction in tagged(tagger, documents):
             scorer.add(document.entities or (), prediction.entities)

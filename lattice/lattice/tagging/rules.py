@@ -1,0 +1,193 @@
+"""Terms that are always an entity, and terms that never are, whatever a tagger would say."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lattice.errors import Hint, LatticeError
+from lattice.lexicon.formats.entries import MAX_WORD
+from lattice.lexicon.sources import source_files
+from lattice.lexicon.stored import stored_words
+from lattice.tagging.crf import Longs
+from lattice.tagging.decoding import Mask
+from lattice.tagging.terms import (
+    Entities,
+    file_of,
+    first_labels,
+    longest_from_left,
+    occurrences,
+    open_terms,
+    overlaps,
+)
+from lattice.texts import Ints, Texts, ranges
+
+log = logging.getLogger(__name__)
+
+FILE_OPTIONS = ("gaz_format", "gaz_encoding", "skip_bad_rows")
+ANY = -1  # in place of a label
+ANY_FORM = {"fold_width": True, "fold_traditional": True}  # as a model reads its text
+_NONE = np.empty(0, np.int64)
+
+
+class Always:
+    def __init__(self, paths: Sequence[Path], known: Sequence[str], **reading: Any) -> None:
+        """Labels that are not `known` to the tagger come after those in `labels`."""
+        self.paths, self.terms = paths, open_terms(paths, **reading | ANY_FORM)
+        first = first_labels(self.terms, paths)
+        if len(bare := np.flatnonzero(first < 0)):
+            cause = f"terms with no label: {len(bare):,}. One is {self.terms.words(bare[:1])[0]!r}"
+            hint = Hint("Give each term of {always} a label, as in 兰州大学,ORG.", always=...)
+            raise LatticeError(cause, hint, file_of(self.terms, bare[0], paths))
+        names = self.terms.label_names
+        ids = {name: i for i, name in enumerate(known)}
+        for used in np.unique(first).tolist():
+            ids.setdefault(names[used], len(ids))
+        self.labels = tuple(ids)
+        self.label = np.array([ids.get(name, -1) for name in names])[first]  # of each term
+        if new := self.labels[len(known) :]:
+            message = "{always} adds labels that only its own terms will get: "
+            message += f"{_listed(new)}. The tagger's own are {_listed(known)}."
+            log.warning(Hint(message, always=...))
+        self._warned = False
+
+    def entities(self, texts: Texts) -> Entities:
+        start, end, row = occurrences(self.terms, texts)
+        taken = longest_from_left(start, end)
+        if not self._warned and len(taken) < len(start):
+            winner = taken[start[taken].searchsorted(start, "right") - 1]
+            for loser in np.flatnonzero(end > end[winner])[:1]:
+                left, right = self.terms.words(row[[winner[loser], loser]])
+                message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
+                log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
+                self._warned = True
+        return Entities(start[taken], end[taken], self.label[row[taken]], np.ones(len(taken)))
+
+
+class Never:
+    def __init__(self, paths: Sequence[Path], labels: Sequence[str], **reading: Any) -> None:
+        self.paths, self.terms = paths, open_terms(paths, **reading | ANY_FORM)
+        self._kinds = len(labels) + 1
+        ids = {name: i for i, name in enumerate(labels)}
+        if unknown := [name for name in self.terms.label_names if name not in ids]:
+            message = "{never} has labels that the tagger never gives, so their rows do nothing: "
+            message += f"{_listed(unknown)}. The tagger's own are {_listed(labels)}."
+            log.warning(Hint(message, never=...))
+        cells = self.terms.labels(np.arange(len(self.terms)))
+        label = np.array([ids.get(name, -1) for name in self.terms.label_names], int)[cells.label]
+        keys = [self._key(cells.index, label)[label >= 0]]
+        # The lexicon cannot tell whether a term with a label is also listed without one.
+        of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
+        for file in source_files(paths, **of_files):
+            words, labelled = stored_words(arrays := file.read()), arrays.get("labels")
+            bare = np.delete(np.arange(len(words)), _NONE if labelled is None else labelled[:, 0])
+            keys.append(self._key(self.terms.rows(words.take(bare)), ANY))
+        self._keys = np.sort(np.concatenate(keys))
+
+    def bans(self, rows: Ints, labels: Ints | int) -> Mask:
+        """Whether each term is listed with just that label, which may be `ANY`."""
+        return _among(self._key(rows, labels), self._keys)
+
+    def _key(self, rows: Ints, labels: Ints | int) -> Longs:
+        return rows.astype(np.int64) * self._kinds + labels + 1
+
+
+class Rules:
+    def __init__(self, always: Always | None, never: Never | None) -> None:
+        self._always, self._never = always, never
+        if always and never:
+            rows = never.terms.rows(always.terms.words(np.arange(len(always.terms))))
+            both = np.flatnonzero(never.bans(rows, ANY) | never.bans(rows, always.label))
+            if len(both):
+                cause = Hint(
+                    f"terms in both {{always}} and {{never}}: {len(both):,}. "
+                    f"One is {always.terms.words(both[:1])[0]!r}",
+                    always=...,
+                    never=...,
+                )
+                other = file_of(always.terms, both[0], always.paths)
+                hint = f"Remove each from this file or from {other}."
+                raise LatticeError(cause, hint, file_of(never.terms, rows[both[0]], never.paths))
+
+    def over(self, texts: list[str]) -> "Ruling":
+        codes = Texts.of(texts)
+        nothing = Entities(_NONE, _NONE, _NONE, np.empty(0))
+        held = self._always.entities(codes) if self._always else nothing
+        start, end, row = occurrences(self._never.terms, codes) if self._never else (_NONE,) * 3
+        order = (spans := _span_keys(start, end)).argsort()
+        return Ruling(len(codes.codes), held, self._never, spans[order], row[order])
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the rules say of some texts."""
+
+    size: int  # of all the texts
+    held: Entities  # in order, and apart
+    never: Never | None
+    spans: Longs  # where the terms of `never` occur, as ascending keys
+    rows: Ints  # and which term each is
+
+    def banned(self, found: Entities) -> tuple[Mask, Mask]:
+        """Which entities must go, and which may not come back under another label either."""
+        if self.never is None or not len(self.spans):
+            return np.zeros(len(found.start), np.bool_), np.zeros(len(found.start), np.bool_)
+        keys = _span_keys(found.start, found.end)
+        at = self.spans.searchsorted(keys).clip(max=len(self.spans) - 1)
+        rows = np.where(self.spans[at] == keys, self.rows[at], -1)
+        wholly = self.never.bans(rows, ANY)
+        return wholly | self.never.bans(rows, found.label), wholly
+
+    def holding(
+        self, allowed: Mask | None, places: Ints, lengths: Ints, labels: int
+    ) -> Mask | None:
+        """`allowed` [B, n, K] for samples at these places, with one tag for each held character.
+
+        That tag is O if the sample has only part of the term, or if the model lacks its label.
+        """
+        every = ranges(places, lengths)
+        at = np.flatnonzero(self._holder[every] >= 0)
+        if not len(at):
+            return allowed
+        place, held = every[at], self.held.take(self._holder[every[at]])
+        sample = np.arange(len(places)).repeat(lengths)[at]
+        whole = (held.start >= places[sample]) & (held.end <= (places + lengths)[sample])
+        first, last = place == held.start, place == held.end - 1
+        role = np.select([first & last, first, last], [4, 1, 3], 2)
+        tag = np.where(whole & (held.label < labels), 4 * held.label + role, 0)
+        allowed = every_tag(lengths, labels) if allowed is None else allowed
+        allowed[sample, place - places[sample]] = tag[:, None] == np.arange(allowed.shape[2])
+        return allowed
+
+    def with_held(self, found: Entities) -> Entities:
+        """The held entities, and the found ones that leave them alone, in order."""
+        columns = zip(found.take(~overlaps(found, self.held)), self.held, strict=True)
+        both = Entities._make(map(np.concatenate, columns))
+        return both.take(both.start.argsort(kind="stable"))
+
+    @cached_property
+    def _holder(self) -> Ints:
+        """For each place, its entity in `held`, or -1."""
+        holder, lengths = np.full(self.size, -1, np.int32), self.held.end - self.held.start
+        holder[ranges(self.held.start, lengths)] = np.arange(len(lengths)).repeat(lengths)
+        return holder
+
+
+def every_tag(lengths: Ints, labels: int) -> Mask:
+    return np.ones((len(lengths), lengths.max(), 1 + 4 * labels), np.bool_)
+
+
+def _span_keys(start: Longs, end: Longs) -> Longs:
+    return start * (MAX_WORD + 2) + np.minimum(end - start, MAX_WORD + 1)
+
+
+def _among(keys: Longs, ascending: Longs) -> Mask:
+    return np.asarray(ascending.searchsorted(keys) < ascending.searchsorted(keys, "right"))
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(labels[:20]) + (f" and {len(labels) - 20:,} more" if labels[20:] else "")
