@@ -40,7 +40,8 @@ def _launch(kernel: triton.JITFunction, inputs: tuple[Tensor, ...], *outputs: Te
     batch, n, tags = inputs[0].shape
     block = max(triton.next_power_of_2(tags), 16)
     arguments = *(tensor.contiguous() for tensor in inputs), *outputs, n, tags
-    kernel[(batch,)](*arguments, BLOCK=block, num_warps=max(block // 8, 1))
+    with torch.cuda.device_of(outputs[0]):  # Triton launches on the current device
+        kernel[(batch,)](*arguments, BLOCK=block, num_warps=max(block // 8, 1))
 
 
 @triton.jit

@@ -27,10 +27,8 @@ class Kernel:
 
     def on(self, device: torch.device, size: int) -> Callable[..., Any] | None:
         """The kernel, if it can be used on this device for arguments of this size."""
-        if device.type != "cuda" or size > self.largest:
-            return None
-        with torch.cuda.device(device):
-            return checked(self, device, size)
+        usable = device.type == "cuda" and size <= self.largest
+        return checked(self, device, size) if usable else None
 
 
 @cache

@@ -46,7 +46,8 @@ class _Recurrence(torch.autograd.Function):
 def _launch(kernel: triton.JITFunction, *tensors: Tensor) -> None:
     (batch, n, _, _), hidden = tensors[0].shape, tensors[1].shape[2]
     block = max(triton.next_power_of_2(hidden), 16)
-    kernel[batch, 2](*tensors, n, hidden, BLOCK=block, num_warps=max(block // 8, 1))
+    with torch.cuda.device_of(tensors[0]):  # Triton launches on the current device
+        kernel[batch, 2](*tensors, n, hidden, BLOCK=block, num_warps=max(block // 8, 1))
 
 
 @triton.jit

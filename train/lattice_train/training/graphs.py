@@ -4,7 +4,9 @@ A pass is some hundreds of small kernels, and launching them takes far longer th
 graph launches them all at once, but only for one shape. So batches are padded to a few shapes.
 """
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -88,11 +90,13 @@ class GraphedPasses:
 
     def _capture(self, batch: Packed) -> None:
         graph, fixed = torch.cuda.CUDAGraph(), Packed(batch.buffer.clone(), batch.fields)
-        graph.capture_begin(self._pool, capture_error_mode="thread_local")
-        try:
+        with ExitStack() as stack:
+            if gc.isenabled():  # collecting an earlier run's graph would spoil the capture
+                gc.disable()
+                stack.callback(gc.enable)
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            stack.callback(graph.capture_end)
             self._run(fixed)
-        finally:
-            graph.capture_end()
         self._graphs[batch.fields] = graph, fixed
 
     def _run(self, batch: Packed) -> None:
