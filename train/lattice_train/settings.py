@@ -100,6 +100,7 @@ class LoopSettings:
     holdout: Share = 0.1
     shuffle_buffer: Positive = 8_000_000
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    init: str = ""
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,14 @@ class ModelSpec:
 
     @classmethod
     def draw(
-        cls, dataset: Dataset, settings: Settings, seen: FeatureVocab, checkpoint: Pretrained | None
+        cls,
+        dataset: Dataset,
+        settings: Settings,
+        seen: FeatureVocab,
+        checkpoint: Pretrained | None,
+        backbone: BackboneConfig | None = None,  # a trained model's, in place of a new one
     ) -> "ModelSpec":
-        backbone = _backbone(dataset, settings, checkpoint)
+        backbone = backbone or _backbone(dataset, settings, checkpoint)
         max_chars = dataset.max_chars
         if backbone and backbone.max_positions:
             max_chars = min(max_chars, backbone.max_positions - MARKERS)

@@ -31,13 +31,18 @@ def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) ->
     "--recipe",
     metavar="R",
     help="flat, flat-paper, bilstm, transformer, bert, bert-flat, nezha, nezha-flat, "
-    "nezha-inline, or a TOML file.  [default: flat]",
+    "nezha-inline, or a TOML file.  [default: flat, or that of --init]",
 )
 @click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")
 @click.option(
     "--size",
     type=click.Choice(["tiny", "small", "base", "large"]),
     help="Train the recipe's backbone from scratch, at this size.",
+)
+@click.option(
+    "--init",
+    metavar="MODEL",
+    help="Start from this trained model. Labels and the lexicon may differ from its own.",
 )
 @click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")

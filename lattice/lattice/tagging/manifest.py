@@ -32,6 +32,7 @@ class Training(Struct):
     checkpoint: str | None  # the pretrained backbone's fingerprint
     best_epoch: Positive
     finished: bool
+    init: str | None = None  # the hash of the weights that it started from
 
 
 class ModelRecord(Struct):

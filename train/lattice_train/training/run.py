@@ -30,6 +30,7 @@ from lattice_train.training.loop import OnEpoch
 from lattice_train.training.resuming import Run, choose_run
 from lattice_train.training.signals import Stop
 from lattice_train.training.tagging import Tagging
+from lattice_train.training.warm_start import inherited, warm_start, weights_fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +47,14 @@ def train(
     device: str = "auto",
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
+    init: StrPath | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> dict[str, float]:
     """Train a recipe, `flat` by default, and write the best epoch's model to `output`.
 
     `settings` change the recipe's. With `resume`, an interrupted run goes on with its own recipe
     and settings. `on_epoch` is called with each epoch's metrics, and the best epoch's are returned.
+    `init` is a trained model to start from, and to take the recipe from if none is given.
     """
     dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
     if "train" not in dataset.splits or not dataset.entity_types("train"):
@@ -59,17 +62,31 @@ def train(
         hint = Hint("Build it again, and name a labelled file with {train}.", train=...)
         raise LatticeError(cause, hint, dataset.path)
     check_replaceable(output, MODEL)
-    backbone = backbone and os.fspath(backbone)
-    named = {"backbone": backbone, "size": size, "epochs": epochs, "seed": seed}
+    backbone, init = backbone and os.fspath(backbone), init and os.fspath(init)
+    named = {"backbone": backbone, "size": size, "epochs": epochs, "seed": seed, "init": init}
     changes = checked({**(settings or {}), **{k: v for k, v in named.items() if v is not None}})
     unfinished = saved_run(staging_folder(output))
     earlier = unfinished or (_finished_run(output) if resume else None)
+    if earlier and not unfinished and _same_folder(changes.get("init"), output):
+        begun = earlier.settings.init and earlier.fingerprints["dataset"] == dataset.fingerprint
+        earlier = earlier if begun else None  # else it is the starting point, not the result
+    if changes.get("init") and not recipe and not (resume and earlier):
+        recipe, shape = inherited(Path(changes["init"]))
+        changes = shape | changes
 
-    pretrained = cache(lambda name: find_pretrained(name) if name else None)  # it is hashed once
+    find = cache(find_pretrained)  # it is hashed once
+
+    def pretrained(settings: Settings) -> Pretrained | None:
+        return find(settings.backbone) if settings.backbone and not settings.init else None
 
     def fingerprints(settings: Settings) -> dict[str, str | None]:
-        found = pretrained(settings.backbone)
-        return {"dataset": dataset.fingerprint, "checkpoint": found.fingerprint if found else None}
+        found = pretrained(settings)
+        if earlier and not unfinished and _same_folder(settings.init, output):
+            start = earlier.fingerprints["init"]  # the finished run has replaced that model
+        else:
+            start = weights_fingerprint(Path(settings.init)) if settings.init else None
+        checkpoint = found.fingerprint if found else None
+        return {"dataset": dataset.fingerprint, "checkpoint": checkpoint, "init": start}
 
     with joined(device) as context:
         resolved = partial(
@@ -97,7 +114,7 @@ def train(
             torch.random.fork_rng(gpus),
             torch.cuda.device(context.device if gpus else -1),
         ):
-            found = pretrained(run.settings.backbone)
+            found = pretrained(run.settings)
             _train(dataset, output, run, found, context, run is earlier, on_epoch)
     return run.best
 
@@ -114,11 +131,19 @@ def _train(
     settings = run.settings
     torch.default_generator.manual_seed(settings.seed)
     loader = TrainLoader(dataset, settings)
-    spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(loader.shards()), pretrained)
-    model, stop = assemble(spec, pretrained), Stop()
+    vocab, start, stop = FeatureVocab.count(loader.shards()), run.fingerprints.get("init"), Stop()
+    if settings.init:
+        spec, model = warm_start(dataset, settings, vocab, describe=context.leads)
+    else:
+        spec = ModelSpec.draw(dataset, settings, vocab, pretrained)
+        model = assemble(spec, pretrained)
     objective = Tagging(spec, model, loader, context)
-    if pretrained and settings.freeze and model.states_keep:
-        objective.keep_frozen_states(pretrained.fingerprint, stop)
+    if (
+        (weights := start or run.fingerprints["checkpoint"])
+        and settings.freeze
+        and model.states_keep
+    ):
+        objective.keep_frozen_states(weights, stop)
     learner = Learner(objective, settings, context)
     if context.leads:
         _introduce(run, learner, loader)
@@ -126,11 +151,14 @@ def _train(
     def save(folder: Path, finished: bool) -> None:
         recipe = run.recipe if run.recipe.endswith(".toml") else Path(run.recipe).name
         inputs = dataset.fingerprint, run.fingerprints["checkpoint"]
-        save_model(
-            folder, spec, model, Training(recipe, run.changes, *inputs, run.best_epoch, finished)
-        )
+        made = Training(recipe, run.changes, *inputs, run.best_epoch, finished, start)
+        save_model(folder, spec, model, made)
 
     fit(learner, run, output, MODEL, save, resumed=resumed, stop=stop, on_epoch=on_epoch)
+
+
+def _same_folder(init: str | None, output: Path) -> bool:
+    return bool(init and Path(init).resolve() == output.resolve())
 
 
 def _finished_run(output: Path) -> Run | None:
@@ -141,7 +169,7 @@ def _finished_run(output: Path) -> Run | None:
         raise MODEL.damaged(output / METRICS, f"it lacks epoch {made.best_epoch}")
     settings = stored_settings(MODEL, output, record.settings)
     changes = stored_changes(MODEL, output, made.changes)
-    fingerprints = {"dataset": made.dataset, "checkpoint": made.checkpoint}
+    fingerprints = {"dataset": made.dataset, "checkpoint": made.checkpoint, "init": made.init}
     return Run(made.recipe, changes, settings, fingerprints, epochs, made.best_epoch)
 
 
@@ -150,7 +178,7 @@ def _introduce(run: Run, learner: Learner, loader: TrainLoader) -> None:
     place = f"{context.device}" + (f" x {context.count} ranks" if context.count > 1 else "")
     sizes = f"{parameters:,} parameters, {loader.samples:,} samples"
     log.info("Training %s on %s: %s.", run.recipe, place, sizes)
-    if run.settings.size:
+    if run.settings.size and not run.settings.init:
         log.info("The backbone starts from scratch, at size %s.", run.settings.size)
     if held := len(loader.held_out):
         log.info("There is no labelled dev split, so %d train documents are held out.", held)
