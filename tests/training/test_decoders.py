@@ -9,8 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lattice_train.decoders.crf import CRFDecoder
 from lattice_train.decoders.softmax import SoftmaxDecoder
 from lattice_train.decoders.tags import Transitions, label_smoothing
+from lattice_train.ops import crf as crf_ops
 from lattice_train.ops import crf_scan
 from lattice_train.ops.crf import negative_log_likelihood, on_host
 
@@ -69,6 +71,35 @@ def test_loss_and_gradients(problem):
     torch.testing.assert_close(loss, expected.float(), atol=slack, rtol=1e-5)
     gradients = torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs)
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+
+
+@given(problems, st.sampled_from(["loop", "scan", "softmax"]))
+def test_a_partly_labelled_samples_loss_sums_the_paths_that_fit(problem, kind):
+    crf, emissions, lengths = problem
+    tags, expected = torch.zeros(emissions.shape[:2], dtype=torch.int64), 0
+    known = torch.randint(2, (len(lengths), 2))
+    for sample, n in enumerate(lengths.tolist()):
+        unknown = ("BMES" * (1 - known[sample, 0])) + ("bmes" * (1 - known[sample, 1]))
+        as_seen = torch.tensor([0 if tag in unknown else i for i, tag in enumerate(LETTERS)])
+        tags[sample, :n] = gold = as_seen[paths(n)[int(torch.randint(len(paths(n)), ()))]]
+        if kind == "softmax":
+            logs = emissions[sample, :n].double().log_softmax(1)
+            expected -= sum(logs[t, as_seen == gold[t]].logsumexp(0) for t in range(n))
+        else:
+            logs = path_scores(crf, emissions[sample, :n]).log_softmax(0)
+            expected -= logs[(as_seen[paths(n)] == gold).all(1)].logsumexp(0)
+
+    decoder = (SoftmaxDecoder if kind == "softmax" else CRFDecoder)(9, 2, 0)
+    decoder.projection, decoder.crf = torch.nn.Identity(), crf
+    with pytest.MonkeyPatch.context() as patch:
+        if kind == "scan":
+            patch.setattr(crf_ops, "_forward_backward", crf_scan.forward_backward)
+        loss = decoder.loss(emissions, lengths, torch.cat([tags, known], 1))
+    inputs = [emissions, *(crf.parameters() if kind != "softmax" else ())]
+    slack = 1e-5 * max(float(emissions.detach().abs().max()), 3)
+    torch.testing.assert_close(loss, expected.float(), atol=slack, rtol=1e-5)
+    gradients = torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs)
+    torch.testing.assert_close(*gradients, atol=slack, rtol=1e-4)
 
 
 @given(problems)

@@ -1,8 +1,9 @@
 """A dataset's shards as a stream of training steps, and its dev documents."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,13 @@ class TrainLoader:
 
     def dev_documents(self) -> Iterator[Document]:
         return self._dataset.documents("dev") if self.has_dev else iter(self._held_documents)
+
+    def dev_labels(self) -> Iterable[Container[str] | None]:
+        """Beside each dev document, the labels that its file has; None if it has them all."""
+        known = self._dataset.known_labels("train", np.sort(self.held_out))
+        if self.has_dev or known is None:
+            return repeat(None)
+        return (set(compress(self._dataset.entity_types("train"), row)) for row in known)
 
     @cached_property
     def _held_documents(self) -> list[Document]:

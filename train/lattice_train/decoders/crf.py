@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from lattice.errors import LatticeError
 from lattice_train.decoders.tags import TagDecoder, Transitions
-from lattice_train.ops.crf import best_tags, negative_log_likelihood
+from lattice_train.ops.crf import best_tags, negative_log_likelihood, partial_log_loss
 
 
 class CRFDecoder(TagDecoder):
@@ -14,6 +14,9 @@ class CRFDecoder(TagDecoder):
 
     def tag_loss(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         return negative_log_likelihood(emissions, tags, lengths, *self.crf())
+
+    def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
+        return partial_log_loss(emissions, fits, lengths, *self.crf())
 
 
 class CRF(nn.Module):

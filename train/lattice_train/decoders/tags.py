@@ -48,21 +48,38 @@ class TagDecoder(Decoder):
     def tag_loss(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         """Of emissions [B, n, K] and tags [B, n], summed over the batch."""
 
+    @abstractmethod
+    def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
+        """The same, where the gold is any of the tags that `fits` [B, n, K] allows."""
+
     def targets(self, lattices: Lattices, n: int) -> Ints:
+        """[B, n] tags. If files differ in their labels, then 1 for each label that is known."""
         assert lattices.label_ids is not None
         tags = np.zeros((len(lattices), n), np.int32)
         tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
-        return tags
+        return tags if lattices.known_labels is None else np.hstack([tags, lattices.known_labels])
 
     def loss(self, states: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
         emissions = self.projection(states).float()
-        loss = self.tag_loss(emissions, targets.long(), lengths)
+        tags, known = targets.long().tensor_split([states.shape[1]], 1)
+        if known.shape[1]:
+            loss = self.partial_loss(emissions, fitting_tags(tags, known.bool()), lengths)
+        else:
+            loss = self.tag_loss(emissions, tags, lengths)
         if self.smoothing:
             loss = loss + self.smoothing * label_smoothing(emissions, lengths)
         return loss
 
     def scores(self, states: Tensor, lengths: Tensor) -> TagScores:
         return on_host(self.projection(states), lengths, *self.crf())
+
+
+def fitting_tags(tags: Tensor, known: Tensor) -> Tensor:
+    """[B, n, K]: a character's gold tag, and where that is O, any tag of a label that is not
+    `known` [B, labels] for its sample."""
+    free = nn.functional.pad((~known)[..., None].expand(-1, -1, 4).flatten(1), (1, 0))
+    gold = tags[..., None] == torch.arange(free.shape[1], device=tags.device)
+    return gold | (gold[..., :1] & free[:, None])
 
 
 def label_smoothing(emissions: Tensor, lengths: Tensor) -> Tensor:

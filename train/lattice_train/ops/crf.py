@@ -26,6 +26,16 @@ def negative_log_likelihood(
         return apply(emissions.float(), tags, lengths, *transitions)
 
 
+def partial_log_loss(
+    emissions: Tensor, fits: Tensor, lengths: Tensor, *transitions: Tensor
+) -> Tensor:
+    """log Z less the log of the sum over the paths whose every tag `fits` [B, n, K]. Summed over
+    the batch, in float32. Each sample must have such a path."""
+    apply: Callable[..., Tensor] = _PartialLoss.apply
+    with autocast(emissions.device, "fp32"):
+        return apply(emissions.float(), fits, lengths, *transitions)
+
+
 def best_tags(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> Tensor:
     """[B, n], with O in the padding."""
     viterbi = VITERBI.on(emissions.device, emissions.shape[2]) or _host_viterbi
@@ -75,6 +85,21 @@ class _Loss(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         emissions, transitions, start, end = (grad * saved for saved in ctx.saved_tensors)
         return emissions, None, None, transitions, start, end
+
+
+class _PartialLoss(_Loss):
+    """Its gradient is the expected counts over all paths, less those over the paths that fit."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, emissions: Tensor, fits: Tensor, lengths: Tensor, *rest: Tensor
+    ) -> Tensor:  # type: ignore[override]
+        every = _forward_backward(emissions, lengths, *rest)
+        fitting = _forward_backward(emissions.masked_fill(~fits, -torch.inf), lengths, *rest)
+        losses, marginals, pairs = map(torch.sub, every, fitting)
+        last = (torch.arange(len(lengths), device=lengths.device), lengths - 1)
+        ctx.save_for_backward(marginals, pairs, marginals[:, 0].sum(0), marginals[last].sum(0))
+        return losses.sum().float()
 
 
 def _forward_backward(emissions: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:

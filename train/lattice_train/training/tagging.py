@@ -71,8 +71,10 @@ class Tagging(Objective):
         for_scoring = states.for_scoring if states else None
         tagger = Tagger(network_of(self._spec, self.model, context.device, for_scoring))
         documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
-        for document, prediction in tagged(tagger, documents):
-            scorer.add(document.entities or (), prediction.entities)
+        labels = islice(self._loader.dev_labels(), context.rank, None, context.count)
+        for (document, prediction), known in zip(tagged(tagger, documents), labels, strict=False):
+            found = [each for each in prediction.entities if known is None or each.label in known]
+            scorer.add(document.entities or (), found)
         scorer = reduce(add, context.gather(scorer))
         scores = scorer.scores()
         return {
