@@ -32,6 +32,7 @@ bench: $(VENV)/.bench
 results: $(VENV)/.train
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.new_terms
+	$(BIN)/python -m benchmarks.dictionaries
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

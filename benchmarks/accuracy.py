@@ -31,7 +31,8 @@ class Row:
     options: str
     corpora: tuple[str, ...] = CORPORA
     seeds: int = 3
-    build: tuple[str, ...] = ()
+    build: tuple[object, ...] = ()
+    files: tuple[object, ...] = ()  # for `build`, in place of the corpus's folder
 
 
 def from_scratch(name: str, options: str = "") -> Row:
@@ -71,11 +72,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def current(work: Path) -> Path:
+def current(work: Path, names: tuple[str, ...] = CORPORA) -> Path:
     """The folder in `work` for the runs of this source, these libraries and these input files."""
     sources = sorted(path for root in SOURCES for path in root.rglob("*") if path.is_file())
     code = [(path.name, path.read_bytes()) for path in sources if "__pycache__" not in path.parts]
-    corpora = (path for name in CORPORA for path in (input_path("LATTICE_DATA") / name).glob("*"))
+    corpora = (path for name in names for path in (input_path("LATTICE_DATA") / name).glob("*"))
     files = [input_path("LATTICE_VECTORS"), *sorted(corpora)]
     inputs = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     folder = work / digest(code, inputs, version("torch"), version("numpy"))
@@ -83,11 +84,11 @@ def current(work: Path) -> Path:
     return folder
 
 
-def dataset(work: Path, corpus: str, options: tuple[object, ...] = ()) -> Path:
-    folder, output = input_path("LATTICE_DATA") / corpus, work / f"{corpus}-{digest(*options)}"
-    files = [folder]
+def dataset(work: Path, corpus: str, options: tuple = (), files: tuple = ()) -> Path:
+    folder = input_path("LATTICE_DATA") / corpus
+    output, files = work / f"{corpus}-{digest(*options, *files)}", files or (folder,)
     if corpus == "cluener":  # its test has no labels: dev stands in, and epochs are chosen on train
-        files = ["--train", folder / "train.json", "--test", folder / "dev.json"]
+        files = ("--train", folder / "train.json", "--test", folder / "dev.json")
     with FileLock(work / "build.lock"):
         if not output.exists():
             lattice("build", "--gaz", input_path("LATTICE_VECTORS"), *options, *files, "-o", output)
@@ -98,20 +99,20 @@ def model_folder(work: Path, name: str, corpus: str, seed: int) -> Path:
     return work / "-".join([corpus, *name.replace(",", "").replace("'", "").split(), str(seed)])
 
 
-def result(work: Path, row: Row, corpus: str, seed: int) -> dict[str, float]:
+def result(work: Path, row: Row, corpus: str, seed: int) -> dict:
     model = model_folder(work, row.name, corpus, seed)
     record = model.with_name(f"{model.name}.json")
-    options = digest(row.options, row.build)
+    options = digest(row.options, row.build, row.files)
     with FileLock(f"{record}.lock"):
         if not record.exists() or json.loads(record.read_text())["options"] != options:
             record.unlink(missing_ok=True)
-            data = dataset(work, corpus, row.build)
+            data = dataset(work, corpus, row.build, row.files)
             _, seconds = lattice("train", data, "-o", model, "--seed", seed, *row.options.split())
             scores, _ = lattice("evaluate", model, data, "--split", "test", "--json")
             epochs = map(json.loads, (model / "metrics.jsonl").read_text().splitlines())
             dev = max(epoch["dev_f1"] for epoch in epochs)
-            test = json.loads(scores.splitlines()[-1])["f1"]
-            figures = {"dev": dev, "test": test, "seconds": seconds}
+            test = json.loads(scores.splitlines()[-1])
+            figures = {"dev": dev, "test": test["f1"], "labels": test["labels"], "seconds": seconds}
             record.write_text(json.dumps(figures | {"options": options}))
     return json.loads(record.read_text())
 

@@ -21,7 +21,7 @@ def test_other_code_data_or_options_are_run_again(tmp_path, monkeypatch):
         if "-o" in arguments:
             (output := arguments[arguments.index("-o") + 1]).mkdir(exist_ok=True)
             (output / "metrics.jsonl").write_text(json.dumps({"dev_f1": 1}))
-        return json.dumps({"f1": 1}), 1
+        return json.dumps({"f1": 1, "labels": {}}), 1
 
     def run(row):
         commands.clear()

@@ -113,8 +113,8 @@ class TermHiding:
             hidden[(draws[0] < chances) | (draws[1] < leak.anywhere)] |= np.uint64(1 << leak.source)
         kept = self._lexicon.membership(rows) & ~hidden > 0
         bounds = bounds_of(np.bincount(sample[kept], minlength=len(lattices)))
-        words = {"head": lattices.head[kept], "tail": lattices.tail[kept], "row": rows[kept]}
-        return replace(lattices, word_bounds=bounds, **words), hidden[kept]
+        head, tail, row = lattices.head[kept], lattices.tail[kept], rows[kept]
+        return replace(lattices, word_bounds=bounds, head=head, tail=tail, row=row), hidden[kept]
 
 
 def _leak(source: int, name: str, train: Coverage, dev: Coverage) -> Leak | None:

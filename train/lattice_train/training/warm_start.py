@@ -177,4 +177,4 @@ def _same_vectors(old: InputSpec, new: InputSpec) -> bool:
     now = new.lexicon.rows(old.lexicon.words(before))
     vectors = old.lexicon.vectors(before[now >= 0]), new.lexicon.vectors(now[now >= 0])
     same = np.isclose(*vectors, atol=1e-3).all(1)
-    return bool(2 * same.sum() >= len(same))
+    return bool(2 * same.sum() >= same.size)
