@@ -55,7 +55,8 @@ def make_dataset(tmp_path, word_list):
                 lines = (json.dumps({"text": text, "label": spans}) for text, spans in records)
                 options[split] = tmp_path / f"{split}.jsonl"
                 options[split].write_text("\n".join(lines))
-        return lattice.build(gaz=word_list(*words), output=tmp_path / "data", jobs=1, **options)
+        options.setdefault("gaz", word_list(*words))
+        return lattice.build(output=tmp_path / "data", jobs=1, **options)
 
     return make_dataset
 

@@ -113,7 +113,14 @@ def test_so_are_the_figures_of_nested_entities_in_windows(make_dataset, seed):
 
 def test_the_fixtures_pass(run, demo):
     report = json.loads(run("check", demo.path, "--json").stdout)
-    assert list(report) == ["status", "checks", "splits", "labels", "crossing_words"]
+    assert list(report) == [
+        "status",
+        "checks",
+        "splits",
+        "labels",
+        "crossing_words",
+        "dictionaries",
+    ]
     assert {each["status"] for each in report["checks"]} == {report["status"]} == {"pass"}
     assert report["splits"]["dev"]["entities"] == 124
     assert "12 pass, 0 warn, 0 fail" in run("check", demo.path).stdout

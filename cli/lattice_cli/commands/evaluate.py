@@ -10,6 +10,7 @@ from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
 from lattice_cli.options.model import device_option, files_read, rule_options, split_option
 from lattice_cli.options.output import refuse_inputs
+from lattice_cli.options.pages import language_option
 
 _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "correct")
 
@@ -25,6 +26,7 @@ _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "corr
     metavar="F",
     help="Also write a page with the scores, the learning curve and every mistake.",
 )
+@language_option
 @rule_options
 @device_option
 @corpus_options

@@ -17,6 +17,7 @@ from lattice.errors import LatticeError
 from lattice_cli.display.terminal import print_json
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.pages import language_option
 
 if TYPE_CHECKING:
     from lattice.corpus.documents import Document
@@ -45,6 +46,7 @@ _FILE_NAME = re.compile(r"\S{1,255}\.[a-z]{2,8}")
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help="Write one self-contained page instead.",
 )
+@language_option
 @lexicon_options
 @corpus_options
 def command(
@@ -55,6 +57,7 @@ def command(
     limit: int | None,
     as_json: bool,
     html: Path | None,
+    language: str,
     **options: Any,
 ) -> None:
     """Show samples, with the lexicon words that match and the gold entities.
@@ -66,6 +69,8 @@ def command(
 
     if as_json and html:
         raise click.UsageError("Give --json or --html, not both.")
+    if language != "en" and not html:
+        raise click.UsageError("--language is the language of a page, so it needs --html.")
     if options["gaz"]:
         from lattice.lexicon.lexicon import Lexicon
 
@@ -79,7 +84,7 @@ def command(
         found = inspect(_dataset(inputs, options), split=split, index=index, grep=grep, limit=limit)
 
     if html:
-        _write_page(found, html)
+        _write_page(found.to_html(language), html)
     elif not (_print_json(found) if as_json else _draw(found)) and limit != 0:
         log.info("%s", f"No sample holds {grep}." if grep else "There is no text to show.")
 
@@ -124,13 +129,13 @@ def _exists(path: str | Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110  Path.exists raises on a text too long for a name
 
 
-def _write_page(inspection: "Inspection", path: Path) -> None:
+def _write_page(page: str, path: Path) -> None:
     from lattice.report.render.page import write_page
 
     if str(path) == "-":
-        sys.stdout.write(inspection.to_html())
+        sys.stdout.write(page)
     else:
-        write_page(path, inspection.to_html())
+        write_page(path, page)
         log.info("Wrote %s; open it in a browser.", path)
 
 

@@ -1,23 +1,25 @@
 """The report of `lattice check` in the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from lattice.report.checks.findings import STATUSES, Finding, Report
+from lattice.report.checks.findings import STATUSES, DictionaryFigures, Finding, Report
 from lattice.report.excerpts import shortened, visible
 from lattice_cli.display.terminal import console
 
 _STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}
-_MISSED = 3  # entities listed beside each label
+_MISSED = 3  # entities or terms listed beside each label
 
 
 def print_report(report: Report) -> None:
     terminal = console()
     lines = [*_splits(report), *_labels(report)]
+    lines += [line for dictionary in report.dictionaries for line in _dictionary(dictionary)]
     lines += [line for finding in report.checks for line in _finding(finding, terminal)]
     counts = Counter(finding.status for finding in report.checks)
     summary = ", ".join(f"{counts[status]} {status}" for status in STATUSES)
@@ -50,6 +52,23 @@ def _labels(report: Report) -> Iterator[Text]:
     ]
     splits = next((list(label.entities) for label in report.labels.values()), [])
     return _table(["label", *splits, "in lexicon", "commonest that it lacks"], rows)
+
+
+def _dictionary(dictionary: DictionaryFigures) -> Iterator[Text]:
+    def shares(row: Mapping[str, Any] | None) -> str:
+        if row is None:
+            return "-"
+        precision = f"{row['precision']:.0%}" if row.get("predicted", 1) else "-"
+        return f"{precision} /{row['recall']:>5.0%}"
+
+    splits, rows = dictionary.splits.values(), []
+    for label in dictionary.labels:
+        terms = [term for term in dictionary.worst_terms if term.label == label][:_MISSED]
+        worst = ", ".join(f"{shortened(term.text)} {term.wrong:,}:{term.right:,}" for term in terms)
+        rows.append([shortened(label), *(shares(s["labels"].get(label)) for s in splits), worst])
+    rows.append(["all", *map(shares, splits), ""])
+    yield Text(f"{visible(dictionary.name)} as a tagger: precision / recall")
+    yield from _table(["label", *dictionary.splits, "worst terms, wrong:right"], rows)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Text]:

@@ -24,7 +24,7 @@ _TICK = 5  # characters between numbers on the ruler
 class _Row(NamedTuple):
     start: int
     end: int
-    name: str  # an entity's label, or a word's id
+    name: str  # an entity's label, or a word's labels and id
     colour: str | None  # a word has one if it is exactly an entity
     is_entity: bool = False
 
@@ -42,7 +42,8 @@ class Stacker:
         sample, text = located.sample, located.sample.text
         rows = self._rows(sample)
         digits = max(4, len(str(max([len(text), *(row.end for row in rows)]))))
-        names = [("id", any(word.id for word in sample.words)), ("label", sample.entities)]
+        labelled = sample.entities or any(word.labels for word in sample.words)
+        names = [("id", any(word.id for word in sample.words)), ("label", labelled)]
         heading = "/".join(name for name, present in names if present)
         name_width = max(map(cell_len, {heading, *(row.name for row in rows)}))
 
@@ -82,19 +83,23 @@ class Stacker:
         for entity in sample.entities or ():
             colour = _COLOURS[len(self._colours) % len(_COLOURS)]
             colour = self._colours.setdefault(entity.label, colour)
-            label = visible(entity.label)
-            if cell_len(label) > _LABEL:
-                label = set_cell_size(label, _LABEL - 3) + "..."
+            label = _fitted(entity.label)
             rows.append(_Row(entity.start, entity.end, label, colour, is_entity=True))
         exact = {(row.start, row.end): row.colour for row in rows}
         for word in sample.words:
             span = word.head, word.tail + 1
-            rows.append(_Row(*span, "" if word.id is None else str(word.id), exact.get(span)))
+            labels = f"[{_fitted('/'.join(word.labels))}]" if word.labels else ""
+            rows.append(_Row(*span, f"{labels} {word.id or ''}".strip(), exact.get(span)))
         return rows
 
     def _style(self, text: str, **style: Any) -> str:
         chosen = {name: value for name, value in style.items() if value}
         return click.style(text, **chosen) if self._coloured and chosen and text else text
+
+
+def _fitted(label: str) -> str:
+    label = visible(label)
+    return label if cell_len(label) <= _LABEL else set_cell_size(label, _LABEL - 3) + "..."
 
 
 def _counted(count: int, noun: str) -> str:

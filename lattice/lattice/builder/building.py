@@ -79,7 +79,7 @@ def build(
     sources = find_splits(*named, others, options, pool_train=not labels_per_file)
     if labels_per_file and len(sources.get("train", ())) < 2:
         cause = Hint("{labels_per_file} needs two or more train files", labels_per_file=...)
-        hint = Hint("Name each with {train}. A folder or an archive counts as one.", train=...)
+        hint: str = Hint("Name each with {train}. A folder or an archive counts as one.", train=...)
         raise LatticeError(cause, hint)
     if isinstance(gaz, Lexicon) and lexicon_options:
         raise TypeError(f"{', '.join(lexicon_options)} cannot change a Lexicon that is open")

@@ -100,7 +100,9 @@ def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]
         arrays["doc"][first:last].astype(np.int64),
         arrays["offset"][first:last],
         word_bounds,
-        *(arrays[name][words] for name in ("head", "tail", "row")),
+        arrays["head"][words],
+        arrays["tail"][words],
+        arrays["row"][words],
     )
     if "label_ids" not in arrays:
         return lattices, None

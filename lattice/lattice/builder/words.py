@@ -66,6 +66,8 @@ class WordIds:
             "row": columns.integer_column(np.append(-1, stored_rows)),
             "sources": _sources_column(lexicon, rows),
         }
+        if labels := lexicon.labels(rows).named(lexicon.label_names):
+            table["labels"] = _names_column([labels.get(i, ()) for i in range(-1, len(rows))])
         arrays = pa.Table.from_arrays(list(table.values()), list(table))
         write_bytes(path, columns.parquet_bytes(arrays))
 
@@ -78,6 +80,11 @@ class WordIds:
             for start in range(0, len(rows), step):
                 vectors = lexicon.vectors(rows[start : start + step])
                 file.write(np.ascontiguousarray(vectors, "<f4").data)
+
+
+def _names_column(lists: list[tuple[str, ...]]) -> pa.Array:
+    values = columns.string_column(Texts.of([name for names in lists for name in names]))
+    return columns.list_column(bounds_of(np.array(list(map(len, lists)))), values)
 
 
 def _sources_column(lexicon: Lexicon, rows: Ints) -> pa.Array:

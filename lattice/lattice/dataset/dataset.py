@@ -23,7 +23,7 @@ from lattice.dataset.manifest import (
     FileLabels,
     read_manifest,
 )
-from lattice.dataset.samples import Sample, entities_of, sample_of
+from lattice.dataset.samples import Sample, WordLabels, entities_of, sample_of
 from lattice.dataset.shards import Shard, shard_lattices
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath, sha256
@@ -100,11 +100,19 @@ class Dataset:
 
     @cached_property
     def words(self) -> pa.Table:
-        """One row per word id: id, word, count, row, sources."""
+        """One row per word id: id, word, count, row, sources; and labels, if any word has one."""
         table = columns.parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
         if table["id"][0].as_py() != self.offset:
             raise DATASET.damaged(self.path / DATASET.record, "offset is wrong")
         return table
+
+    @cached_property
+    def word_labels(self) -> WordLabels:
+        """By id, the labels that the dictionaries give a word."""
+        if "labels" not in self.words.column_names:
+            return {}
+        every = enumerate(self.words["labels"].to_pylist(), self.offset)
+        return {id: tuple(labels) for id, labels in every if labels}
 
     def labelled(self, split: str) -> bool:
         return bool(self._split(split)["labelled"])
@@ -156,7 +164,8 @@ class Dataset:
         return known.take(np.searchsorted(ends, docs, side="right"), axis=0)
 
     def samples(self, split: str) -> Iterator[Sample]:
-        return map(sample_of, self._rows(self.shards(split), "token_ids", "head", "tail"))
+        rows = self._rows(self.shards(split), "token_ids", "head", "tail")
+        return (sample_of(row, self.word_labels) for row in rows)
 
     def documents(self, split: str) -> Iterator[Document]:
         """The documents as they were read: windows joined again, with every gold entity."""

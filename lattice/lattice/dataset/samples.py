@@ -1,18 +1,41 @@
 """One sample as plain Python values, for looking at."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lattice.corpus.documents import Entity
 
+if TYPE_CHECKING:
+    from lattice.lexicon.lexicon import Lexicon
 
-class Word(NamedTuple):
-    """A matched word: `text[head : tail + 1]` of its sample. `id` is None without a dataset."""
+WordLabels = Mapping[int, tuple[str, ...]]  # by id or place, of the words that have any
 
+
+class _Word(NamedTuple):
     word: str
     head: int
     tail: int
     id: int | None = None
+
+
+class Word(_Word):
+    """A matched word: `text[head : tail + 1]` of its sample. `id` is None without a dataset."""
+
+    # What its dictionaries call it. Not a field, since programs unpack a word into four.
+    labels: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return f"{plain[:-1]}, labels={self.labels})" if self.labels else plain
+
+    def labelled(self, labels: tuple[str, ...] | None) -> "Word":
+        if labels:
+            self.labels = labels
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | ({"labels": list(self.labels)} if self.labels else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +58,7 @@ class Sample:
             "text": self.text,
             "doc": self.doc,
             "offset": self.offset,
-            "words": [word._asdict() for word in self.words],
+            "words": [word.to_dict() for word in self.words],
             "entities": [
                 {"start": e.start, "end": e.end, "label": e.label, "text": self._covered(e)}
                 for e in self.entities or ()
@@ -51,11 +74,24 @@ class Sample:
         return fragment(self.text, self.entities or (), self.words)
 
 
-def sample_of(row: dict[str, Any]) -> Sample:
+def matched_words(lexicon: "Lexicon", text: str, shift: int = 0) -> tuple[Word, ...]:
+    """The words in any text, with their places moved by `shift`."""
+    matches = lexicon.match(text)
+    labels = lexicon.labels([match.row for match in matches]).named(lexicon.label_names)
+    return tuple(
+        Word(match.word, shift + match.head, shift + match.tail).labelled(labels.get(place))
+        for place, match in enumerate(matches)
+    )
+
+
+def sample_of(row: dict[str, Any], labels: WordLabels) -> Sample:
     """The sample in one row of a shard."""
     text, n = row["text"], len(row["text"])
     places = zip(row["head"][n:], row["tail"][n:], row["token_ids"][n:], strict=True)
-    words = tuple(Word(text[head : tail + 1], head, tail, id) for head, tail, id in places)
+    words = tuple(
+        Word(text[head : tail + 1], head, tail, id).labelled(labels.get(id))
+        for head, tail, id in places
+    )
     entities = None if row["entities"] is None else tuple(entities_of(row))
     return Sample(text, row["doc"], row["offset"], words, entities)
 

@@ -1,6 +1,6 @@
 """Samples chosen by split, index or text: a dataset's, or any others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -19,9 +19,13 @@ class Located(NamedTuple):
 
     @property
     def caption(self) -> str:
-        place = f"{self.split or 'text'} {self.number}"
+        return self.worded(str.format)
+
+    def worded(self, say: Callable[..., str]) -> str:
+        """The caption, with its words chosen and filled in by `say`."""
+        place = f"{self.split or say('text')} {self.number}"
         if self.sample.offset or self.sample.doc != self.number:
-            place += f" (doc {self.sample.doc}, offset {self.sample.offset})"
+            place += say(" (doc {}, offset {})", self.sample.doc, self.sample.offset)
         return place
 
 
@@ -67,7 +71,8 @@ class Selection:
                 texts = table["text"].to_pylist()
                 rows = [row for row in rows if self.grep in texts[row]]
             for row in rows:
-                yield Located(split, first + row, sample_of(table.slice(row, 1).to_pylist()[0]))
+                sample = sample_of(table.slice(row, 1).to_pylist()[0], dataset.word_labels)
+                yield Located(split, first + row, sample)
         self._check_index(end, split)
 
     def _given(self, samples: Iterable[Sample]) -> Iterator[Located]:

@@ -43,6 +43,15 @@ class Labels:
         index = labelled.astype(np.int32).repeat(counts[labelled])
         return Labels(index, self.source[cells], self.label[cells])
 
+    def named(self, names: Sequence[str]) -> dict[int, tuple[str, ...]]:
+        """By `index`, the distinct labels of each word that has any."""
+        found: dict[int, tuple[str, ...]] = {}
+        for index, label in dict.fromkeys(
+            zip(self.index.tolist(), self.label.tolist(), strict=True)
+        ):
+            found[index] = (*found.get(index, ()), names[label])
+        return found
+
     def bounds(self, n_rows: int) -> Ints:
         return self.index.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
 

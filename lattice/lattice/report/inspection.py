@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from lattice.corpus.documents import Document
 from lattice.dataset.dataset import Dataset
-from lattice.dataset.samples import Sample, Word
+from lattice.dataset.samples import Sample, matched_words
 from lattice.dataset.selection import Selection
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
+from lattice.report.languages import speaking
 from lattice.report.render.lattice_page import lattice_page, notebook_list
 
 if TYPE_CHECKING:
@@ -22,9 +23,10 @@ _IN_NOTEBOOK = 20  # samples that a notebook shows when there is no limit
 class Inspection(Selection):
     """The chosen samples, which can be iterated or drawn."""
 
-    def to_html(self) -> str:
-        """One self-contained page."""
-        return lattice_page(self)
+    def to_html(self, language: str = "en") -> str:
+        """One self-contained page, in English or, with "zh", in Chinese."""
+        with speaking(language):
+            return lattice_page(self)
 
     def _repr_html_(self) -> str:
         return notebook_list(self, _IN_NOTEBOOK if self.limit is None else self.limit)
@@ -40,8 +42,7 @@ class _Matching:
     def __iter__(self) -> Iterator[Sample]:
         documents = (Document(d) if isinstance(d, str) else d for d in self.documents)
         for doc, document in enumerate(d for d in documents if d.text):
-            matches = self.lexicon.match(document.text)
-            words = tuple(Word(match.word, match.head, match.tail) for match in matches)
+            words = matched_words(self.lexicon, document.text)
             yield Sample(document.text, doc, 0, words, document.entities)
 
 

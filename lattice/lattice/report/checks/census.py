@@ -11,6 +11,7 @@ from lattice.dataset.dataset import Dataset
 from lattice.dataset.shards import shard_lattices
 from lattice.lattices.lattices import Lattices
 from lattice.lattices.vocabulary import UNKNOWN
+from lattice.report.checks.dictionaries import DictionaryCensus, Span
 from lattice.report.checks.findings import Example, Frequent
 from lattice.report.checks.integrity import lists
 from lattice.texts import Ints
@@ -60,6 +61,8 @@ class Census:
         self.missed: dict[str, Occurrences] = defaultdict(Occurrences)  # by label
         self.matched: Counter[str] = Counter()  # by label
         self.one_character: Counter[str] = Counter()  # by label
+        sources = enumerate(dataset.lexicon.report["sources"])
+        self.dictionaries = [DictionaryCensus(dataset, n) for n, s in sources if s.get("labels")]
 
     def add(self, split: str, table: pa.Table, first: int) -> None:
         """Count a sound shard, whose first sample has the index `first` in its split."""
@@ -111,6 +114,11 @@ class Census:
 
         cut = end > np.repeat(bounds[1:], n_entities)
         shard.count(self.cut, start[cut], end[cut])
+
+        if self.dictionaries:
+            gold = set(map(Span, start.tolist(), end.tolist(), entities.field("label").to_pylist()))
+            for dictionary in self.dictionaries:
+                dictionary.add(shard.split, shard.first, lattices, gold)
 
         encoded = entities.field("label").dictionary_encode()
         numbers = columns.integers(encoded.indices)

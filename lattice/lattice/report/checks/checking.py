@@ -13,7 +13,9 @@ from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.report.checks import integrity
 from lattice.report.checks.census import Census
+from lattice.report.checks.dictionaries import dictionaries_finding
 from lattice.report.checks.findings import (
+    COMMONEST,
     EXAMPLES,
     Example,
     Finding,
@@ -22,11 +24,10 @@ from lattice.report.checks.findings import (
     SplitFigures,
 )
 from lattice.report.checks.quality import quality_findings
+from lattice.report.languages import say
 from lattice.tagging.manifest import MODEL, WEIGHTS
 
-COMMONEST = 20  # in the lists of missed entities and of crossing words
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
-_AGAIN = "Copy the dataset again, or make it again with `lattice build`."
 
 
 def check(data: Dataset | StrPath) -> Report:
@@ -36,33 +37,36 @@ def check(data: Dataset | StrPath) -> Report:
     """
     if not isinstance(data, Dataset) and not Path(data, DATASET.record).exists():
         if Path(data, MODEL.record).exists() or Path(data, WEIGHTS).exists():
-            again = "Copy the model again, or train it again."
+            again = say(" Copy the model again, or train it again.")
             return Report((_files(integrity.damaged_model_files(Path(data)), again),))
         if Path(data).exists():
             cause = f"not a dataset or a model: it has no {DATASET.record} or {MODEL.record}"
             raise LatticeError(cause, "Give a folder made by `lattice build` or `train`.", data)
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    if (files := _files(integrity.damaged_files(dataset), _AGAIN)).status == "fail":
+    again = say(" Copy the dataset again, or make it again with `lattice build`.")
+    if (files := _files(integrity.damaged_files(dataset), again)).status == "fail":
         return Report((files,))
 
     census = Census(dataset)
     faults = _read(dataset, census)
     if first := tuple(islice(faults, EXAMPLES)):
         count = len(first) + sum(1 for _ in faults)
-        message = f"Faults in ids or spans: {count:,}. {_AGAIN}"
+        message = say("Faults in ids or spans: {:,}.", count) + again
         return Report((files, Finding("ids", "fail", count, message, first)))
 
     splits = {split: _split_figures(census, split) for split in dataset.splits}
     labels = _label_figures(census)
-    ids = Finding("ids", "pass", 0, "Every id and span is in range.")
+    ids = Finding("ids", "pass", 0, say("Every id and span is in range."))
     findings = (files, ids, *quality_findings(census, splits, labels))
-    return Report(findings, splits, labels, census.crossing.commonest(COMMONEST))
+    if dictionaries := tuple(each.figures() for each in census.dictionaries if labels):
+        findings += (dictionaries_finding(dictionaries),)
+    return Report(findings, splits, labels, census.crossing.commonest(COMMONEST), dictionaries)
 
 
 def _files(damaged: list[Example], hint: str) -> Finding:
     if not damaged:
-        return Finding("files", "pass", 0, "Every file has its recorded hash.")
-    message = f"Damaged or missing files: {len(damaged):,}. {hint}"
+        return Finding("files", "pass", 0, say("Every file has its recorded hash."))
+    message = say("Damaged or missing files: {:,}.", len(damaged)) + hint
     return Finding("files", "fail", len(damaged), message, tuple(damaged))
 
 

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from lattice.report.languages import say
+
 Status = Literal["pass", "warn", "fail"]
 STATUSES: tuple[Status, ...] = ("pass", "warn", "fail")  # from best to worst
 EXAMPLES = 3  # under one finding
+COMMONEST = 20  # in the lists of missed entities, crossing words and worst terms
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Example:
     def place(self) -> str:
         if self.file is None:
             return f"{self.split} {self.index}"
-        return self.file if self.line is None else f"{self.file}, line {self.line}"
+        return self.file if self.line is None else say("{}, line {}", self.file, self.line)
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}"
@@ -76,6 +79,31 @@ class LabelFigures:
 
 
 @dataclass(frozen=True)
+class WrongTerm:
+    """How often a dictionary's term is and is not a gold entity, and where it first is not."""
+
+    text: str
+    label: str
+    wrong: int
+    right: int
+    split: str
+    index: int
+
+
+@dataclass(frozen=True)
+class DictionaryFigures:
+    name: str
+    labels: tuple[str, ...]
+    splits: Mapping[str, Mapping[str, Any]]  # per labelled split, the scores that `evaluate` gives
+    worst_terms: tuple[WrongTerm, ...]  # in train and dev, by `wrong - right`
+
+    @property
+    def fairest_split(self) -> str:
+        """The dictionary may have been made from train, and test is kept for the end."""
+        return next(split for split in ("dev", "train", "test") if split in self.splits)
+
+
+@dataclass(frozen=True)
 class Report:
     """A model has no figures, and nor has a dataset that fails."""
 
@@ -83,6 +111,7 @@ class Report:
     splits: Mapping[str, SplitFigures] = field(default_factory=dict)
     labels: Mapping[str, LabelFigures] = field(default_factory=dict)
     crossing_words: tuple[Frequent, ...] = ()
+    dictionaries: tuple[DictionaryFigures, ...] = ()
 
     @property
     def status(self) -> Status:

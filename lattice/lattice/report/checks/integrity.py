@@ -14,6 +14,7 @@ from lattice.dataset.shards import SCHEMA, Shard
 from lattice.errors import LatticeError
 from lattice.io.files import sha256
 from lattice.report.checks.findings import Example
+from lattice.report.languages import say
 from lattice.tagging.manifest import MODEL, ModelRecord, read_metrics
 from lattice.texts import Ints, Texts, ranges
 
@@ -39,9 +40,9 @@ def damaged_model_files(folder: Path) -> list[Example]:
 def _mismatches(hashes: Mapping[Path, str]) -> Iterator[Example]:
     for path, digest in hashes.items():
         if not path.is_file():
-            yield Example("missing", file=str(path))
+            yield Example(say("missing"), file=str(path))
         elif sha256(path) != digest:
-            yield Example("its hash is not the recorded one", file=str(path))
+            yield Example(say("its hash is not the recorded one"), file=str(path))
 
 
 def _failure(attempt: Callable[[], object]) -> list[Example]:
@@ -57,16 +58,16 @@ def word_faults(dataset: Dataset) -> Iterator[Example]:
     vectors, count = dataset.embeddings, len(dataset.words)
     file = str(dataset.path / EMBEDDINGS)
     if dataset.offset != len(dataset.vocabulary):
-        fault = f"word ids begin at {dataset.offset}, not at the vocabulary's size"
+        fault = say("word ids begin at {}, not at the vocabulary's size", dataset.offset)
         yield Example(fault, file=str(dataset.path))
     if vectors.shape != (count, dataset.lexicon.dim):
-        yield Example(f"its shape is {vectors.shape}, for {count:,} word ids", file=file)
+        yield Example(say("its shape is {}, for {:,} word ids", vectors.shape, count), file=file)
     parts = (vectors[i : i + _ROWS_AT_ONCE] for i in range(0, len(vectors), _ROWS_AT_ONCE))
     if not all(np.isfinite(part).all() for part in parts):
-        yield Example("a value is not finite", file=file)
+        yield Example(say("a value is not finite"), file=file)
     rows = columns.integers(columns.whole_column(dataset.words, "row"))[1:]  # after </unk>
     if ((rows < 0) | (rows >= len(dataset.lexicon))).any():
-        yield Example("a word's row is not in the lexicon", file=str(dataset.path / WORDS))
+        yield Example(say("a word's row is not in the lexicon"), file=str(dataset.path / WORDS))
 
 
 def shard_faults(
@@ -76,7 +77,7 @@ def shard_faults(
     absent = () if dataset.labelled(split) else ("label_ids", "entities")
     present = [name for name in SCHEMA.names if name not in absent]
     if not table.schema.equals(SCHEMA) or any(table[name].null_count for name in present):
-        return [Example("its rows or columns are not the manifest's", file=str(shard.path))]
+        return [Example(say("its rows or columns are not the manifest's"), file=str(shard.path))]
     for fault, faulty in _sample_tests(dataset, split, table):
         if faulty.any():
             return [Example(fault, split, first + row) for row in np.flatnonzero(faulty).tolist()]
@@ -101,9 +102,9 @@ def _sample_tests(
     )
     stated = columns.integers(columns.whole_column(table, "n_chars"))
     uneven = (n_heads != n_tokens) | (n_tails != n_tokens) | (n_tokens < n_chars)
-    yield "its columns differ in length", uneven | (stated != n_chars) | (n_chars == 0)
+    yield say("its columns differ in length"), uneven | (stated != n_chars) | (n_chars == 0)
     too_long = (n_chars > dataset.max_chars) | (n_tokens > dataset.max_tokens)
-    yield "longer than the manifest allows", too_long
+    yield say("longer than the manifest allows"), too_long
 
     def owners(faulty: NDArray[np.bool_], lengths: Ints) -> NDArray[np.bool_]:
         samples = np.zeros(len(lengths), np.bool_)
@@ -114,26 +115,29 @@ def _sample_tests(
     size = np.repeat(n_chars, n_tokens)
     is_word = place >= size
     wrong = ids[~is_word] != dataset.vocabulary.ids(texts.codes)
-    yield "a character's id is not the vocabulary's", owners(wrong, n_chars)
+    yield say("a character's id is not the vocabulary's"), owners(wrong, n_chars)
     outside = (ids < dataset.offset) | (ids >= dataset.offset + len(dataset.words))
-    yield "a word's id is out of range", owners(is_word & outside, n_tokens)
+    yield say("a word's id is out of range"), owners(is_word & outside, n_tokens)
     astray = np.where(
         is_word, (head < 0) | (tail <= head) | (tail >= size), (head != place) | (tail != place)
     )
-    yield "a head or tail is out of range", owners(astray, n_tokens)
+    yield say("a head or tail is out of range"), owners(astray, n_tokens)
     if not dataset.labelled(split):
         return
 
     n_tags, items = lists(table, "label_ids")
     tags = columns.integers(items)
-    yield "it does not have one tag per character", n_tags != n_chars
-    yield "a tag's id is out of range", owners((tags < 0) | (tags >= len(dataset.labels)), n_tags)
+    yield say("it does not have one tag per character"), n_tags != n_chars
+    yield (
+        say("a tag's id is out of range"),
+        owners((tags < 0) | (tags >= len(dataset.labels)), n_tags),
+    )
     n_entities, entities = lists(table, "entities")
     start, end = (columns.integers(entities.field(name)) for name in ("start", "end"))
     # An entity may outrun its window, but not its document.
     opens = columns.integers(columns.whole_column(table, "offset")) == 0
-    yield "it continues no document", ~opens & (np.arange(len(opens)) == 0)
+    yield say("it continues no document"), ~opens & (np.arange(len(opens)) == 0)
     document_ends = np.append(texts.bounds[:-1][opens], len(texts.codes))[np.cumsum(opens)]
     room = np.repeat(document_ends - texts.bounds[:-1], n_entities)
     astray = (start < 0) | (start >= np.repeat(n_chars, n_entities)) | (end <= start) | (end > room)
-    yield "an entity lies outside its text", owners(astray, n_entities)
+    yield say("an entity lies outside its text"), owners(astray, n_entities)

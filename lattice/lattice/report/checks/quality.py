@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
+from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import DATASET
 from lattice.dataset.options import FEW_MATCHES
 from lattice.dataset.selection import Selection
@@ -19,6 +20,8 @@ from lattice.report.checks.findings import (
     Status,
 )
 from lattice.report.excerpts import shortened
+from lattice.report.languages import listed, say
+from lattice.tagging.hiding import TermHiding
 
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point
@@ -37,6 +40,8 @@ def quality_findings(census: Census, splits: Splits, labels: Labels) -> Iterator
     if labels and "train" in splits:
         yield _unseen_labels(census, labels)
         yield _rare_labels(census, labels)
+    if census.dataset.labels_per_file:
+        yield _labels_per_file(census)
     yield _repairs(census)
     yield _unknown_characters(census, splits)
     yield _lengths(census, splits)
@@ -44,22 +49,31 @@ def quality_findings(census: Census, splits: Splits, labels: Labels) -> Iterator
     if labels:
         yield _coverage(labels)
         yield _crossing_words(census, splits)
+    has_lists = not all(source.has_vectors for source in census.dataset.lexicon.sources)
+    if has_lists and "train" in splits and splits["train"].entities:
+        yield _leaks(census.dataset)
 
 
 def _sizes(census: Census, splits: Splits) -> Finding:
     doubts = []
     if "train" not in splits:
-        doubts.append("There is no train split.")
+        doubts.append(say(" There is no train split."))
     elif not splits["train"].entities:
-        doubts.append("Train has no entities to learn from.")
+        doubts.append(say(" Train has no entities to learn from."))
     elif "dev" not in splits or not census.dataset.labelled("dev"):
-        doubts.append("There is no labelled dev split, so training will hold out a share of train.")
+        doubts.append(
+            say(" There is no labelled dev split, so training will hold out a share of train.")
+        )
     for name, split in splits.items():
         if name != "train" and census.dataset.labelled(name) and split.entities < SMALL_SPLIT:
-            doubts.append(f"Scores on {name} will be rough: it has {split.entities} entities.")
-    sizes = ", ".join(f"{name} {split.documents:,}" for name, split in splits.items())
+            doubts.append(
+                say(" Scores on {} will be rough: it has {} entities.", name, split.entities)
+            )
+    sizes = listed(f"{name} {split.documents:,}" for name, split in splits.items())
     count = sum(split.documents for split in splits.values())
-    return Finding("splits", _warn_if(doubts), count, " ".join([f"Documents: {sizes}.", *doubts]))
+    return Finding(
+        "splits", _warn_if(doubts), count, say("Documents: {}.", sizes) + "".join(doubts)
+    )
 
 
 def _shared_texts(census: Census) -> Finding:
@@ -68,24 +82,23 @@ def _shared_texts(census: Census) -> Finding:
         if not len(shared := census.shared(split, other)):
             continue
         count += len(shared)
-        parts.append(f"{len(shared):,} of {split} in {other}")
+        parts.append(say("{:,} of {} in {}", len(shared), split, other))
         for index in shared[:EXAMPLES].tolist():
             (sample,) = Selection(census.dataset, split, index)
-            examples.append(
-                Example(f"{shortened(sample.text, _EXCERPT)} (also in {other})", split, index)
-            )
+            text = say("{} (also in {})", shortened(sample.text, _EXCERPT), other)
+            examples.append(Example(text, split, index))
     if not count:
-        return Finding("shared_texts", "pass", 0, "No text is in two splits.")
-    message = f"Texts shared between splits, which inflate scores: {', '.join(parts)}."
+        return Finding("shared_texts", "pass", 0, say("No text is in two splits."))
+    message = say("Texts shared between splits, which inflate scores: {}.", listed(parts))
     return Finding("shared_texts", "warn", count, message, tuple(examples))
 
 
 def _unseen_labels(census: Census, labels: Labels) -> Finding:
     unseen = [name for name, label in labels.items() if not label.entities.get("train")]
-    message = "Train has every label."
+    message = say("Train has every label.")
     if unseen:
-        listed = _listed(f"{name} ×{labels[name].total:,}" for name in unseen)
-        message = f"Labels that train lacks, whose entities will all be missed: {listed}."
+        names = listed(f"{name} ×{labels[name].total:,}" for name in unseen)
+        message = say("Labels that train lacks, whose entities will all be missed: {}.", names)
     return Finding("unseen_labels", _warn_if(unseen), len(unseen), message, _firsts(census, unseen))
 
 
@@ -94,11 +107,28 @@ def _rare_labels(census: Census, labels: Labels) -> Finding:
     rare = sorted(
         (name for name, n in in_train.items() if 0 < n < RARE_LABEL), key=in_train.__getitem__
     )
-    message = f"Each label in train has {RARE_LABEL} entities or more."
+    message = say("Each label in train has {} entities or more.", RARE_LABEL)
     if rare:
-        listed = _listed(f"{name} ×{in_train[name]}" for name in rare)
-        message = f"Labels with under {RARE_LABEL} train entities, too few or misspelt: {listed}."
+        names = listed(f"{name} ×{in_train[name]}" for name in rare)
+        message = say(
+            "Labels with under {} train entities, too few or misspelt: {}.", RARE_LABEL, names
+        )
     return Finding("rare_labels", _warn_if(rare), len(rare), message, _firsts(census, rare))
+
+
+def _labels_per_file(census: Census) -> Finding:
+    files, labels = census.dataset.labels_per_file, census.dataset.entity_types("train")
+    examples = tuple(
+        Example(say("says nothing about {}", listed(unknown)), file=file.file)
+        for file in files
+        if (unknown := [label for label in labels if label not in file.labels])
+    )
+    message = say(
+        "Train files that have only some labels: {:,} of {:,}.", len(examples), len(files)
+    )
+    if empty := [file.file for file in files if not file.labels]:
+        message += say(" These have no entity, so they teach nothing: {}.", listed(empty))
+    return Finding("labels_per_file", _warn_if(empty), len(examples), message, examples)
 
 
 def _repairs(census: Census) -> Finding:
@@ -111,34 +141,35 @@ def _repairs(census: Census) -> Finding:
             file for split in dataset.manifest["splits"].values() for file in split["files"]
         )
         for note in (note for reading in readings for note in reading["notes"].values()):
-            counts[str(note["meaning"])] += note["count"]
-            examples[note["meaning"]] += [
-                Example(
-                    str(each["found"] or note["meaning"]), file=str(each["file"]), line=each["line"]
-                )
+            meaning = say(str(note["meaning"]))
+            counts[meaning] += note["count"]
+            examples[meaning] += [
+                Example(str(each["found"] or meaning), file=str(each["file"]), line=each["line"])
                 for each in note["examples"]
             ]
     except (KeyError, TypeError, AttributeError):
         raise DATASET.damaged(dataset.path / DATASET.record, "its account of the corpus") from None
     if not counts:
-        return Finding("repairs", "pass", 0, "No tag was repaired, and nothing was skipped.")
-    listed = "; ".join(f"{meaning}: {count:,}" for meaning, count in counts.items())
+        return Finding("repairs", "pass", 0, say("No tag was repaired, and nothing was skipped."))
+    kinds = say("; ").join(say("{}: ", kind) + f"{count:,}" for kind, count in counts.items())
     firsts = tuple(example for kind in examples.values() for example in kind[:EXAMPLES])
-    return Finding("repairs", "warn", counts.total(), f"Found while reading: {listed}.", firsts)
+    return Finding(
+        "repairs", "warn", counts.total(), say("Found while reading: {}.", kinds), firsts
+    )
 
 
 def _unknown_characters(census: Census, splits: Splits) -> Finding:
     count = census.unknown.total
     if not count:
-        return Finding("unknown_characters", "pass", 0, "The vocabulary has every character.")
+        return Finding("unknown_characters", "pass", 0, say("The vocabulary has every character."))
     share = count / sum(split.characters for split in splits.values())
     many = share > UNKNOWN_SHARE
-    message = (
-        f"Characters that the vocabulary lacks, so [UNK] to a backbone: {count:,} ({share:.2%})."
+    message = say(
+        "Characters that the vocabulary lacks, so [UNK] to a backbone: {:,} ({:.2%}).", count, share
     )
     if many:
         message = Hint(
-            message + " Check {encoding}, or give another {vocab}.", encoding=..., vocab=...
+            message + say(" Check {encoding}, or give another {vocab}."), encoding=..., vocab=...
         )
     examples = tuple(
         Example(f"{found.text} U+{ord(found.text):04X} ×{found.count:,}", found.split, found.index)
@@ -149,13 +180,13 @@ def _unknown_characters(census: Census, splits: Splits) -> Finding:
 
 def _lengths(census: Census, splits: Splits) -> Finding:
     longest = max(split.tokens["max"] for split in splits.values())
-    message = f"The longest lattice has {longest:,} tokens."
+    message = say("The longest lattice has {:,} tokens.", longest)
     if cuts := sum(split.samples - split.documents for split in splits.values()):
-        message += f" Cuts in long documents: {cuts:,}."
+        message += say(" Cuts in long documents: {:,}.", cuts)
     if count := census.cut.total:
-        message += f" Entities that a cut crosses: {count:,}."
+        message += say(" Entities that a cut crosses: {:,}.", count)
         message = Hint(
-            message + " Raise {max_chars} or {max_tokens}.", max_chars=..., max_tokens=...
+            message + say(" Raise {max_chars} or {max_tokens}."), max_chars=..., max_tokens=...
         )
     examples = _examples(census.cut.commonest(EXAMPLES))
     return Finding("cut_entities", _warn_if(count), count, message, examples)
@@ -164,12 +195,11 @@ def _lengths(census: Census, splits: Splits) -> Finding:
 def _matches(splits: Splits) -> Finding:
     count = sum(split.words for split in splits.values())
     rate = count / max(1, sum(split.characters for split in splits.values()))
-    message = f"Matched words: {count:,}, or {rate:.2f} per character."
+    message = say("Matched words: {:,}, or {:.2f} per character.", count, rate)
     if rate < FEW_MATCHES:
-        message += (
-            " That is almost none. Is the lexicon very small, or in another script (simplified or"
-            " traditional)? Does `lattice inspect` show the text as it should be?"
-        )
+        message += say(" That is almost none. Is the lexicon very small?")
+        message += say(" Is it in another script (simplified or traditional)?")
+        message += say(" Does `lattice inspect` show the text as it should be?")
     return Finding("matches", _warn_if(rate < FEW_MATCHES), count, message)
 
 
@@ -177,23 +207,58 @@ def _coverage(labels: Labels) -> Finding:
     count = sum(label.matched for label in labels.values())
     total = sum(label.total for label in labels.values())
     low = count < LOW_COVERAGE * total
-    message = f"The lexicon matches {count:,} of {total:,} entities exactly ({count / total:.0%})."
+    message = say(
+        "The lexicon matches {:,} of {:,} entities exactly ({:.0%}).", count, total, count / total
+    )
     if low:
-        message = Hint(message + " Adding a word list of your field to {gaz} may help.", gaz=...)
+        message = Hint(
+            message + say(" Adding a word list of your field to {gaz} may help."), gaz=...
+        )
     missed = [(found, name) for name, label in labels.items() for found in label.missed]
     examples = tuple(
-        Example(f"lacks {found.text} ({name}) ×{found.count:,}", found.split, found.index)
+        Example(say("lacks {} ({}) ×{:,}", found.text, name, found.count), found.split, found.index)
         for found, name in sorted(missed, key=lambda pair: -pair[0].count)[:EXAMPLES]
     )
     return Finding("coverage", _warn_if(low), count, message, examples)
+
+
+def _leaks(dataset: Dataset) -> Finding:
+    """The word lists whose terms training will hide."""
+    train, dev = (
+        map(dataset.lattices, dataset.shards(split))
+        if split in dataset.splits and dataset.labelled(split)
+        else ()
+        for split in ("train", "dev")
+    )
+    leaks = TermHiding(dataset.lexicon, len(dataset.labels) // 4, train, dev).leaks
+    if not leaks:
+        return Finding("leaking_lists", "pass", 0, say("No word list gives train's entities away."))
+    sentences = []
+    for leak in leaks:
+        name = dataset.lexicon.sources[leak.source].name
+        if leak.coverages:
+            sentence = say(
+                "{} holds {:.0%} of train's entities but only {:.0%} of dev's.",
+                name,
+                *leak.coverages,
+            )
+        else:
+            sentence = say("{} holds even the rarest entities of train.", name)
+            sentence += say(" If it was made from dev's labels too, dev F1 will be too high.")
+        sentences.append(sentence)
+    sentences.append(say("`lattice train` allows for such a list by hiding some of its terms."))
+    sentences.append(say("A model of your own could learn that nothing else is an entity."))
+    return Finding("leaking_lists", "warn", len(leaks), say(" ").join(sentences))
 
 
 def _crossing_words(census: Census, splits: Splits) -> Finding:
     """Never a warning: every general lexicon has such words, and the model learns to weigh them."""
     count = census.crossing.total
     words = sum(split.words for name, split in splits.items() if census.dataset.labelled(name))
-    message = (
-        f"Matched words that cross an entity's boundary: {count:,} ({count / max(1, words):.0%})."
+    message = say(
+        "Matched words that cross an entity's boundary: {:,} ({:.0%}).",
+        count,
+        count / max(1, words),
     )
     examples = _examples(census.crossing.commonest(EXAMPLES))
     return Finding("crossing_words", "pass", count, message, examples)
@@ -201,11 +266,6 @@ def _crossing_words(census: Census, splits: Splits) -> Finding:
 
 def _warn_if(found: object) -> Status:
     return "warn" if found else "pass"
-
-
-def _listed(items: Iterable[str], most: int = 10) -> str:
-    every = list(items)
-    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
 
 
 def _examples(found: Iterable[Frequent]) -> tuple[Example, ...]:

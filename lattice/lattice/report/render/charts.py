@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from lattice.report.languages import say
 from lattice.report.render.html import safe
 
 _SERIES_HUES = (255, 150, 50)
@@ -77,7 +78,7 @@ def histogram(heights: Sequence[int], step: int, x_name: str) -> str:
     marks = [
         f'<rect x="{plot.x(i * step)}%" y="{plot.y(height)}%" width="{plot.x(0.85 * step)}%" '
         f'height="{max(0.5, 100 - plot.y(height)):.1f}%" rx="1">'
-        f"<title>{i * step} to {(i + 1) * step - 1}: {height:,}</title></rect>"
+        f"<title>{say('{} to {}: {:,}', i * step, (i + 1) * step - 1, height)}</title></rect>"
         for i, height in enumerate(heights)
         if height
     ]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lattice.corpus.documents import Document
-from lattice.dataset.samples import Word
+from lattice.dataset.samples import matched_words
 from lattice.report.checks.mistakes import KINDS, WRONG_LABEL, Labelled, Mistake, find_mistakes
 from lattice.report.excerpts import shortened
+from lattice.report.languages import say
 from lattice.report.render import charts
 from lattice.report.render.html import entity_bar, label_hues, picture, word_bars
 from lattice.report.render.page import Card, card_list, notice, page, panels, tiles
@@ -28,7 +29,7 @@ def evaluation_page(
     cases: Iterable[tuple[Document, Sequence[Labelled]]],
     lexicon: "Lexicon | None",
     *,
-    title: str = "Evaluation",
+    title: str = "",
 ) -> str:
     """`scores` is what `evaluate` prints, `curve` has one row per epoch, and a case is a gold
     document with its prediction. Without a lexicon, no words are drawn.
@@ -49,24 +50,31 @@ def evaluation_page(
                 cards.append(_card(mistake, documents, document.text, tiers, lexicon, hues))
         documents += 1
 
-    overall = {"F1": "f1", "Precision": "precision", "Recall": "recall"}
-    overall["Documents wholly right"] = "sentence_accuracy"
+    overall = {"F1": "f1", say("Precision"): "precision", say("Recall"): "recall"}
+    overall[say("Documents wholly right")] = "sentence_accuracy"
     left_out = kinds.total() - len(cards)
-    cut = f"{left_out:,} mistakes are left out: the list has the first {MAX_PER_KIND:,} of a kind."
+    cut = say(
+        "{:,} mistakes are left out: the list has the first {:,} of a kind.", left_out, MAX_PER_KIND
+    )
+    order = [say(kind) for kind in KINDS]
     return page(
-        title,
-        f"Strict entity scores, in per cent · documents: {documents:,}",
+        title or say("Evaluation"),
+        say("Strict entity scores, in per cent · documents: {:,}", documents),
         tiles({name: f"{100 * scores[key]:.2f}" for name, key in overall.items()}),
-        panels({"By label": _label_chart(scores["labels"], hues)} | _dev_chart(curve)),
+        panels({say("By label"): _label_chart(scores["labels"], hues)} | _dev_chart(curve)),
         panels(
             {
-                "Mistakes by kind": charts.counts([(kind, kinds[kind]) for kind in KINDS]),
-                "Wrong labels, gold → predicted": charts.counts(confusions.most_common(6)),
-                "Training loss": charts.lines({"loss": _points(curve, "loss")}, "epoch"),
+                say("Mistakes by kind"): charts.counts(
+                    [(say(kind), kinds[kind]) for kind in KINDS]
+                ),
+                say("Wrong labels, gold → predicted"): charts.counts(confusions.most_common(6)),
+                say("Training loss"): charts.lines(
+                    {say("loss"): _points(curve, "loss")}, say("epoch")
+                ),
             }
         ),
         notice(cut) if left_out else "",
-        card_list("Mistakes", sorted(cards, key=lambda card: KINDS.index(card.group)), hues),
+        card_list(say("Mistakes"), sorted(cards, key=lambda card: order.index(card.group)), hues),
     )
 
 
@@ -76,17 +84,19 @@ def _label_chart(labels: Mapping[str, Mapping[str, float]], hues: Mapping[str, i
         figures = [f"{100 * row[key]:.1f}" for key in ("f1", "precision", "recall")]
         figures += [f"{row[key]:,}" for key in ("gold", "predicted")]
         rows.append(charts.Meter(label, row["f1"], figures, hues[label]))
-    return charts.meters(rows, ["F1", "precision", "recall", "gold", "predicted"])
+    return charts.meters(
+        rows, ["F1", say("precision"), say("recall"), say("gold"), say("predicted")]
+    )
 
 
 def _dev_chart(curve: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    keys = {"F1": "dev_f1", "precision": "dev_precision", "recall": "dev_recall"}
+    keys = {"F1": "dev_f1", say("precision"): "dev_precision", say("recall"): "dev_recall"}
     series = {name: _points(curve, key, 100) for name, key in keys.items()}
     if not series["F1"]:
         return {}
     epoch, best = max(series["F1"], key=lambda point: point[1])
-    title = f"Learning curve on dev: best F1 {best:.2f}, at epoch {epoch}"
-    return {title: charts.lines(series, "epoch", marker=epoch)}
+    title = say("Learning curve on dev: best F1 {:.2f}, at epoch {}", best, epoch)
+    return {title: charts.lines(series, say("epoch"), marker=epoch)}
 
 
 def _points(
@@ -130,17 +140,19 @@ def _card(
         ]
         for tier in tiers
     )
-    matches = [] if lexicon is None else lexicon.match(text[start:end])
-    found = (Word(match.word, start + match.head, start + match.tail) for match in matches)
+    found = () if lexicon is None else matched_words(lexicon, text[start:end], start)
     placed = (
         [replace(b, start=max(b.start, start) + shift, end=min(b.end, end) + shift) for b in bars]
         for bars in (gold, predicted, word_bars(text, found, gold))
     )
-    drawn = picture(excerpt, *placed, names=("gold", "predicted", "words"))
+    drawn = picture(excerpt, *placed, names=(say("gold"), say("predicted"), say("words")))
 
     def spelled(entities: Iterable[Labelled | None]) -> str:
         named = (f"{shortened(text[e.start : e.end])} {e.label}" for e in entities if e is not None)
-        return ", ".join(named) or "nothing"
+        return ", ".join(named) or say("nothing")
 
-    detail = f"{spelled([mistake.gold])} → {spelled(mistake.predicted)} · doc {number}"
-    return Card(excerpt, mistake.kind, [e.label for e in own], mistake.kind, drawn, detail)
+    detail = f"{spelled([mistake.gold])} → {spelled(mistake.predicted)}"
+    kind = say(mistake.kind)
+    return Card(
+        excerpt, kind, [e.label for e in own], kind, drawn, detail + say(" · doc {}", number)
+    )

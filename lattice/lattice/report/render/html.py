@@ -14,6 +14,7 @@ from typing import Protocol
 
 from lattice.report.checks.mistakes import Labelled
 from lattice.report.excerpts import shortened, visible
+from lattice.report.languages import say
 from lattice.report.render.layout import Span, break_costs, lanes, spread, wrap
 
 MAX_DRAWN = 4096  # characters and words in one picture; a longer text is cut short, and says so
@@ -23,7 +24,7 @@ _HUES = (255, 150, 25, 305, 75, 195, 350, 115, 50, 280, 170, 225)  # OKLCH; neig
 
 
 class Matched(Protocol):
-    """A lexicon word in a text. Its `id` is shown if it has one."""
+    """A lexicon word in a text. Its `id` and `labels` are shown if it has them."""
 
     @property
     def head(self) -> int: ...
@@ -41,6 +42,7 @@ class Bar:
     label: str | None = None
     hue: int | None = None
     look: str = ""  # a class of picture.css
+    note: str = ""  # after a word's characters: its labels
 
 
 def fragment(text: str, entities: Iterable[Labelled] | None, words: Iterable[Matched] = ()) -> str:
@@ -69,9 +71,10 @@ def label_hues(labels: Iterable[str]) -> dict[str, int]:
 
 def entity_bar(text: str, entity: Labelled, hues: Mapping[str, int]) -> Bar:
     start, end, label = entity.start, entity.end, entity.label
-    hover = f"{shortened(text[start:end])} · {shortened(label)} · start {start}, end {end}"
+    hover = f"{shortened(text[start:end])} · {shortened(label)} · "
+    hover += say("start {}, end {}", start, end)
     if (score := getattr(entity, "score", None)) is not None:
-        hover += f" · score {score:.2f}"
+        hover += say(" · score {:.2f}", score)
     return Bar(start, end, hover, label, hues[label])
 
 
@@ -82,13 +85,15 @@ def word_bars(text: str, words: Iterable[Matched], entities: Sequence[Bar]) -> l
     bars = []
     for word in islice(words, MAX_DRAWN):  # they come by head, so the rest would not be drawn
         start, end = word.head, word.tail + 1
-        hover = f"{shortened(text[start:end])} · head {word.head}, tail {word.tail}"
+        hover = f"{shortened(text[start:end])} · " + say("head {}, tail {}", word.head, word.tail)
         if (word_id := getattr(word, "id", None)) is not None:
             hover += f" · id {word_id}"
+        if labels := "/".join(getattr(word, "labels", ())):
+            hover += say(" · {} in the dictionary", shortened(labels))
         hue = exact.get((start, end))
         crosses = not edges.isdisjoint(range(start + 1, end))
         look = "exact" if hue is not None else "crossing" if crosses else ""
-        bars.append(Bar(start, end, hover, None, hue, look))
+        bars.append(Bar(start, end, hover, None, hue, look, shortened(labels, _LABEL)))
     return bars
 
 
@@ -99,7 +104,7 @@ def picture(
     length = _drawn_length(text, [bar for tier in (above, *below) for bar in tier])
     note = ""
     if length < len(text):
-        note = f"<small>The first {length:,} of {len(text):,} characters.</small>"
+        note = f"<small>{say('The first {:,} of {:,} characters.', length, len(text))}</small>"
     text = text[:length]
 
     # Grid rows count from 1 at the top; lane 0 of a tier is the nearest to the text.
@@ -168,4 +173,6 @@ def _piece(text: str, bar: Bar, block: Span, row: int, text_row: int) -> str:
     if bar.hue is not None:
         style += f";--hue:{bar.hue}"
     named = f' class="{" ".join(filter(None, classes))}"' if any(classes) else ""
+    if bar.note and end == bar.end:
+        named += f' data-note="{safe(bar.note)}"'
     return f'<{tag}{named} style="{style}" title="{safe(bar.hover)}">{safe(content)}</{tag}>'

@@ -7,8 +7,9 @@ from itertools import islice, zip_longest
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.selection import Located, Selection
 from lattice.errors import spelled
-from lattice.report.checks.checking import COMMONEST, check
-from lattice.report.checks.findings import Finding, Report
+from lattice.report.checks.checking import check
+from lattice.report.checks.findings import COMMONEST, DictionaryFigures, Finding, Report
+from lattice.report.languages import say
 from lattice.report.render import charts
 from lattice.report.render.html import asset, entity_bar, label_hues, picture, safe, word_bars
 from lattice.report.render.page import Card, card_list, notice, page, panels, tiles
@@ -17,6 +18,7 @@ from lattice.report.render.page import Card, card_list, notice, page, panels, ti
 MAX_SAMPLES = 5_000
 MAX_TOKENS = 250_000
 _LEAST_ROWS = 6  # in a chart of the commonest
+_SHARES = ("precision", "recall")
 
 
 def lattice_page(selection: Selection) -> str:
@@ -26,8 +28,10 @@ def lattice_page(selection: Selection) -> str:
         taken, whole = _within_budget(part)
         chosen += taken
         if not whole:
-            hint = "Choose others with --grep, or more with --limit."
-            notices.append(notice(f"Only the first {len(taken):,} of {name} are listed. {hint}"))
+            listed = say("Only the first {:,} of {} are listed.", len(taken), name)
+            notices.append(
+                notice(listed + say(" Choose others with --grep, or more with --limit."))
+            )
 
     dataset = selection.source if isinstance(selection.source, Dataset) else None
     hues = _hues(selection, chosen)
@@ -36,7 +40,7 @@ def lattice_page(selection: Selection) -> str:
             each.sample.text,
             each.split or "",
             [entity.label for entity in each.sample.entities or ()],
-            each.caption,
+            each.worded(say),
             _picture(each, hues),
         )
         for each in chosen
@@ -44,11 +48,13 @@ def lattice_page(selection: Selection) -> str:
     choices = {name: getattr(selection, name) for name in ("split", "index", "grep", "limit")}
     narrowed = " ".join(f"--{name} {value}" for name, value in choices.items() if value is not None)
     return page(
-        dataset.path.resolve().name if dataset else "Lattices",
-        f"Listed: {narrowed}" if narrowed else "Characters, lexicon words and gold entities",
+        dataset.path.resolve().name if dataset else say("Lattices"),
+        say("Listed: {}", narrowed)
+        if narrowed
+        else say("Characters, lexicon words and gold entities"),
         _figures(check(dataset), hues) if dataset else "",
         *notices,
-        card_list("Samples", cards, hues),
+        card_list(say("Samples"), cards, hues),
     )
 
 
@@ -67,12 +73,15 @@ def _parts(selection: Selection) -> Iterator[tuple[str, Selection]]:
     """One part for each split, so that a large train leaves room for dev and test."""
     source = selection.source
     if not isinstance(source, Dataset) or selection.limit is not None:
-        yield "the samples", selection
+        yield say("the samples"), selection
         return
     for split in selection.splits:
         size = sum(shard.samples for shard in source.shards(split))
-        name = f"the {split} samples found" if selection.grep else f"{size:,} {split} samples"
-        yield name, replace(selection, split=split)
+        name = say("{:,} {} samples", size, split)
+        yield (
+            say("the {} samples found", split) if selection.grep else name,
+            replace(selection, split=split),
+        )
 
 
 def _within_budget(selection: Selection) -> tuple[list[Located], bool]:
@@ -102,13 +111,15 @@ def _picture(located: Located, hues: Mapping[str, int]) -> str:
 
 def _figures(report: Report, hues: Mapping[str, int]) -> str:
     splits = report.splits.values()
-    totals = {f"{name} samples": f"{split.samples:,}" for name, split in report.splits.items()}
+    totals = {say("{} samples", name): f"{s.samples:,}" for name, s in report.splits.items()}
     if report.splits:
-        totals["characters"] = f"{sum(split.characters for split in splits):,}"
-        totals["matched words"] = f"{sum(split.words for split in splits):,}"
-        totals["gold entities"] = f"{sum(split.entities for split in splits):,}"
+        totals[say("characters")] = f"{sum(split.characters for split in splits):,}"
+        totals[say("matched words")] = f"{sum(split.words for split in splits):,}"
+        totals[say("gold entities")] = f"{sum(split.entities for split in splits):,}"
     coverage = [
-        charts.Meter(name, row.coverage, [f"{row.coverage:.0%}", f"of {row.total:,}"], hues[name])
+        charts.Meter(
+            name, row.coverage, [f"{row.coverage:.0%}", say("of {:,}", row.total)], hues[name]
+        )
         for name, row in report.labels.items()
     ]
     rows = max(_LEAST_ROWS, min(len(coverage), COMMONEST))
@@ -116,14 +127,37 @@ def _figures(report: Report, hues: Mapping[str, int]) -> str:
     missed = sorted(missed, key=lambda pair: -pair[0].count)[:rows]
     crossing = [(found.text, found.count) for found in report.crossing_words[:rows]]
     figures = {
-        "Entities that are a lexicon word": charts.meters(coverage),
-        "Most common entities that it lacks": charts.counts(
+        say("Entities that are a lexicon word"): charts.meters(coverage),
+        say("Most common entities that it lacks"): charts.counts(
             [(found.text, found.count) for found, _ in missed], [hues[name] for _, name in missed]
         ),
-        "Words that cross a boundary": charts.counts(crossing),
-        "Samples by lattice length": _lengths(report),
+        say("Words that cross a boundary"): charts.counts(crossing),
+        say("Samples by lattice length"): _lengths(report),
     }
-    return tiles(totals) + panels(figures) + _findings(report)
+    dictionaries = "".join(_dictionary(each, hues) for each in report.dictionaries)
+    return tiles(totals) + panels(figures) + dictionaries + _findings(report)
+
+
+def _dictionary(dictionary: DictionaryFigures, hues: Mapping[str, int]) -> str:
+    split = dictionary.fairest_split
+    scores = dictionary.splits[split]
+    own = [(name, row) for name, row in scores["labels"].items() if name in dictionary.labels]
+    rows = [
+        charts.Meter(name, row["precision"], [f"{row[key]:.0%}" for key in _SHARES], hues.get(name))
+        for name, row in (*own, (say("all"), scores))
+    ]
+    worst = dictionary.worst_terms[: max(_LEAST_ROWS, len(rows))]
+    most = max((term.wrong for term in worst), default=1)
+    terms = [
+        charts.Meter(t.text, t.wrong / most, [f"{t.wrong:,}", f"{t.right:,}"], hues[t.label])
+        for t in worst
+    ]
+    scored = say("{} as a tagger, on {}", dictionary.name, split)
+    bodies = {scored: charts.meters(rows, [say("precision"), say("recall")])}
+    bodies[say("Its worst terms, test left out")] = charts.meters(
+        terms, [say("wrong"), say("right")]
+    )
+    return panels(bodies)
 
 
 def _lengths(report: Report) -> str:
@@ -131,21 +165,25 @@ def _lengths(report: Report) -> str:
     samples = [sum(column) for column in zip_longest(*per_split, fillvalue=0)]
     step = max(1, -(-len(samples) // 32))
     heights = [sum(samples[i : i + step]) for i in range(0, len(samples), step)]
-    return charts.histogram(heights, step, "tokens")
+    return charts.histogram(heights, step, say("tokens"))
 
 
 def _findings(report: Report) -> str:
     """What passed is folded away, so that the lattices are on the first screen."""
     passed = [_finding(finding) for finding in report.checks if finding.status == "pass"]
     shown = [_finding(finding) for finding in report.checks if finding.status != "pass"]
-    summary = f'<b class="pass">pass</b>{len(passed)} of {len(report.checks)} checks'
+    summary = _badge("pass") + say("{} of {} checks", len(passed), len(report.checks))
     shown.append(f'<details class="passed"><summary>{summary}</summary>{"".join(passed)}</details>')
     return f'<section class="panel findings">{"".join(shown)}</section>'
 
 
+def _badge(status: str) -> str:
+    return f'<b class="{status}">{say(status)}</b>'
+
+
 def _finding(finding: Finding) -> str:
     message = spelled(finding.message, lambda name, _: f"--{name.replace('_', '-')}")
-    line = f'<b class="{finding.status}">{finding.status}</b>{safe(message)}'
+    line = _badge(finding.status) + safe(message)
     if not finding.examples:
         return f'<div class="finding">{line}</div>'
     examples = "".join(f'<li lang="zh">{safe(str(example))}</li>' for example in finding.examples)

@@ -11,15 +11,11 @@ from pathlib import Path
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import write_text
 from lattice.report.excerpts import visible
+from lattice.report.languages import LANGUAGES, current, say
 from lattice.report.render.html import asset, safe
 
 _OUR_HEAD = re.compile(
     r"<!DOCTYPE html>\n(<.*>\n)+<title>.* · flat-lattice</title>\n<style>".encode()
-)
-_WORD_KEY = (
-    '<span><i class="key"></i>lexicon word</span>'
-    '<span><i class="key exact"></i>is exactly an entity</span>'
-    '<span><i class="key crossing"></i>crosses an entity’s boundary</span>'
 )
 
 
@@ -41,7 +37,7 @@ def page(title: str, subtitle: str, *parts: str) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     return f"""<!DOCTYPE html>
-<html lang="en">
+<html lang="{LANGUAGES[current.get()]}">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -102,15 +98,22 @@ def card_list(noun: str, cards: Sequence[Card], hues: Mapping[str, int]) -> str:
     # Only these can end a script element early, or keep it from ending.
     for opening in ("<!", "</s", "</S"):
         records = records.replace(opening, "\\u003c" + opening[1:])
-    return f"""<section id="list" data-noun="{safe(noun)}">
+    keys = {
+        "": say("lexicon word"),
+        "exact": say("is exactly an entity"),
+        "crossing": say("crosses an entity’s boundary"),
+    }
+    key = "".join(f'<span><i class="key {look}"></i>{text}</span>' for look, text in keys.items())
+    search = say("Search the text")
+    return f"""<section id="list" data-heading="{safe(say("{}: ", noun))}" data-of="{say(" of ")}">
 <div class="toolbar">
-<input id="search" type="search" lang="zh" placeholder="Search the text" aria-label="Search">
+<input id="search" type="search" lang="zh" placeholder="{search}" aria-label="{search}">
 <div class="filters">{"".join(buttons)}</div>
 </div>
-<p class="legend"><output id="count"></output>{_WORD_KEY}</p>
+<p class="legend"><output id="count"></output>{key}</p>
 <div id="cards"></div>
-<button id="more" hidden>Show more</button>
-<noscript>{notice(f"The {noun} need JavaScript.")}</noscript>
+<button id="more" hidden>{say("Show more")}</button>
+<noscript>{notice(say("This list needs JavaScript."))}</noscript>
 <script id="records" type="application/json">{records}</script>
 </section>"""
 

@@ -6,6 +6,7 @@ const byId = (id) => document.getElementById(id);
 const records = JSON.parse(byId("records").textContent);
 const buttons = [...document.querySelectorAll(".filters button")];
 const chosen = { group: null, labels: null };
+const { heading, of } = byId("list").dataset;
 let found = [];
 
 // Lower case, where that leaves every character in its place.
@@ -49,7 +50,7 @@ function filter() {
       fold(record.text).includes(sought),
   );
   const [some, all] = [found, records].map((list) => list.length.toLocaleString("en"));
-  byId("count").textContent = `${byId("list").dataset.noun}: ${some === all ? all : `${some} of ${all}`}`;
+  byId("count").textContent = heading + (some === all ? all : some + of + all);
   for (const button of buttons) {
     button.setAttribute("aria-pressed", chosen[button.dataset.field] === button.value);
   }
