@@ -27,6 +27,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.matching
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.operations
+	$(BIN)/python -m benchmarks.busy
 	$(BIN)/python -m benchmarks.scale
 
 results: $(VENV)/.train
