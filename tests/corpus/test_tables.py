@@ -287,12 +287,15 @@ def test_corrections_to_the_columns_of_mentions_win(table, caplog):
         [text, "兰州", "", lanzhou],
         [text, "", "李白", lanzhou],
         [text, "兰州；兰州西站", "", lanzhou],
+        [text, "兰州; 兰州西站", "", '[[3, 5, "LOC"], [6, 8, "LOC"]]'],
     ]
     assert [entities for _, entities in spans(table(rows))] == [
         [(3, 5, "LOC")],
         [(0, 2, "PER")],
         [(3, 5, "LOC"), (6, 10, "LOC")],
+        [(3, 5, "LOC"), (6, 10, "LOC")],
     ]
+    assert not caplog.records
     with pytest.raises(LatticeError, match="line 2: the PER mention '杜甫' is not in the text"):
         spans(table([rows[0], [text, "", "杜甫", ""]]))
 

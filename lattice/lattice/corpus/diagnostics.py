@@ -41,6 +41,7 @@ MEANINGS = {
     "overlapping_spans": "spans that overlap a longer one, scored but not trained on",
     "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",
 }
+INTENDED = {"corrected_mentions"}  # counted in a build's summary, but no cause for a warning
 _ADVICE = {
     "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
     "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),
@@ -144,6 +145,8 @@ class Reading:
 
     def warnings(self) -> Iterator[Hint]:
         for kind, finding in self.notes.items():
+            if kind in INTENDED:
+                continue
             lines = [
                 f"{self.file}: {MEANINGS[kind]}: {finding.count:,}",
                 *map(str, finding.examples),

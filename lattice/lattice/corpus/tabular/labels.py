@@ -201,5 +201,9 @@ def _corrected(text: str, kept: list[Any], cells: dict[str, str]) -> list[Any]:
             raise LatticeError(cause, "Copy it from the text. Put ; between mentions.")
         # 兰州 within 兰州大学 is not meant, unless it stands nowhere else.
         free = [p for p in places if all(p[1] <= s[0] or s[1] <= p[0] for s in kept)]
-        kept = kept + (free or places)
+        # Nor is a pre-label that the new mention encloses, if it is marked elsewhere too.
+        new = free or places
+        outside = [s for s in kept if not any(p[0] <= s[0] and s[1] <= p[1] for p in new)]
+        marked = {(text[start:end], each) for start, end, each in outside}
+        kept = [s for s in kept if s in outside or (text[s[0] : s[1]], s[2]) not in marked] + new
     return kept

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
+from lattice.corpus.diagnostics import INTENDED
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import DATASET
 from lattice.dataset.options import FEW_MATCHES
@@ -140,7 +141,8 @@ def _repairs(census: Census) -> Finding:
         readings = (
             file for split in dataset.manifest["splits"].values() for file in split["files"]
         )
-        for note in (note for reading in readings for note in reading["notes"].values()):
+        notes = (each for reading in readings for each in reading["notes"].items())
+        for note in (note for kind, note in notes if kind not in INTENDED):
             meaning = say(str(note["meaning"]))
             counts[meaning] += note["count"]
             examples[meaning] += [
