@@ -147,6 +147,12 @@ def test_a_model_survives_renames(model, renamed):
     assert Tagger.load(model)(TEXT) == expected
 
 
+def test_a_model_that_reads_dictionary_labels_scores_as_it_did():
+    found = Tagger.load(STORED / "v2" / "flat")("曾任北京化工大学教授，现已退休。").entities
+    assert [(e.text, e.label) for e in found] == [("北京化工大学", "ORG"), ("教授", "TITLE")]
+    assert [e.score for e in found] == pytest.approx([0.9631, 0.9398], abs=2e-4)
+
+
 def test_a_row_renames_whole_names_from_their_start(monkeypatch):
     monkeypatch.setattr(renames, "TENSORS", {"a.*.b": "a.*.c", "b": "d", "d.x": "e"})
     old = ["a.12.b.weight", "a.1.bb", "b", "b.x", "c.b"]

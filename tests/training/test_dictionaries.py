@@ -11,6 +11,7 @@ import pytest
 import lattice
 from lattice import LatticeError
 from lattice.tagging.batches import make_arrays
+from lattice.tagging.features import feature_labels
 from lattice_train import Tagger, train
 from lattice_train.data.loader import TrainLoader
 from lattice_train.serialization import load_model
@@ -121,6 +122,13 @@ def test_labels_reach_the_batch_and_stay_on_the_device(fixtures, tmp_path):
     learner = learner_of(spec, model, loader, "meta")
     with NoStrays():
         assert learner.step(next(learner.passes.collated(loader.steps(0)))).is_meta
+
+
+def test_the_commonest_of_too_many_labels_are_read(tmp_path):
+    rows = [f"{term(n)},L{n}\n" for n in range(70)] + [f"{term(70)},L69\n"]
+    (tmp_path / "terms.csv").write_text("word,label\n" + "".join(rows), "utf-8")
+    names = feature_labels(lattice.Lexicon.open(tmp_path / "terms.csv"))
+    assert len(names) == 63 and "L69" in names
 
 
 def test_a_model_reads_the_labels_of_a_dictionary_given_later(tmp_path, caplog):

@@ -79,6 +79,12 @@ def test_what_cannot_fit_is_named(prebuilt, fixtures, tmp_path):
         train(prebuilt, tmp_path / "m", init=OLD, settings={"layers": 2})
     with pytest.raises(LatticeError, match="not a model"):
         train(prebuilt, tmp_path / "m", init=prebuilt.path)
+    long = tmp_path / "long.jsonl"
+    long.write_text(json.dumps({"text": "北" * 600, "label": [[0, 2, "LOC"]]}))
+    limits = {"max_chars": 600, "max_tokens": 2000}
+    other = lattice.build(train=long, gaz=OLD, output=tmp_path / "data", **limits)
+    with pytest.raises(LatticeError, match="a sample has 600"):
+        train(other, tmp_path / "m", init=STORED / "bert-flat")
     (tmp_path / "wide.vec").write_text("北京 0.5 1.5 2.5\n上海 1.5 0.5 0.5\n", "utf-8")
     other = lattice.build(fixtures / "corpus", gaz=tmp_path / "wide.vec", output=tmp_path / "data")
     with pytest.raises(

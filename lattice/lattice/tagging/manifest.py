@@ -18,7 +18,7 @@ WEIGHTS, METRICS, VOCAB, LEXICON = "model.safetensors", "metrics.jsonl", "vocab.
 CHECKPOINT = "checkpoint.safetensors"
 _ENTRIES = frozenset({WEIGHTS, METRICS, VOCAB, LEXICON, CHECKPOINT})
 MODEL = FolderFormat(
-    "model", "model.json", 1, _ENTRIES, "lattice train", frozenset({METRICS, CHECKPOINT})
+    "model", "model.json", 2, _ENTRIES, "lattice train", frozenset({METRICS, CHECKPOINT})
 )
 
 

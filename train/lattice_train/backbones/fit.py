@@ -2,6 +2,7 @@
 
 from lattice.dataset.dataset import Dataset
 from lattice.errors import Hint, LatticeError
+from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.pretrained import Pretrained
 
 MARKERS = 2  # [CLS] and [SEP]
@@ -32,6 +33,10 @@ def check_fit(dataset: Dataset, pretrained: Pretrained, architecture: str, name:
             cause = f"its vocabulary is not the dataset's: line {line} is {their!r}, not {our!r}"
             raise LatticeError(cause, hint, name)
 
+    check_length(dataset, config, name)
+
+
+def check_length(dataset: Dataset, config: BackboneConfig, name: str) -> None:
     longest = dataset.longest("train")[0]
     if config.max_positions and longest > (limit := config.max_positions - MARKERS):
         cause = f"this backbone reads up to {limit} characters, and a sample has {longest}"

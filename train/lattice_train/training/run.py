@@ -147,6 +147,7 @@ def _train(
     learner = Learner(objective, settings, context)
     if context.leads:
         _introduce(run, learner, loader)
+        _warn_of_unread_labels(spec)
 
     def save(folder: Path, finished: bool) -> None:
         recipe = run.recipe if run.recipe.endswith(".toml") else Path(run.recipe).name
@@ -171,6 +172,13 @@ def _finished_run(output: Path) -> Run | None:
     changes = stored_changes(MODEL, output, made.changes)
     fingerprints = {"dataset": made.dataset, "checkpoint": made.checkpoint, "init": made.init}
     return Run(made.recipe, changes, settings, fingerprints, epochs, made.best_epoch)
+
+
+def _warn_of_unread_labels(spec: ModelSpec) -> None:
+    read, given = len(spec.inputs.word_labels), len(spec.inputs.lexicon.label_names)
+    if read < given and spec.settings.lexicon:
+        why = "those with the most words" if read else "since only FLAT with `features` reads them"
+        log.warning("The model reads %d of the %d dictionary labels, %s.", read, given, why)
 
 
 def _introduce(run: Run, learner: Learner, loader: TrainLoader) -> None:

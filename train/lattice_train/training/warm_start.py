@@ -19,6 +19,7 @@ from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord
 from lattice.texts import Ints
+from lattice_train.backbones.fit import check_length
 from lattice_train.models.assembly import assemble
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model, stored_settings
@@ -68,6 +69,8 @@ class _Start:
     def spec(self, dataset: Dataset, settings: Settings, vocab: FeatureVocab) -> ModelSpec:
         """With a place for each key of `vocab`, and each vector that the trained model learned."""
         self._check_settings(settings)
+        if self._old.backbone:
+            check_length(dataset, self._old.backbone, settings.init)
         old = self._keys(dataset.lexicon)
         both = [np.union1d(keys, old[name][old[name] >= 0]) for name, keys in vars(vocab).items()]
         spec = ModelSpec.draw(dataset, settings, FeatureVocab(*both), None, self._old.backbone)
