@@ -45,6 +45,11 @@ def _filled(template: str, options: dict[str, Any], spelling: Spelling) -> str:
     return re.sub(r"\{(\w+)\}", fill, template)
 
 
+def no_effect(option: str, reason: str, **others: Any) -> Hint:
+    """The warning for an option that was given in vain. `reason` may name the `others`."""
+    return Hint(f"{{{option}}} has no effect {reason}.", **{option: ...}, **others)
+
+
 class LatticeError(Exception):
     """An expected failure: where it is, what was found, and what to do about it."""
 

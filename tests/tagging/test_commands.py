@@ -72,10 +72,20 @@ def test_evaluate_takes_new_words(fixtures, run, tmp_path):
     assert [json.loads(each)["f1"] for each in scores] == [0, 1]
 
 
-def test_options_that_can_do_nothing_say_so(run):
-    options = "--encoding", "gbk", "--lowercase", "--max-words", 3
-    warnings = run("evaluate", MODEL, STORED / "dataset", *options).stderr
-    assert all(f"{flag} has no effect" in warnings for flag in map(str, options) if "--" in flag)
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        (("evaluate", MODEL, STORED / "dataset"), "--encoding gbk --lowercase --max-words 3"),
+        (("predict", MODEL, "text.txt"), "--offsets utf-16 --scheme BIO"),
+        (("lexicon", MODEL), "--limit 3 --gaz-format words --gaz-encoding gbk --skip-bad-rows"),
+        (("vectors", "text.txt", "-o", "out.vec", "--unit", "character"), "--lowercase"),
+    ],
+)
+def test_options_that_can_do_nothing_say_so(command, options, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("text.txt").write_text("今天下雨\n" * 3, "utf-8")
+    warnings = run(*command, *options.split()).stderr
+    assert all(f"{flag} has no effect" in warnings for flag in options.split() if "--" in flag)
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.xlsx", "a.bio", "doccano", "label-studio"])

@@ -230,3 +230,8 @@ def test_what_is_not_text_is_named_with_its_place(learned, texts, message):
     with pytest.raises(lattice.LatticeError, match=message) as raised:
         Tagger(Network(("X",), learned(), Pattern("李白")))(texts)
     assert isinstance(raised.value, TypeError)  # as it was in 0.1.0
+
+
+def test_words_for_a_model_that_reads_none_are_reported(learned, fixtures, caplog):
+    learned(uses_words=False).with_words(fixtures / "terms.txt")
+    assert "gaz= has no effect on this model" in caplog.text

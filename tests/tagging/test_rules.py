@@ -263,6 +263,11 @@ def loaded(folder, lists):
     return lattice.Tagger.load(**paths)
 
 
+def test_a_term_of_one_rare_character(tmp_path):
+    tagger = lattice.Tagger.load(written(tmp_path / "rare.tsv", [("𠮷", "LOC"), ("😀𠮷", "ORG")]))
+    assert spans(tagger("😀😀𠮷𠮷")) == [(1, 3, "ORG"), (3, 4, "LOC")]
+
+
 def test_each_option_reaches_its_files(tmp_path, caplog):
     own = written(tmp_path / "own.tsv", [("ct", "ORG"), ("北京", "LOC"), ("上海", "LOC")])
     rule = tmp_path / "rule.tsv"
@@ -270,7 +275,7 @@ def test_each_option_reaches_its_files(tmp_path, caplog):
     options = {"gaz_encoding": ["auto", "big5"], "max_words": 2, "lowercase": True}
     tagger = lattice.Tagger.load(own, always=rule, device="cuda", **options)
     assert [e.text for e in tagger("CT北京上海台北MRI").entities] == ["CT", "北京", "台北", "MRI"]
-    assert "device='cuda' has no effect" in caplog.text
+    assert "device= has no effect" in caplog.text
     without = lattice.Tagger.load(own, exclude=written(tmp_path / "not.tsv", [("北京", None)]))
     assert [e.text for e in without("北京上海").entities] == ["上海"]
     with pytest.raises(TypeError, match="normalize"):

@@ -8,6 +8,8 @@ from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.model import device_option, split_option
 
+_FEW = 30  # documents
+
 
 @click.command("compare")
 @click.argument("data", metavar="DATA|FILE")
@@ -52,6 +54,8 @@ def _print_tables(result: dict[str, Any]) -> None:
     console().print(table)
 
     click.echo(f"\nDocuments: {result['documents']:,}. Gold entities are in brackets.")
+    if models[1:] and result["documents"] < _FEW:
+        click.echo("With so few documents, the intervals are too narrow to trust.")
     if models[1:]:
         click.echo(printable(f"F1 against {models[0]['name']}, with its 95% interval:"))
     for model in models[1:]:

@@ -1,14 +1,19 @@
 """`lattice lexicon`: a lexicon's size, its words, and their neighbours."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from lattice.errors import no_effect
 from lattice_cli.display.sources import ORIGINS, origins, read_as
 from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.lexicon import lexicon_options
+
+log = logging.getLogger("lattice")
 
 
 @click.command("lexicon")
@@ -44,6 +49,11 @@ def command(
     source, words = (gaz, arguments) if gaz else (arguments[:1], arguments[1:])
     if bool(words) + (prefix is not None) + (neighbours is not None) > 1:
         raise click.UsageError("Give words, --prefix or --neighbours: one of them at a time.")
+    limited = (
+        click.get_current_context().get_parameter_source("limit") is ParameterSource.COMMANDLINE
+    )
+    if limited and prefix is None and neighbours is None:
+        log.warning(no_effect("limit", "without --prefix or --neighbours"))
     lexicon = Lexicon.open(source, **options)
     footer = ""
     if prefix is not None:

@@ -1,6 +1,7 @@
 """A compiled lexicon: its words, where they occur in text, and their vectors."""
 
 import copy
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.errors import Hint, LatticeError
+from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.lexicon.arrays import Arrays, ArrayWriter
 from lattice.lexicon.compiling import LexiconSpec, compile_subset, open_compiled
@@ -25,6 +26,8 @@ from lattice.lexicon.stored import LEXICON, open_saved, stored_folding, stored_w
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, normalized
 from lattice.texts import Floats, Ints, Texts
+
+log = logging.getLogger(__name__)
 
 Rows = Ints | Sequence[int]
 
@@ -111,6 +114,8 @@ class Lexicon:
             for name in filter(changes.get, changes):
                 cause = Hint(f"{{{name}}} cannot change a compiled lexicon", **{name: ...})
                 raise LatticeError(cause, "Give the files that it was made from.", paths[0])
+            for name in () if paths[1:] else filter(reading.get, reading):
+                log.warning(no_effect(name, "on a compiled lexicon"))
             return lexicon.extended(paths[1:], exclude=exclude, **reading)
 
         tables = table_files(char_vectors, bigram_vectors, skip_bad_rows)

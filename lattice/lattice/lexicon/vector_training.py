@@ -1,5 +1,6 @@
 """`lattice.train_vectors`: cut a user's own text into tokens, and write their vectors."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lattice.corpus.reading import read_corpus
-from lattice.errors import Hint, LatticeError
+from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath, replacing
 from lattice.lexicon.formats.entries import MAX_WIDTH, MAX_WORD
 from lattice.lexicon.formats.gensim_models import require_gensim
@@ -22,6 +23,8 @@ from lattice.lexicon.vectors.skip_gram import TokenFile, train_skip_gram
 
 _TEXTS_AT_ONCE = 2048
 _LATIN_RUN = re.compile(f"[0-9A-Za-z]{{1,{MAX_WORD}}}")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ def train_vectors(
         raise LatticeError("a setting is out of range", Hint(hint, dim=...))
     require_gensim("training vectors")
     _check_replaceable(output, [] if isinstance(gaz, Lexicon) else paths_of(gaz))
+    if unit != "word" or isinstance(gaz, Lexicon):
+        for name in filter(lexicon_options.get, lexicon_options):
+            log.warning(no_effect(name, "without a file as {gaz}", gaz=...))
     lexicon = None
     if unit == "word":
         lexicon = gaz if isinstance(gaz, Lexicon) else Lexicon.open(gaz, **lexicon_options)

@@ -10,15 +10,7 @@ import numpy as np
 from lattice.errors import LatticeError
 from lattice.tagging.crf import Doubles
 from lattice.tagging.rules import Ruling
-from lattice.tagging.terms import (
-    Entities,
-    file_of,
-    first_labels,
-    longest_from_left,
-    occurrences,
-    open_terms,
-    overlaps,
-)
+from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
 from lattice.texts import Texts
 
 log = logging.getLogger(__name__)
@@ -26,16 +18,14 @@ log = logging.getLogger(__name__)
 
 class Dictionary:
     def __init__(self, paths: Sequence[Path], **reading: Any) -> None:
-        self._path = paths[0]
-        self.lexicon = open_terms(paths, **reading)
-        self.labels = self.lexicon.label_names
-        if len(bare := np.flatnonzero(first_labels(self.lexicon, paths) < 0)):
+        self._terms = terms = Terms(paths, **reading)
+        self.lexicon, self.labels = terms.lexicon, terms.lexicon.label_names
+        if len(bare := np.flatnonzero(terms.first_labels() < 0)):
             message = "%s: terms with no label, which are not tagged: %s. One is %r."
-            name, [word] = file_of(self.lexicon, bare[0], paths).name, self.lexicon.words(bare[:1])
-            log.warning(message, name, f"{len(bare):,}", word)
+            log.warning(message, terms.file_of(bare[0]).name, f"{len(bare):,}", terms.word(bare[0]))
 
     def entities(self, texts: list[str], ruling: Ruling | None) -> Entities:
-        start, end, row = occurrences(self.lexicon, Texts.of(texts))
+        start, end, row = self._terms.occurrences(Texts.of(texts))
         cells = self.lexicon.labels(row)  # a term's later labels wait behind its first
         label = cells.label.astype(np.int64)
         offered = Entities(start[cells.index], end[cells.index], label, np.ones(len(label)))
@@ -55,4 +45,4 @@ class Dictionary:
 
     def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
         hint = "Label some texts at random first, and train a model on them."
-        raise LatticeError("a dictionary is equally sure of every text", hint, self._path)
+        raise LatticeError("a dictionary is equally sure of every text", hint, self._terms.paths[0])

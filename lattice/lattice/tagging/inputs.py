@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lattice.errors import Hint
+from lattice.errors import Hint, no_effect
 from lattice.lattices.lattices import Lattices, cut_lattices
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.lexicon import Lexicon, Source
@@ -65,9 +65,10 @@ class InputSpec:
         """These inputs, matching the words of `gaz` too, and none of `exclude`."""
         if not paths_of(gaz):
             for name in filter(reading.get, reading):
-                log.warning(
-                    Hint(f"{{{name}}} has no effect without {{gaz}}.", gaz=..., **{name: ...})
-                )
+                log.warning(no_effect(name, "without {gaz}", gaz=...))
+        for name, paths in (("gaz", gaz), ("exclude", exclude)):
+            if paths_of(paths) and not self.uses_words:
+                log.warning(no_effect(name, "on this model, whose recipe reads no words"))
         lexicon = self.lexicon.extended(gaz, **reading)
         self._warn_of_unread_labels(lexicon)
         lists = (stored_words(file.read()) for file in source_files(paths_of(exclude)))

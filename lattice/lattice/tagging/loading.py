@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lattice.errors import Hint, LatticeError
+from lattice.errors import LatticeError, no_effect
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.sources import for_each
 from lattice.tagging.manifest import MODEL
@@ -41,8 +41,7 @@ def shared_out(
         if name in Folding().options:
             takers = [share for share in takers if of_dictionary or share is not shares[0]]
             if not of_dictionary and (not takers or name in ANY_FORM):
-                message = f"{{{name}}} has no effect on a model, which matches as it was built to."
-                log.warning(Hint(message, **{name: ...}))
+                log.warning(no_effect(name, "on a model, which folds words as its dataset did"))
         elif name not in FILE_OPTIONS or not files:
             takers = shares[:1]  # a model warns of those that need a file
         elif name != "skip_bad_rows":

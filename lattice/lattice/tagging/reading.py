@@ -8,7 +8,7 @@ from pathlib import Path
 from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import DATASET, Dataset
-from lattice.errors import Hint, LatticeError
+from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.tagging.batching import chunks
 
@@ -27,9 +27,7 @@ def parts_of(
     if not isinstance(source, Dataset) and not (Path(source) / DATASET.record).is_file():
         return _of_corpus(source, split, options, labelled)
     for name in filter(vars(options).get, vars(options)):
-        log.warning(
-            Hint(f"{{{name}}} has no effect on a dataset, which is already read.", **{name: ...})
-        )
+        log.warning(no_effect(name, "on a dataset, which is already read"))
     dataset = source if isinstance(source, Dataset) else Dataset(source)
     split = split or _default(dataset.splits, lambda name: not labelled or dataset.labelled(name))
     return chunks(dataset.documents(split))

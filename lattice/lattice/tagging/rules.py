@@ -15,15 +15,7 @@ from lattice.lexicon.sources import source_files
 from lattice.lexicon.stored import stored_words
 from lattice.tagging.crf import Longs
 from lattice.tagging.decoding import Mask
-from lattice.tagging.terms import (
-    Entities,
-    file_of,
-    first_labels,
-    longest_from_left,
-    occurrences,
-    open_terms,
-    overlaps,
-)
+from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
 from lattice.texts import Ints, Texts, ranges
 
 log = logging.getLogger(__name__)
@@ -37,13 +29,13 @@ _NONE = np.empty(0, np.int64)
 class Always:
     def __init__(self, paths: Sequence[Path], known: Sequence[str], **reading: Any) -> None:
         """Labels that are not `known` to the tagger come after those in `labels`."""
-        self.paths, self.terms = paths, open_terms(paths, **reading | ANY_FORM)
-        first = first_labels(self.terms, paths)
+        self.terms = Terms(paths, **reading | ANY_FORM)
+        first = self.terms.first_labels()
         if len(bare := np.flatnonzero(first < 0)):
-            cause = f"terms with no label: {len(bare):,}. One is {self.terms.words(bare[:1])[0]!r}"
+            cause = f"terms with no label: {len(bare):,}. One is {self.terms.word(bare[0])!r}"
             hint = Hint("Give each term of {always} a label, as in 兰州大学,ORG.", always=...)
-            raise LatticeError(cause, hint, file_of(self.terms, bare[0], paths))
-        names = self.terms.label_names
+            raise LatticeError(cause, hint, self.terms.file_of(bare[0]))
+        names = self.terms.lexicon.label_names
         ids = {name: i for i, name in enumerate(known)}
         for used in np.unique(first).tolist():
             ids.setdefault(names[used], len(ids))
@@ -56,12 +48,12 @@ class Always:
         self._warned = False
 
     def entities(self, texts: Texts) -> Entities:
-        start, end, row = occurrences(self.terms, texts)
+        start, end, row = self.terms.occurrences(texts)
         taken = longest_from_left(start, end)
         if not self._warned and len(taken) < len(start):
             winner = taken[start[taken].searchsorted(start, "right") - 1]
             for loser in np.flatnonzero(end > end[winner])[:1]:
-                left, right = self.terms.words(row[[winner[loser], loser]])
+                left, right = self.terms.lexicon.words(row[[winner[loser], loser]])
                 message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
                 log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
                 self._warned = True
@@ -70,22 +62,22 @@ class Always:
 
 class Never:
     def __init__(self, paths: Sequence[Path], labels: Sequence[str], **reading: Any) -> None:
-        self.paths, self.terms = paths, open_terms(paths, **reading | ANY_FORM)
-        self._kinds = len(labels) + 1
+        self.terms = Terms(paths, **reading | ANY_FORM)
+        self._kinds, lexicon = len(labels) + 1, self.terms.lexicon
         ids = {name: i for i, name in enumerate(labels)}
-        if unknown := [name for name in self.terms.label_names if name not in ids]:
+        if unknown := [name for name in lexicon.label_names if name not in ids]:
             message = "{never} has labels that the tagger never gives, so their rows do nothing: "
             message += f"{_listed(unknown)}. The tagger's own are {_listed(labels)}."
             log.warning(Hint(message, never=...))
-        cells = self.terms.labels(np.arange(len(self.terms)))
-        label = np.array([ids.get(name, -1) for name in self.terms.label_names], int)[cells.label]
+        cells = lexicon.labels(np.arange(len(lexicon)))
+        label = np.array([ids.get(name, -1) for name in lexicon.label_names], int)[cells.label]
         keys = [self._key(cells.index, label)[label >= 0]]
         # The lexicon cannot tell whether a term with a label is also listed without one.
         of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
         for file in source_files(paths, **of_files):
             words, labelled = stored_words(arrays := file.read()), arrays.get("labels")
             bare = np.delete(np.arange(len(words)), _NONE if labelled is None else labelled[:, 0])
-            keys.append(self._key(self.terms.rows(words.take(bare)), ANY))
+            keys.append(self._key(lexicon.rows(words.take(bare)), ANY))
         self._keys = np.sort(np.concatenate(keys))
 
     def bans(self, rows: Ints, labels: Ints | int) -> Mask:
@@ -100,24 +92,26 @@ class Rules:
     def __init__(self, always: Always | None, never: Never | None) -> None:
         self._always, self._never = always, never
         if always and never:
-            rows = never.terms.rows(always.terms.words(np.arange(len(always.terms))))
+            rows = never.terms.lexicon.rows(
+                always.terms.lexicon.words(np.arange(len(always.label)))
+            )
             both = np.flatnonzero(never.bans(rows, ANY) | never.bans(rows, always.label))
             if len(both):
                 cause = Hint(
                     f"terms in both {{always}} and {{never}}: {len(both):,}. "
-                    f"One is {always.terms.words(both[:1])[0]!r}",
+                    f"One is {always.terms.word(both[0])!r}",
                     always=...,
                     never=...,
                 )
-                other = file_of(always.terms, both[0], always.paths)
+                other = always.terms.file_of(both[0])
                 hint = f"Remove each from this file or from {other}."
-                raise LatticeError(cause, hint, file_of(never.terms, rows[both[0]], never.paths))
+                raise LatticeError(cause, hint, never.terms.file_of(rows[both[0]]))
 
     def over(self, texts: list[str]) -> "Ruling":
         codes = Texts.of(texts)
         nothing = Entities(_NONE, _NONE, _NONE, np.empty(0))
         held = self._always.entities(codes) if self._always else nothing
-        start, end, row = occurrences(self._never.terms, codes) if self._never else (_NONE,) * 3
+        start, end, row = self._never.terms.occurrences(codes) if self._never else (_NONE,) * 3
         order = (spans := _span_keys(start, end)).argsort()
         return Ruling(len(codes.codes), held, self._never, spans[order], row[order])
 

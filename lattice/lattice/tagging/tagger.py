@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self, TypeVar, overload
 
 from lattice import progress
 from lattice.corpus.documents import Document
-from lattice.errors import Hint, LatticeError
+from lattice.errors import LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
@@ -74,7 +74,7 @@ class Tagger:
         finder: Finder
         if own:
             if device not in ("auto", "cpu"):
-                log.warning(Hint("{device} has no effect on a dictionary.", device=device))
+                log.warning(no_effect("device", "on a dictionary"))
             finder = Dictionary(words, **for_words)
         else:
             finder = cls._open_model(path, device, words, for_words)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.lexicon import Lexicon
@@ -28,55 +29,63 @@ class Entities(NamedTuple):
         return Entities._make(column[chosen] for column in self)
 
 
-def open_terms(paths: Sequence[Path], **reading: Any) -> Lexicon:
-    if folder := next(filter(Path.is_dir, paths), None):
-        raise LatticeError("a folder, where a list of terms is needed", "Name a file.", folder)
-    return Lexicon.open(paths, **reading)
+class Terms:
+    def __init__(self, paths: Sequence[Path], **reading: Any) -> None:
+        if folder := next(filter(Path.is_dir, paths), None):
+            raise LatticeError("a folder, where a list of terms is needed", "Name a file.", folder)
+        self.paths, self.lexicon = paths, Lexicon.open(paths, **reading)
+        # Whether each character may be a term alone. The last cell stands for all beyond it.
+        self._alone = np.append(self._rows_alone(np.arange(0xFFFF, dtype=np.uint32)) >= 0, True)
 
+    def first_labels(self) -> Ints:
+        """Each term's first label, or -1. Every file must have labels."""
+        lexicon = self.lexicon
+        for path, source in zip(self.paths, lexicon.report["sources"], strict=True):
+            if not source.get("labels"):
+                hint = Hint(
+                    "Write each term with its label, as in 兰州大学,ORG. If it is written so, add "
+                    "{gaz_format}. `lattice lexicon FILE` shows how a file is read.",
+                    gaz_format="table",
+                )
+                raise LatticeError("none of its terms has a label", hint, path)
+        cells = lexicon.labels(np.arange(len(lexicon)))
+        first = np.full(len(lexicon), -1)
+        rows, cell = np.unique(cells.index, return_index=True)
+        first[rows] = cells.label[cell]
+        if len(several := np.unique(cells.index[cells.label != first[cells.index]])):
+            [entry] = lexicon.look_up([self.word(several[0])])
+            message = "%s: terms with several labels, which take their first: %s. One is %r: %s."
+            files, labels = (", ".join(entry[key]) for key in ("sources", "labels"))
+            log.warning(message, files, f"{len(several):,}", entry["word"], labels)
+        return first
 
-def first_labels(terms: Lexicon, paths: Sequence[Path]) -> Ints:
-    """Each term's first label, or -1. Every file must have labels."""
-    for path, source in zip(paths, terms.report["sources"], strict=True):
-        if not source.get("labels"):
-            hint = Hint(
-                "Write each term with its label, as in 兰州大学,ORG. If it is written so, add "
-                "{gaz_format}. `lattice lexicon FILE` shows how a file is read.",
-                gaz_format="table",
-            )
-            raise LatticeError("none of its terms has a label", hint, path)
-    cells = terms.labels(np.arange(len(terms)))
-    first = np.full(len(terms), -1)
-    rows, cell = np.unique(cells.index, return_index=True)
-    first[rows] = cells.label[cell]
-    if len(several := np.unique(cells.index[cells.label != first[cells.index]])):
-        [entry] = terms.look_up(terms.words(several[:1]))
-        message = "%s: terms with several labels, which take their first: %s. One is %r: %s."
-        files, labels = (", ".join(entry[key]) for key in ("sources", "labels"))
-        log.warning(message, files, f"{len(several):,}", entry["word"], labels)
-    return first
+    def word(self, row: int) -> str:
+        return self.lexicon.words([row])[0]
 
+    def file_of(self, row: int) -> Path:
+        """The first file that holds a term."""
+        bits = int(self.lexicon.membership([row])[0])
+        return next(path for number, path in enumerate(self.paths) if bits >> number & 1)
 
-def file_of(terms: Lexicon, row: int, paths: Sequence[Path]) -> Path:
-    """The first file that holds a term."""
-    bits = int(terms.membership([row])[0])
-    return next(path for number, path in enumerate(paths) if bits >> number & 1)
+    def occurrences(self, texts: Texts) -> tuple[Longs, Longs, Ints]:
+        """The start, end and row of every occurrence: by start, and longest first."""
+        matches = self.lexicon.match_batch(texts)
+        origin = texts.bounds[matches.text_index]
+        start, end, row = origin + matches.head, origin + matches.tail + 1, matches.row
+        # A lattice has no words of one character, so the matcher leaves them out.
+        if not len(at := np.flatnonzero(self._alone.take(texts.codes, mode="clip"))):
+            return start, end, row
+        rows = self._rows_alone(texts.codes[at])
+        at, rows = at[rows >= 0], rows[rows >= 0]
+        order = (start := np.append(start, at)).argsort(kind="stable")
+        return start[order], np.append(end, at + 1)[order], np.append(row, rows)[order]
 
-
-def occurrences(terms: Lexicon, texts: Texts) -> tuple[Longs, Longs, Ints]:
-    """The start, end and row of every occurrence: by start, and longest first."""
-    matches = terms.match_batch(texts)
-    origin = texts.bounds[matches.text_index]
-    # A lattice has no words of one character, so the matcher leaves them out.
-    rows = terms.rows(Texts(texts.codes, np.arange(len(texts.codes) + 1)))
-    single = np.flatnonzero(rows >= 0)
-    start = np.append(origin + matches.head, single)
-    end = np.append(origin + matches.tail, single) + 1
-    order = start.argsort(kind="stable")
-    return start[order], end[order], np.append(matches.row, rows[single])[order]
+    def _rows_alone(self, codes: NDArray[np.uint32]) -> Ints:
+        return self.lexicon.rows(Texts(codes, np.arange(len(codes) + 1)))
 
 
 def longest_from_left(start: Ints, end: Ints) -> Ints:
-    """Of spans in the order of `occurrences`, each that begins after the last one taken."""
+    """Of spans in the order of `Terms.occurrences`, each that begins after the last one taken."""
     taken, free = [], 0
     for number, (begins, ends) in enumerate(zip(start.tolist(), end.tolist(), strict=True)):
         if begins >= free:

@@ -15,7 +15,7 @@ from lattice.corpus.formats.reader import CorpusFile, Reader
 from lattice.corpus.formats.table import Tables, is_table
 from lattice.corpus.formats.text import PlainText
 from lattice.corpus.formats.uer import Uer
-from lattice.errors import Hint
+from lattice.errors import no_effect
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,13 @@ READERS: dict[type[Reader], Callable[[CorpusFile], bool]] = {
     Chunks: guessing.is_chunks,
     PlainText: guessing.is_text,
 }
+# The options that only some readers take.
+_TAKEN_BY: dict[str, set[type[Reader]]] = {
+    "text_column": {Tables},
+    "offsets": {Tables, Parquet, Json, Chip},
+    "scheme": {Tables, Parquet, Json, Uer, Columns, Chunks},
+    "encoding": set(READERS) - {Parquet},
+}
 
 
 def guess_format(file: CorpusFile) -> str:
@@ -40,7 +47,8 @@ def guess_format(file: CorpusFile) -> str:
 
 def reader_for(file: CorpusFile) -> Reader:
     name = file.options.format or guess_format(file)
-    if file.options.text_column and name != Tables.format:
-        note = f"{{text_column}} has no effect on {file.name}, which is read as {name}."
-        log.warning(Hint(note, text_column=...))
-    return next(reader for reader in READERS if reader.format == name).open(file)
+    reader = next(reader for reader in READERS if reader.format == name)
+    for option, takers in _TAKEN_BY.items():
+        if getattr(file.options, option) and reader not in takers:
+            log.warning(no_effect(option, f"on {file.name}, which is read as {name}"))
+    return reader.open(file)
