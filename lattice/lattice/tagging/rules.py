@@ -176,7 +176,7 @@ def every_tag(lengths: Ints, labels: int) -> Mask:
 
 
 def _span_keys(start: Longs, end: Longs) -> Longs:
-    return start * (MAX_WORD + 2) + np.minimum(end - start, MAX_WORD + 1)
+    return np.asarray(start * (MAX_WORD + 2) + np.minimum(end - start, MAX_WORD + 1))
 
 
 def _among(keys: Longs, ascending: Longs) -> Mask:

@@ -126,15 +126,18 @@ class Tagger:
                 for document in chunk:
                     if document.text.strip() and document.text not in best:
                         new.setdefault(document.text, document)
-                doubts = self._finder.doubts([*new], self._rules and self._rules.over([*new]))
+                doubts: Doubles = self._finder.doubts([*new], self._ruling([*new]))
                 ranked = [*best.values(), *zip(doubts.tolist(), new.values(), strict=True)]
                 kept = heapq.nlargest(count, ranked, key=lambda pair: pair[0])
                 best = {pair[1].text: pair for pair in kept}
                 advance(len(chunk))
         return [document.id for _, document in best.values()]
 
+    def _ruling(self, texts: list[str]) -> Ruling | None:
+        return self._rules.over(texts) if self._rules else None
+
     def _tag(self, texts: list[str]) -> list[Prediction]:
-        ruling = self._rules and self._rules.over(texts)
+        ruling = self._ruling(texts)
         found = self._finder.entities(texts, ruling)
         found = ruling.with_held(found) if ruling else found
         bounds = [0, *accumulate(map(len, texts))]

@@ -29,13 +29,37 @@ class Entities(NamedTuple):
         return Entities._make(column[chosen] for column in self)
 
 
-class Terms:
+class TermMatcher:
+    def __init__(self, lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
+        # Whether each character may be a term alone. The last cell stands for all beyond it.
+        self._alone = np.append(self._rows_alone(np.arange(0xFFFF, dtype=np.uint32)) >= 0, True)
+
+    def occurrences(self, texts: Texts) -> tuple[Longs, Longs, Ints]:
+        """The start, end and row of every occurrence: by start, and longest first."""
+        matches = self.lexicon.match_batch(texts)
+        origin = texts.bounds[matches.text_index]
+        start, end, row = origin + matches.head, origin + matches.tail + 1, matches.row
+        # A lattice has no words of one character, so the matcher leaves them out.
+        if not len(at := np.flatnonzero(self._alone.take(texts.codes, mode="clip"))):
+            return start, end, row
+        rows = self._rows_alone(texts.codes[at])
+        at, rows = at[rows >= 0], rows[rows >= 0]
+        order = (start := np.append(start, at)).argsort(kind="stable")
+        return start[order], np.append(end, at + 1)[order], np.append(row, rows)[order]
+
+    def _rows_alone(self, codes: NDArray[np.uint32]) -> Ints:
+        return self.lexicon.rows(Texts(codes, np.arange(len(codes) + 1)))
+
+
+class Terms(TermMatcher):
+    """The terms of the user's files."""
+
     def __init__(self, paths: Sequence[Path], **reading: Any) -> None:
         if folder := next(filter(Path.is_dir, paths), None):
             raise LatticeError("a folder, where a list of terms is needed", "Name a file.", folder)
-        self.paths, self.lexicon = paths, Lexicon.open(paths, **reading)
-        # Whether each character may be a term alone. The last cell stands for all beyond it.
-        self._alone = np.append(self._rows_alone(np.arange(0xFFFF, dtype=np.uint32)) >= 0, True)
+        super().__init__(Lexicon.open(paths, **reading))
+        self.paths = paths
 
     def first_labels(self) -> Ints:
         """Each term's first label, or -1. Every file must have labels."""
@@ -67,25 +91,9 @@ class Terms:
         bits = int(self.lexicon.membership([row])[0])
         return next(path for number, path in enumerate(self.paths) if bits >> number & 1)
 
-    def occurrences(self, texts: Texts) -> tuple[Longs, Longs, Ints]:
-        """The start, end and row of every occurrence: by start, and longest first."""
-        matches = self.lexicon.match_batch(texts)
-        origin = texts.bounds[matches.text_index]
-        start, end, row = origin + matches.head, origin + matches.tail + 1, matches.row
-        # A lattice has no words of one character, so the matcher leaves them out.
-        if not len(at := np.flatnonzero(self._alone.take(texts.codes, mode="clip"))):
-            return start, end, row
-        rows = self._rows_alone(texts.codes[at])
-        at, rows = at[rows >= 0], rows[rows >= 0]
-        order = (start := np.append(start, at)).argsort(kind="stable")
-        return start[order], np.append(end, at + 1)[order], np.append(row, rows)[order]
-
-    def _rows_alone(self, codes: NDArray[np.uint32]) -> Ints:
-        return self.lexicon.rows(Texts(codes, np.arange(len(codes) + 1)))
-
 
 def longest_from_left(start: Ints, end: Ints) -> Ints:
-    """Of spans in the order of `Terms.occurrences`, each that begins after the last one taken."""
+    """Of spans in the order of `occurrences`, each that begins after the last one taken."""
     taken, free = [], 0
     for number, (begins, ends) in enumerate(zip(start.tolist(), end.tolist(), strict=True)):
         if begins >= free:

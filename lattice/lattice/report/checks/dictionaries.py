@@ -18,7 +18,7 @@ from lattice.report.checks.findings import (
 )
 from lattice.report.languages import listed, say
 from lattice.tagging.scoring import Scorer
-from lattice.tagging.terms import longest_from_left, occurrences
+from lattice.tagging.terms import TermMatcher, longest_from_left
 from lattice.texts import Ints, Texts
 
 Term = tuple[int, str]  # a lexicon row, and its label
@@ -78,7 +78,7 @@ class DictionaryCensus:
         """The longest terms from the left, each with its first label, its row and its sample."""
         lexicon, bounds = self._dataset.lexicon, lattices.texts.bounds
         documents = Texts(lattices.texts.codes, bounds[np.append(lattices.offset == 0, True)])
-        start, end, row = occurrences(lexicon, documents)
+        start, end, row = TermMatcher(lexicon).occurrences(documents)
         cells = lexicon.labels(row)
         index, label = (each[cells.source == self._source] for each in (cells.index, cells.label))
         taken = longest_from_left(start[index], end[index])
