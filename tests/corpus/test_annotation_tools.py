@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -13,6 +15,7 @@ from tests.corpus.packing import fill, parquet, tarred, zipped
 
 RAIN = Document("合肥下雨", (Entity(0, 2, "LOC"),))
 PREDICTED = {"text": "合肥下雨", "entities": [{"start": 2, "end": 4, "label": "W"}]}
+SCORED = {**PREDICTED, "entities": [{**PREDICTED["entities"][0], "score": 0.9}]}
 REGION = {"start": 0, "end": 2, "text": "合肥", "labels": ["LOC"]}
 
 
@@ -22,6 +25,9 @@ REGION = {"start": 0, "end": 2, "text": "合肥", "labels": ["LOC"]}
         ({**PREDICTED, "label": [[0, 2, "LOC"]]}, RAIN.entities),
         ({**PREDICTED, "labels": [[0, 2, "LOC"]]}, RAIN.entities),
         ({**PREDICTED, "label": []}, ()),
+        ({**PREDICTED, "tags": ["O", "O", "B-W", "I-W"], "label": []}, ()),
+        ({**PREDICTED, "tags": ["O", "O", "B-W", "I-W"], "annotation_id": 1}, ()),
+        ({**SCORED, "spans": [{"start": 0, "end": 2, "label": "LOC"}]}, RAIN.entities),
         ({**PREDICTED, "annotation_id": 1, "ner": [REGION]}, RAIN.entities),
         ({**PREDICTED, "annotation_id": 1}, ()),
         ({"data": PREDICTED, "annotations": [{"result": [{"value": REGION}]}]}, RAIN.entities),
@@ -254,3 +260,53 @@ def test_every_command_passes_the_option_on(save, tmp_path, fixtures, command):
     assert "--offsets utf-16" in CliRunner().invoke(cli, arguments).output
     result = CliRunner().invoke(cli, [*arguments, "--offsets", "utf-16"])
     assert (result.exit_code, "--offsets" in result.output) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "entity",
+    [
+        {"实体": "合肥", "类型": "LOC"},
+        {"entity_text": "合肥", "entity_label": "LOC"},
+        {"text": "合肥", "entity": "LOC"},
+        {"entity": "合肥", "type": "LOC", "start": None, "end": None},
+        {"word": "合肥", "entity_group": "LOC", "start": 0, "end": 2, "score": 0.9},
+        {"value": "合肥市", "entity": "LOC", "start": 0, "end": 2},
+    ],
+)
+def test_other_names_for_a_mention_and_its_label(save, entity):
+    assert agreed(save(json_lines([{"text": "合肥下雨", "entities": [entity]}]))) == [RAIN]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_json_in_code_fences(save, container):
+    records = [{"text": "合肥下雨", "entities": [{"entity": "合肥", "type": "LOC"}]}]
+    fenced = f"```json\n{CONTAINERS[container](records).strip()}\n```\n"
+    assert agreed(save(fenced * 2)) == [RAIN, RAIN]
+
+
+def test_a_span_with_white_space_at_an_edge_is_reported(save):
+    path = save(json_lines([{"text": " 合肥下雨", "label": [[0, 2, "LOC"]]}]))
+    assert (mentions(agreed(path)[0]), counts(path)) == ([(" 合", "LOC")], {"padded_spans": 1})
+
+
+def test_one_span_past_the_end_among_many_that_fit_is_skipped(save):
+    sound = {"text": "合肥下雨", "label": {"LOC": {"合肥": [[0, 1]]}}}
+    path = save(json_lines([sound] * 40 + [{"text": "买X1", "label": {"P": {"X-1": [[1, 3]]}}}]))
+    assert agreed(path) == [RAIN] * 40 + [Document("买X1", ())]
+    assert counts(path) == {"mismatched_spans": 1}
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"start": 0, "end": 2, "label": "LOC"},
+        {"entity": "合肥", "type": "LOC"},
+        {"y": [1, 2, 0, 0]},
+    ],
+)
+def test_labels_that_are_not_read_are_named_in_json_and_parquet(save, others):
+    records = [{"text": "合肥下雨", **others}]
+    pq.write_table(pa.Table.from_pylist(records), table := save("", "table"))
+    for path in (save(json_lines(records)), table):
+        [example] = built(path)[1].notes["unread_labels"].examples
+        assert example.found == ", ".join(others)

@@ -36,6 +36,10 @@ def test_inline_round_trip(save, corpus, form):
         "从兰州出发|||1\t2\tLOC\r\n\r\n",
         "从/o 兰州/LOC 出发/o \n",
         "从/p 兰州/LOC 出发/v\n",
+        "从/p [兰/n 州/n]/LOC 出发/vi\n",
+        "从{{LOC：兰州}}出发\n",
+        "```xml\n从<LOC>兰州</LOC>出发\n```\n",
+        "```\n从 O\n兰 B-LOC\n州 I-LOC\n出发 O\n```\n",
         "从/O 兰/B-LOC 州/I-LOC 出发/O\n",
     ],
 )
@@ -132,3 +136,22 @@ def test_brat_offsets_follow_the_spans_own_text(tmp_path, text, start):
 def test_brat_with_extensions_in_upper_case(tmp_path, save, names):
     files = dict(zip(names, ("从兰州出发", ANNOTATIONS), strict=True))
     assert agreed(fill(tmp_path, files)) == agreed(save(zipped(files))) == [LEAVING]
+
+
+def test_chunks_with_chinese_labels(save):
+    assert mentions(agreed(save("从/O 兰州/地名 出发/O\n"))[0]) == [("兰州", "地名")]
+    assert agreed(save("男/女 是/否 输入/输出\n")) == [Document("男/女 是/否 输入/输出")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "去兰州\t[[1, 3, 'LOC']]",
+        '去兰州\t{"LOC": ["兰州"]}',
+        "去[兰州](LOC)",
+        "去_VV 兰州_NR",
+        "去 <START:loc> 兰州 <END>",
+    ],
+)
+def test_marks_that_are_not_read_are_reported(save, line):
+    assert (agreed(path := save(line)), counts(path)) == ([Document(line)], {"unread_labels": 1})

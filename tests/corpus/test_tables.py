@@ -83,12 +83,16 @@ def test_text_with_tags(write):
     [
         [["标注", "句子", "等级"], ["O,B-LOC,I-LOC", "去兰州", "B"]],
         [["", "tokens", "ner_tags"], [0, "['去', '兰州']", "['O', 'B-LOC']"]],
+        [["tokens", "ner_tags"], ["['去' '兰'\n '州']", "['O' 'B-LOC' 'I-LOC']"]],
+        [["训练集"], [], ["text_a", "label"], ["去 兰 州", "O B-LOC I-LOC"]],
+        [["text", "span_start", "span_end", "span_label"], ["去兰州", 1, 3, "LOC"]],
+        [["text", "start", "end", "entity"], ["去兰州", 1, 3, "LOC"]],
         [["text", "label", "note"], ["去兰州", "[(1, 3, 'LOC')]", "[待查"]],
         [["文本", "结果"], ["去兰州", '[{"start": 1, "end": 3, "type": "LOC"}]']],
         [["text", "entities", "label"], ["去兰州", '[[0, 1, "PER"]]', '[[1, 3, "LOC"]]']],
     ],
 )
-def test_labels_in_one_cell(table, rows):
+def test_labels_in_one_row(table, rows):
     assert spans(table(rows)) == [("去兰州", [(1, 3, "LOC")])]
 
 
@@ -117,6 +121,30 @@ def test_a_class_or_a_time_is_no_entity(table, caplog):
     ]
     assert texts(table(rows)) == [TRUCK, TRAIN]
     assert "not read as labels: 'start', 'end'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "name"),
+    [
+        ([["text", "ner_tags"], ["去兰州", "[0 1 2]"]], "ner_tags"),
+        ([["text", "结果"], ["去兰州", "去<LOC>兰州</LOC>"]], "结果"),
+        ([["text", "entity", "type"], ["去兰州", "兰州;西宁", "LOC"]], "entity"),
+    ],
+)
+def test_labels_that_are_not_read_are_named(table, caplog, rows, name):
+    assert texts(table(rows)) == ["去兰州"]
+    assert f"not read as labels: '{name}'" in caplog.text
+
+
+def test_uers_file_for_classification_is_text(table):
+    assert texts(table([["label", "text_a"], [1, TRUCK], [0, TRAIN]])) == [TRUCK, TRAIN]
+
+
+def test_latin_names_over_chinese_are_a_header(table):
+    path = table([["question", "answer"], [TRUCK, TRAIN]])
+    assert texts(path, text_column="2") == [TRAIN]
+    with pytest.raises(LatticeError, match="cannot tell which column"):
+        texts(path)
 
 
 def test_one_mention_per_row(table):
@@ -222,8 +250,8 @@ def test_label_studios_csv(table, printed):
     rows = [
         ["annotation_id", "annotator", "entities", "id", "ner", "text"],
         [1, 1, '[[0, 2, "PER"]]', 1, regions(TRUCK, (3, 5)), TRUCK],
+        [3, 2, "[]", 2, regions(TRAIN, (1, 3), (4, 6)), TRAIN],  # the newest is written first
         [2, 1, "[]", 2, regions(TRAIN, (0, 1)), TRAIN],
-        [3, 2, "[]", 2, regions(TRAIN, (1, 3), (4, 6)), TRAIN],
         ["", "", '[[0, 2, "PER"]]', 3, "", "还没有标注"],
         [4, 1, '[[0, 2, "PER"]]', 4, "", "下雨"],
     ]

@@ -74,6 +74,8 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
         ('"兰州","LOC"\r"西宁","LOC"\r', PLACES),
         ("兰州，LOC\n西宁，LOC\n", PLACES),
         ("兰州|LOC\n西宁|LOC\n", PLACES),
+        ("兰州:LOC\n西宁:LOC\n", PLACES),
+        ("| 词 | 类型 |\n|---|:--:|\n| 兰州 | LOC |\n| 西宁 | LOC |\n", PLACES),
         ("兰州 LOC\n西宁\u3000LOC\n", PLACES),
         ("兰州,lan zhou,LOC\n西宁,xi ning,LOC\n", PLACES),
         ('"1,6-二磷酸",dru\n名称,dru\n', {"1,6-二磷酸": ["dru"], "名称": ["dru"]}),
@@ -299,3 +301,28 @@ def test_real_dictionaries(real_data, name, format, counts):
     assert Counter(per_word[row] for row in range(len(lexicon))) == counts
     [source] = lexicon.report["sources"]
     assert (source["format"], source["doubts"]) == (format, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "warning"),
+    [
+        ("# 地名\n```\n兰州\n#话题#\n```\n", {"兰州": [], "#话题#": []}, "comments and totals: 3"),
+        ("词,类型,词频\n兰州,LOC,3\n西宁,LOC,4\n合计,,7\n", PLACES, "comments and totals: 1"),
+        ('“兰州”\n"西宁",\n《围城》\n', {"兰州": [], "西宁": [], "《围城》": []}, "from words: 2"),
+        (
+            "头孢/药\n面\n青霉素/药\n",
+            {"头孢": ["药"], "面": [], "青霉素": ["药"]},
+            "read as labels",
+        ),
+        ("1、兰州\n2、西宁\n", {"1、兰州": [], "2、西宁": []}, "is read as a word"),
+    ],
+)
+def test_what_stands_around_the_words_is_reported(write, caplog, content, expected, warning):
+    assert labelled(Lexicon.open(write(content))) == expected
+    assert warning in caplog.text
+
+
+def test_a_sheet_named_for_a_label_lists_its_words(entries):
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as book:
+        book.add_worksheet("LOC").write_column(0, 0, list(PLACES))
+    assert entries(buffer.getvalue()) == PLACES

@@ -33,6 +33,7 @@ MEANINGS = {
     "corrected_mentions": "rows whose columns of mentions were followed, and not their JSON",
     "ambiguous_offsets": "records whose spans differ if an emoji or a rare character counts as two",
     "mismatched_spans": "spans whose own text differs from that at their offsets, which stand",
+    "padded_spans": "spans that begin or end in white space, so their offsets may be wrong",
     "missing_mentions": "mentions that are not where the file says, skipped",
     "empty_spans": "empty spans, skipped",
     "discontinuous_spans": "spans in several pieces, skipped",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
-from lattice.io.text import Text, decode
+from lattice.io.text import FENCE, Text, decode
 from lattice.io.workbooks import is_workbook, sheets
 
 DELIMITERS = "\t,;|"  # of two that fit a file equally well, the earlier is taken
@@ -19,7 +19,7 @@ HEAD = 200  # rows from which a table is judged
 MAX_TITLE = 20  # rows above the header
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's first line
-_FENCE = re.compile(r"```\w*\s*")  # around a table that was copied from a chat or a page
+_RULE = re.compile(r"(?:\| ?:?-{2,}:? ?)+\|\s*")  # under the header of a Markdown table
 
 
 class Row(NamedTuple):
@@ -141,7 +141,7 @@ def _rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             cells = line.rstrip("\r\n").split("\t")
-        if not _FENCE.fullmatch(line):
+        if not (FENCE.fullmatch(line) or _RULE.fullmatch(line)):
             yield Row(number, cells)
         number += len(taken)
         taken.clear()

@@ -10,6 +10,7 @@ from lattice.io.archives import PEEK, Member, members
 from lattice.io.files import StrPath
 
 MAX_LINE = 64 << 20  # bytes
+FENCE = re.compile(r"```\w*\s*")  # a line around what was copied from a chat or a page
 
 _GUESSED = ["utf_8", "utf_16", "utf_32", "gb18030"]
 _SAMPLE = 1 << 16  # bytes

@@ -28,6 +28,7 @@ TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
 _WARNINGS = {
     "bad_rows": "skipped bad rows",
     "undecodable": "skipped words that could not be decoded",
+    "remarks": "skipped comments and totals",
     "trimmed": "trimmed white space or quotation marks from words",
 }
 

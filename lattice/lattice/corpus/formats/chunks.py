@@ -11,8 +11,8 @@ from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
 
 # A bracket opens a compound, unless it is the word itself; the compound's tag follows its close.
-CHUNK = re.compile(r"(\[(?!/))?(.+)/([A-Za-z][\w.-]{0,99})(?:\]/?([A-Za-z]\w{0,99}))?")
-PARTS_OF_SPEECH = {"n", "v", "a", "d", "m", "p", "u", "w", "NN", "VV", "PU"}
+CHUNK = re.compile(r"(\[(?!/))?(.+?)/([^\W\d][\w.-]{0,99}+)(?:\]/?([^\W\d]\w{0,99}+))?")
+PARTS_OF_SPEECH = {*"nvadmpuwrcq", "vn", "vi", "vt", "ud", "uj", "wd", "wj", "NN", "VV", "PU"}
 
 # Among parts of speech, the names: People's Daily's and ICTCLAS's, the Penn Treebank's, and LAC's.
 _NAME = re.compile(r"n[rstz]\w*|NR|PER|LOC|ORG|TIME")

@@ -9,7 +9,7 @@ from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
 
 _SEPARATORS = ("", ",", ";", "|")  # "" stands for spaces and tabs
-BREAK_ROW = re.compile(r'"?-{3,}"?[ \t,;|]*|-DOCSTART-.*')
+BREAK_ROW = re.compile(r'"?-{3,}"?[ \t,;|]*|-DOCSTART-.*|```\w*')
 COMMENT_ROW = re.compile(r"#++ *+(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*")
 _HEADER = re.compile(r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?|标签|标注", re.I)
 _QUOTED = re.compile(r'\A"(.+)"\Z')  # as a spreadsheet saves a cell

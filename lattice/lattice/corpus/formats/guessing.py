@@ -7,15 +7,19 @@ from collections.abc import Callable
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats import chunks, fields, inline, parquet, uer
 from lattice.corpus.formats.json_values import whole_object
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, UnreadLabelsError, or_text
+from lattice.corpus.formats.reader import (
+    JUDGED,
+    CorpusFile,
+    NotCorpusError,
+    UnreadLabelsError,
+    or_text,
+)
 from lattice.corpus.formats.schemas import TEXT_KEYS, TOKEN_KEYS
 from lattice.corpus.formats.tokens import without_position
 from lattice.errors import Hint
 from lattice.io.downloads import failed_download
 
 log = logging.getLogger(__name__)
-
-_JUDGED = 2000  # characters of a row
 
 _OPENING = re.compile(r"""[\s\[]*\{\s*["'}]|\s*\[\s*\[\s*"[^\n]*\{""")
 _ARRAY = re.compile(r'\s*\[[\s\[{]*"(?:[^"\\\n]|\\.)*+"\s*[,:]')
@@ -31,7 +35,11 @@ _TAGS = re.compile(
 _OPENING_TAG = re.compile(r"(?<![A-Za-z])B[-_][^\W\d]\w")
 _CHIP_SPAN = re.compile(r"\|\|\|\s*\d+\s+-?\d+\s+\w")
 _CHUNK_TAG = re.compile(r"[oOnv]|n[rst]|N[NR]|PER|LOC|ORG|[BS][-_]\w+")  # not a unit, as in 3次/d
-_TUPLE = re.compile(r"""\(\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)""")
+_OTHER_LABELS = re.compile(
+    r"""[(\[]\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)"""  # tuples
+    r"""|\t\[?[\[{]["']"""  # JSON after the text
+    r"|\]\(?(?:PER|LOC|ORG)|[^\x00-\x7f]_N[NR]\b|<START:"  # the marks of other tools
+)
 _OFFSETS = re.compile(
     r"^T\d+\t\S+ \d+ \d+"  # brat's, with no text beside it
     r"|^[^\t]+\t\d+\t\d+\t[^\t\d]+$"  # CCKS 2017 and 2018
@@ -92,26 +100,16 @@ def is_chip(file: CorpusFile) -> bool:
 
 
 def is_inline(file: CorpusFile) -> bool:
-    return not file.eager and sum(map(_is_marked, file.rows)) >= 0.3 * len(file.rows) > 0
+    return not file.eager and sum(map(inline.is_marked, file.rows)) >= 0.3 * len(file.rows) > 0
 
 
 def is_chunks(file: CorpusFile) -> bool:
-    rows = [] if file.eager else [row[:_JUDGED].split() for row in file.rows]
+    rows = [] if file.eager else [row[:JUDGED].split() for row in file.rows]
     words = [chunks.CHUNK.fullmatch(word) for row in rows for word in row]
     tags = [word[3] for word in words if word and not word[2].isascii()]
     tagged = 3 * sum(map(bool, words)) > 2 * len(words)
-    known = any(map(_CHUNK_TAG.fullmatch, tags)) or len(tags) >= 3 * len(rows) > 0
+    known = any(map(_CHUNK_TAG.fullmatch, tags)) or sum(map(str.isascii, tags)) >= 3 * len(rows) > 0
     return tagged and known and len(words) > len(rows)
-
-
-def _is_marked(row: str) -> bool:
-    """Whether a line marks an entity. An element that is the whole line is only XML."""
-    row = row.strip()[:_JUDGED]
-    return any(
-        style != "XML" or first["label"].isupper() or last.end() - first.start() < len(row)
-        for style in inline.STYLES
-        for first, last in inline.pairs(row, style)
-    )
 
 
 def _is_conll_2012(row: str) -> bool:
@@ -129,7 +127,7 @@ _FORMS: dict[str, tuple[Callable[[str], object], float]] = {
 
 def is_text(file: CorpusFile) -> bool:
     """Any other file is, unless reading it so would pass over its labels. That is an error."""
-    rows = [] if file.eager else [row.strip()[:_JUDGED] for row in file.rows]
+    rows = [] if file.eager else [row.strip()[:JUDGED] for row in file.rows]
     if what := failed_download("\n".join(rows[:1]).encode()):
         hint = or_text("Download the corpus again.")
         raise NotCorpusError(f"not a corpus: it looks like {what}", hint, file.name)
@@ -143,9 +141,11 @@ def is_text(file: CorpusFile) -> bool:
                 or_text("Convert it to columns or JSON, as docs/formats.md shows them."),
                 file.name,
             )
-    numbered = [(line, row) for line, row in enumerate(file.sample, file.first_line) if row.strip()]
-    for kind, shows in (("unread_labels", _TUPLE.search), ("unread_marks", _is_marked)):
-        found = [(kind, line, quoted(row)) for line, row in numbered if shows(row[:_JUDGED])]
+    for kind, shows in (
+        ("unread_labels", _OTHER_LABELS.search),
+        ("unread_marks", inline.is_marked),
+    ):
+        found = [(kind, n, quoted(row)) for n, row in file.numbered_rows if shows(row[:JUDGED])]
         file.doubts += found[:1]
     single = [row for row in file.rows if len(row.strip()) == 1]
     if (

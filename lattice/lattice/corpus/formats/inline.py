@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
-from lattice.corpus.formats.reader import CorpusFile
+from lattice.corpus.formats.reader import JUDGED, CorpusFile
 from lattice.corpus.formats.records import LineReader, Record
 from lattice.corpus.formats.spans import label_named
 
@@ -14,7 +14,7 @@ _HTML = "[a-z]|h[1-6]|br|hr|em|li|ul|ol|t[dhr]|div|img|su[bp]|span|font|strong|t
 _NAME = rf"(?!(?i:{_HTML})\b)[^\W\d][\w.-]{{0,99}}"
 # Each style's marks. `open` matches in those that open, and `label` or `type` names the label.
 STYLES = {
-    "BosonNLP": re.compile(r"(?P<open>\{\{(?P<label>[\w.-]{1,99}):)|\}\}(?!\})"),
+    "BosonNLP": re.compile(r"(?P<open>\{\{ ?(?P<label>[\w.-]{1,99})[:：])|\}\}(?!\})"),
     "YEDDA": re.compile(r"(?P<open>\[[@$])|#(?P<label>[^#*\[\]\s]{1,99})\*\]"),
     "XML": re.compile(
         rf"""(?P<open><(?P<label>{_NAME})(?: [^<>]*?(?i:type|label)=["'](?P<type>[^"'<>]+))?"""
@@ -32,6 +32,16 @@ def pairs(line: str, style: str) -> Iterator[tuple[re.Match[str], re.Match[str]]
             stack.append(mark)
         elif stack:
             yield stack.pop(), mark
+
+
+def is_marked(row: str) -> bool:
+    """Whether a line marks an entity. An element that is the whole line is only XML."""
+    row = row.strip()[:JUDGED]
+    return any(
+        style != "XML" or first["label"].isupper() or last.end() - first.start() < len(row)
+        for style in STYLES
+        for first, last in pairs(row, style)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

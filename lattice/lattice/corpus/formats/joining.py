@@ -50,8 +50,7 @@ def joined(records: Sequence[Record]) -> Record:
         votes = Counter(frozenset(record.labels) for record in done if record.labels)
         chosen = max(done, key=lambda record: votes[frozenset(record.labels or ())])
         kind, others = "disagreements", len(votes) > 1
-    findings = ((kind, quoted(chosen.content)),) if others else ()
-    return replace(chosen, findings=chosen.findings + findings)
+    return chosen.noting(kind, others)
 
 
 def _united(records: Sequence[Record]) -> Record:

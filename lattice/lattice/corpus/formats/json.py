@@ -13,7 +13,7 @@ from lattice.corpus.documents import Document
 from lattice.corpus.formats.joining import Row, grouped, joined
 from lattice.corpus.formats.json_values import Scanner, parsed, whole_object
 from lattice.corpus.formats.offsets import Conventions
-from lattice.corpus.formats.reader import SAMPLE_BYTES, CorpusFile, Segment
+from lattice.corpus.formats.reader import SAMPLE_BYTES, CorpusFile, Segment, has_content
 from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
 from lattice.corpus.formats.schemas import UIE, read_record
 from lattice.corpus.formats.spans import ccks_counting
@@ -62,7 +62,7 @@ class Json(RecordReader):
         else:
             sources = enumerate(split_lines(segment.data, file, segment.line), segment.line)
         for line, source in sources:
-            if (source := source.strip().lstrip("\ufeff")) or self.keeps_blanks:
+            if has_content(source := source.strip().lstrip("\ufeff")) or self.keeps_blanks:
                 yield from ((line, each) for each in _unwrapped(parsed(source or "{}", file, line)))
 
 
@@ -106,7 +106,7 @@ def _unpacked(segment: Segment) -> list[str]:
 
 def _first_values(file: CorpusFile) -> tuple[list[tuple[int, Any]], bool]:
     """The first records with their lines, and whether the file has one a line."""
-    rows = [(n, row.strip()) for n, row in enumerate(file.sample, file.first_line) if row.strip()]
+    rows = [(n, row.strip()) for n, row in file.numbered_rows]
     if rows and not rows[0][1].startswith("["):
         whole = [(n, value) for n, row in rows if (value := whole_object(row)) is not None]
         if whole and 2 * sum(row.startswith("{") and row != "{" for _, row in rows) > len(rows):

@@ -11,7 +11,7 @@ from typing import Any
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.reader import MAX_RECORD, or_text, too_long
 from lattice.errors import LatticeError
-from lattice.io.text import decode
+from lattice.io.text import FENCE, decode
 
 MAX_NESTING = 100
 
@@ -71,7 +71,9 @@ class Scanner:
         """Each value's line, its source and itself."""
         expects_comma = False
         while mark := self._next_mark():
-            if mark == ("]" if self._in_array else "["):
+            if not self._in_array and (fence := FENCE.match(self._text, self._at)):
+                self._move_to(fence.end())
+            elif mark == ("]" if self._in_array else "["):
                 self._in_array, expects_comma = not self._in_array, False
                 self._at += 1
             elif expects_comma:

@@ -71,6 +71,9 @@ def place(
     if way != ways[0]:
         findings.append(("converted_offsets", way.name))
     findings += (("mismatched_spans", _mismatch(text, *pair)) for pair in wrong)
+    entities = [entity for entity in entities if entity.start >= 0 and entity.end <= len(text)]
+    mentions = (text[entity.start : entity.end] for entity in entities)
+    findings += (("padded_spans", quoted(each)) for each in mentions if each != each.strip())
     return entities, way, findings
 
 
@@ -94,13 +97,15 @@ def fits(text: str, span: Span, entity: Entity) -> bool:
 
 
 def _mismatch(text: str, span: Span, entity: Entity) -> str:
-    """How a span differs from its own text. One that is not within the text is an error."""
+    """How a span differs from its own text. If it has none, or is reversed, that is an error."""
     named = f"the {span.label} span {quoted([span.start, span.end])}"
     hint = "Fix the span: docs/formats.md says how each shape counts its offsets."
     if entity.start >= entity.end:
         raise LatticeError(f"{named} of {quoted(text)} is empty or reversed", hint)
     if entity.start < 0 or entity.end > len(text):
         cause = f"{named} lies outside its text of {len(text)} characters, {quoted(text)}"
-        raise LatticeError(cause, hint)
+        if not span.mention:
+            raise LatticeError(cause, hint)
+        return f"{cause}, and is skipped"
     found = quoted(text[entity.start : entity.end])
     return f"{named} covers {found}, but says it is {quoted(span.mention)}"

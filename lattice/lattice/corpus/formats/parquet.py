@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -114,10 +115,10 @@ def _columns(schema: Any, file: str) -> list[str]:
             "Give each sentence one row, with the list columns tokens and ner_tags.",
             file,
         )
-    # Labels may go by any name, but a list of numbers may be a wide embedding, and bytes an image.
-    nested = {field.name: str(field.type) for field in schema if field.type.num_fields}
-    worded = {name for name, kind in nested.items() if "string" in kind and "binary" not in kind}
-    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *worded, *_features(schema)}
+    # Labels may go by any name, but floats are a wide embedding, and bytes an image.
+    kinds = {field.name: str(field.type) for field in schema if "binary" not in str(field.type)}
+    plain = {name for name, kind in kinds.items() if re.search(r"string|int\d", kind)}
+    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *plain}
     return [name for name in names if name in known]
 
 

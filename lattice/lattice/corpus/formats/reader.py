@@ -16,11 +16,12 @@ from lattice.corpus.documents import Block, Document
 from lattice.corpus.options import ReadOptions
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
-from lattice.io.text import MAX_LINE, Text
+from lattice.io.text import FENCE, MAX_LINE, Text
 
 MAX_RECORD = MAX_LINE  # bytes
 SAMPLE_BYTES = 1 << 18
 SAMPLE_LINES = 500
+JUDGED = 2000  # characters of a row, in a guess
 LINE_END = re.compile(rb"\n")
 _NOWHERE = re.compile(rb"\Z\n")
 
@@ -97,8 +98,12 @@ class CorpusFile:
 
     @cached_property
     def rows(self) -> list[str]:
-        """The sample's lines that are not blank."""
-        return [line for line in self.sample if line.strip()]
+        """The sample's lines that hold anything."""
+        return list(filter(has_content, self.sample))
+
+    @cached_property
+    def numbered_rows(self) -> list[tuple[int, str]]:
+        return [row for row in enumerate(self.sample, self.first_line) if has_content(row[1])]
 
     def cut(self, size: int, boundary: re.Pattern[bytes] = LINE_END) -> Iterator[Segment]:
         """The text in segments of about `size` bytes, each ending where a `boundary` does."""
@@ -171,6 +176,10 @@ class Reader(ABC):
 def or_text(advice: str) -> Hint:
     """A hint for a fault that may only mean that the format was guessed wrongly."""
     return Hint(f"{advice} If this file is plain text, add {{format}}.".lstrip(), format="text")
+
+
+def has_content(line: str) -> bool:
+    return bool(line.strip()) and not FENCE.fullmatch(line)
 
 
 def is_empty(document: Document) -> bool:

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document, Entity
 from lattice.corpus.formats.offsets import Conventions, Counting
-from lattice.corpus.formats.reader import Reader, Segment, is_empty
+from lattice.corpus.formats.reader import Reader, Segment, has_content, is_empty
 from lattice.corpus.formats.tokens import Sentences, assemble, has_positions, without_position
 from lattice.corpus.tags import flatten
 from lattice.errors import LatticeError
@@ -36,6 +36,12 @@ class Record:
     shape: str = ""  # the tool or corpus whose form it has
     findings: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
     counting: Counting | None = None  # of its spans' offsets
+
+    def noting(self, kind: str, when: object, found: str = "") -> "Record":
+        """The record with one more finding, if `when` is true. By default it shows the text."""
+        if not when:
+            return self
+        return replace(self, findings=(*self.findings, (kind, found or quoted(self.content))))
 
 
 def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str = "") -> Record:
@@ -147,7 +153,7 @@ class LineReader(RecordReader):
         )
 
     def is_record(self, line: str) -> bool:
-        return bool(line.strip())
+        return has_content(line)
 
     @abstractmethod
     def parse(self, line: str) -> Record: ...

@@ -8,7 +8,7 @@ from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import NotCorpusError
 from lattice.corpus.formats.records import LABEL_STUDIO, Record, split_tokens, tagged
-from lattice.corpus.formats.spans import SEE, is_span, spanned
+from lattice.corpus.formats.spans import SEE, is_span, mention_of, spanned
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
 
@@ -20,6 +20,7 @@ LABEL_KEYS = (
 )
 _SPAN_KEYS = ("entities", "spans", "entity_list", "ner")  # where an empty list is no lack of tags
 _NEVER_LABELS = ("id", "meta", "metadata", "Comments")
+_NO_PREDICTION = {"entities": None, "tags": None}  # the keys that `predict` writes
 _LABEL_STUDIO_KEYS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 _NESTED = re.compile(r"""\s*(?:\[\s*[\[{(]|\{\s*["'])""")  # JSON or Python within a string
 UIE = "UIE"
@@ -41,8 +42,8 @@ def read_record(value: Any, conventions: Conventions = Conventions()) -> Record:
         case {"content": str(), "result_list": list(), "prompt": str()}:
             return _uie(value, conventions)
         case {"entities": [_, *_] as entities} if _is_corrected(value):
-            record = _keyed({key: value[key] for key in value if key != "entities"}, conventions)
-            return _noting(record, "other_labels", f"entities: {quoted(entities)}")
+            record = _keyed(value | _NO_PREDICTION, conventions)
+            return record.noting("other_labels", True, f"entities: {quoted(entities)}")
         case dict():
             return _keyed(value, conventions) if value else Record("", None)
     raise NotCorpusError(f"{quoted(value)} is not a record", SEE)
@@ -64,7 +65,7 @@ def _keyed(value: dict[str, Any], conventions: Conventions) -> Record:
         )
         if unread := ", ".join(_unread(value)[:3]):
             record = replace(record, shape=f"no labels found in {unread}")
-        return _noting(record, "unread_labels", unread)
+        return record.noting("unread_labels", unread, unread)
     if are_tags:
         tags = split_tags(labels) if isinstance(labels, str) else labels
         tokens = split_tokens(content, len(tags)) if isinstance(content, str) else content
@@ -84,7 +85,8 @@ def _is_corrected(value: dict[str, Any]) -> bool:
     first = value["entities"][0]
     if not isinstance(first, dict) or "start_offset" in first:
         return False
-    own = (value.get(key) for key in ("label", "labels"))
+    keys = ("label", "labels", "spans", "annotations") if "score" in first else ("label", "labels")
+    own = map(value.get, keys)
     return any(isinstance(s, list) and (not s or isinstance(s[0], list | dict)) for s in own)
 
 
@@ -103,7 +105,7 @@ def _label_studio(task: dict[str, Any], conventions: Conventions) -> Record:
     except (AttributeError, KeyError, TypeError):
         raise LatticeError("a task's annotations are not in Label Studio's shape", SEE) from None
     record = _task(task["data"], values, task.get("id"), conventions)
-    return _noting(record, "other_annotations", quoted(text) if len(done) > 1 else "")
+    return record.noting("other_annotations", done[1:])
 
 
 def _label_studio_min(row: dict[str, Any], conventions: Conventions) -> Record:
@@ -113,15 +115,16 @@ def _label_studio_min(row: dict[str, Any], conventions: Conventions) -> Record:
     regions = [region for key in controls for region in row[key]]
     if not regions and row["annotation_id"] in (None, ""):
         return Record(_task_text(data), None, row.get("id"), LABEL_STUDIO)
-    if not regions and _labels({**data, "entities": None}):  # reshaped by a script
-        return _keyed({**row, "entities": None}, conventions)
+    unpredicted = _NO_PREDICTION if "entities" in row else {}
+    if not regions and _labels(data | unpredicted):  # reshaped by a script
+        return _keyed(row | unpredicted, conventions)
     return _task(data, regions, row.get("id"), conventions)
 
 
 def _task(data: dict[str, Any], regions: list[Any], id: Any, conventions: Conventions) -> Record:
     record = replace(spanned(_task_text(data), regions, id, conventions), shape=LABEL_STUDIO)
     imported = data.get("entities")
-    return _noting(record, "other_labels", f"entities: {quoted(imported)}" if imported else "")
+    return record.noting("other_labels", imported, f"entities: {quoted(imported)}")
 
 
 def _task_text(data: dict[str, Any]) -> str:
@@ -145,17 +148,12 @@ def _uie(row: dict[str, Any], conventions: Conventions) -> Record:
     return replace(spanned(row["content"], spans, row.get("id"), conventions), shape=UIE)
 
 
-def _noting(record: Record, kind: str, found: str) -> Record:
-    return replace(record, findings=(*record.findings, (kind, found))) if found else record
-
-
 def _unread(record: dict[str, Any]) -> list[str]:
     """The keys under which an unlabelled record may have labels after all, such as `a.b.c`."""
-    paths = []
+    flat = is_span(record) or mention_of({**record, **dict.fromkeys(TEXT_KEYS)})
+    paths = [key for key in record if key not in (*TEXT_KEYS, "id")] if flat else []
     for key, value in record.items():
-        nested = isinstance(value, list | dict) or _NESTED.match(
-            value if type(value) is str else ""
-        )
+        nested = _NESTED.match(value) if type(value) is str else isinstance(value, list | dict)
         if value and nested and key not in (*TOKEN_KEYS, *TEXT_KEYS, *_NEVER_LABELS):
             path = key
             while isinstance(value, dict):

@@ -27,9 +27,13 @@ _EDGE_KEYS = {
     ("start_pos", "end_pos"): "CCKS",
     ("start_idx", "end_idx"): "spans",
 }
-_TYPE_KEYS = ("label", "labels", "label_type", "type", "entity_type", "tag")
+_TYPE_KEYS = (
+    *("label", "labels", "label_type", "type", "entity_type", "tag"),
+    *("entity_label", "entity_group", "category", "标签", "类型", "类别", "实体类型"),
+)
 _MENTION_KEYS = ("text", "entity", "mention", "word")
-_NAME_KEYS = ("name", "value", "span", "entity_text", "entity_name")  # where there are no offsets
+# These may hold something else beside offsets, such as a normal form.
+_NAME_KEYS = ("name", "value", "span", "entity_text", "entity_name", "实体", "实体名称", "名称")
 # Of CCKS's clinical tasks, which count from 0.
 _CLINICAL_LABELS = ("疾病和诊断", "解剖部位", "影像检查", "实验室检验")
 SEE = "docs/formats.md shows the shapes that are read."
@@ -48,7 +52,7 @@ def spanned(text: str, labels: Any, id: Any, conventions: Conventions) -> Record
         spans, mentions = _by_label(labels)
         shape, expected = "CLUENER", ENDS_INCLUSIVE
     else:
-        given = [(item, _mention(item)) for item in labels]
+        given = [(item, mention_of(item)) for item in labels]
         spans = [span for item, mention in given if not mention for span in _spans(item)]
         mentions = [mention for _, mention in given if mention]
         shape = _shape(labels[0]) if labels else ""
@@ -74,21 +78,27 @@ def label_named(label: Any) -> str:
     return name
 
 
-def _mention(item: Any) -> tuple[str, str] | None:
+def mention_of(item: Any) -> tuple[str, str] | None:
     """The text and label of an entity that is given without offsets."""
     if isinstance(item, dict):
         # A number under any other key may be an offset, and is not to be passed over.
         others = (value for key, value in item.items() if key not in ("id", "score", "confidence"))
-        if not all(isinstance(value, str | None) for value in others) or _edges(item):
+        edges = _edges(item)
+        if not all(isinstance(value, str | None) for value in others) or (edges and item[edges[0]]):
             return None
-        item = [
-            _first(item, (*_MENTION_KEYS, *_NAME_KEYS)),
-            _first(item, (*_TYPE_KEYS, "category")),
-        ]
+        item = _named(item, _MENTION_KEYS + _NAME_KEYS)
     match item:
         case [str(mention), str(label)] if mention.strip() and label.strip():
             return mention.strip(), label.strip()
     return None
+
+
+def _named(item: dict[str, Any], mention_keys: Sequence[str] = _MENTION_KEYS) -> tuple[Any, Any]:
+    """An entity's text and label. Where nothing else is the label, `entity` is, as in Rasa."""
+    label = _first(item, _TYPE_KEYS)
+    if label is None and _first(rest := {**item, "entity": None}, _MENTION_KEYS + _NAME_KEYS):
+        return _first(rest, mention_keys), item.get("entity")
+    return _first(item, mention_keys), label
 
 
 def _transposed(fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -123,13 +133,14 @@ def _spans(item: Any) -> list[Span]:
         case [str(), str() as label, int(start), int(end), str() as mention]:  # brat's fields
             return [_span(start, end, label, mention)]
         case {"entity_index": {"begin": start, "end": end}} | {"char_span": [start, end]}:
-            return [_span(start, end, _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS))]
+            mention, label = _named(item)
+            return [_span(start, end, label, mention)]
         case {"index": [int(first), *_] as places}:  # W2NER lists every position
             if places != list(range(first, first + len(places))):
                 raise LatticeError(f"the span {quoted(item)} has a gap", "Remove it, or split it.")
             return [_span(first, first + len(places), _first(item, _TYPE_KEYS), None)]
         case dict() if edges := _edges(item):
-            names, mention = _first(item, _TYPE_KEYS), _first(item, _MENTION_KEYS)
+            mention, names = _named(item)
             if mention is None and edges[0] == "start_idx":
                 cause = f"the span {quoted(item)} does not show whether end_idx is inclusive"
                 raise LatticeError(cause, 'Add its own "text", or use "start" and "end".')
@@ -147,7 +158,7 @@ def _by_label(labels: dict[str, Any]) -> tuple[list[Span], list[tuple[str, str]]
     for label, given in labels.items():
         if not isinstance(given, dict):
             for name in filter(None, given if isinstance(given, list) else [given]):
-                if not (mention := _mention([name, label])):
+                if not (mention := mention_of([name, label])):
                     raise LatticeError(f"{quoted(given)} does not map mentions to places", SEE)
                 mentions.append(mention)
             continue

@@ -17,6 +17,7 @@ from lattice.corpus.formats.records import RecordReader
 from lattice.corpus.tabular.headers import TextColumn, is_headed, named_text, unnamed_text
 from lattice.corpus.tabular.rows import RowDocument
 from lattice.corpus.tabular.sheets import Sheet, tag_column
+from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint
 from lattice.io.tables import DELIMITERS, Row, Table, delimited, read_tables
 from lattice.io.workbooks import is_workbook
@@ -121,12 +122,19 @@ def _is_own_header(file: CorpusFile, table: Table, text: TextColumn) -> bool:
     pairs = (
         table.delimiter == "\t" and names[0] in ("text", "sentence", "tokens") and len(names) == 2
     )
-    if "text_a" in names or (pairs and _has_tags(table, text)):
-        return False
+    if ("text_a" in names and not _has_classes(table, text)) or (pairs and _has_tags(table, text)):
+        return text.start > 1  # UER's own form has no title
     widths = table.widths[text.start :]
     regular = sum(1 < width <= len(text.names) for width in widths) >= 0.5 * len(widths)
     headed = len(text.names) > 1 and (widths or table.fault or file.eager)
     return bool(_EXTENSION.search(file.name) or (headed and regular))
+
+
+def _has_classes(table: Table, text: TextColumn) -> bool:
+    """UER's files for classification have the same header, over one class for each text."""
+    rows = [row.cells for row in table.head[text.start :]]
+    labels = [cells[text.names.index("label")] for cells in rows] if "label" in text.names else []
+    return bool(labels) and all(label.isalnum() and not parse_tag(label) for label in labels)
 
 
 def _has_tags(table: Table, text: TextColumn) -> bool:

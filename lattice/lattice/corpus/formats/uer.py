@@ -36,7 +36,7 @@ class Uer(LineReader):
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:
             return False
-        return bool(line.strip()) or self.separator in line
+        return super().is_record(line) or self.separator in line
 
     def parse(self, line: str) -> Record:
         width = len(self.header) or 2

@@ -20,7 +20,7 @@ TEXT_NAMES = {
 # Other names, which only show that a row is a header.
 _COMMON_NAME = re.compile(
     r"(?:\w*id|name|title|date|time|labels?|tags?|type|query|review|comment|description)"
-    r"|\w{0,4}(?:序号|编号|单号|工号|姓名|名称|标题|日期|时间|标签|类型|类别|备注|描述|内容|文本|地址|评论)"
+    r"|\w{0,4}(?:序号|编号|单号|工号|姓名|名称|标题|日期|时间|标签|类型|类别|备注|描述|内容|文本|地址|评论|留言)"
 )
 _NUMBER = re.compile(r"\s*[A-Za-z]{0,3}[-+]?\d[\d\s.,:/%-]*")  # or a code, a date or a time
 _PROSE = re.compile(r"[，。！？；]|.{31}", re.DOTALL)
@@ -75,13 +75,15 @@ def unnamed_text(table: Table, wanted: str | None, *, tagged: bool = False) -> T
 
 
 def is_headed(table: Table) -> bool:
-    """Whether the first full row has a usual name, or stands over numbers as prose never does."""
+    """Whether the first full row has a usual name, or stands over data as prose never does."""
     top, *rows = (row.cells for row in table.head[table.title_rows() :])
     if not (rows and _filled(top) > 1 and _could_be_header(top)):
         return False
     named = (i for i, cell in enumerate(top) if not _NUMBER.fullmatch(cell))
     numbered = (all(_NUMBER.fullmatch(cells[i]) for cells in rows) for i in named)
-    return any(numbered) or _has_usual_name(top)
+    is_latin = all(cell.isascii() and cell.isidentifier() for cell in top if cell)
+    over_chinese = is_latin and all(any(map(_CHINESE.search, cells)) for cells in rows)
+    return any(numbered) or over_chinese or _has_usual_name(top)
 
 
 def _unclear(table: Table, cause: str, top: Sequence[str]) -> UnreadLabelsError:

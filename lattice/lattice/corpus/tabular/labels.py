@@ -10,6 +10,7 @@ from typing import Any
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
+from lattice.corpus.formats.inline import is_marked
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.records import LABEL_STUDIO, Record
 from lattice.corpus.formats.schemas import read_record
@@ -22,13 +23,15 @@ Cells = Sequence[str]
 
 # The names of each part of a span, as `column_key` gives them.
 _SPAN_NAMES = {
-    "start": r"(?:start|begin)(?:offset|pos|idx|index|char)?|(?:开始|起始)(?:位置|下标)?|起点",
-    "end": r"end(?:offset|pos|idx|index|char)?|(?:结束|终止)(?:位置|下标)?|终点",
-    "label": r"(?:entity|label)?(?:label|type|tag|category)|(?:实体)?(?:标签|类型|类别)",
-    "text": r"entity(?:text|name)?|mention|span|word|text|实体(?:名称|名|词|文本)?",
+    "start": r"(?:start|begin)(?:offset|pos|idx|index|char)?|(?:开始|起始)(?:位置|下标|索引)?|起点",
+    "end": r"end(?:offset|pos|idx|index|char)?|(?:结束|终止)(?:位置|下标|索引)?|终点",
+    "label": r"(?:label)?(?:label|type|tag|category)|标签|类型|类别",
+    "text": r"entity(?:name)?|mention|span|word|text|实体(?:名称|名|词|文本)?",
 }
+_OF_A_SPAN = "(?:entity|span|mention|char|实体)?"  # before any of those
 _EDGES = {"start", "end"}
 _LABELS_NAME = re.compile(r"labels?|(?:ner)?tags|ner|spans|entities|annotations?|标签|标注|实体")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[}\d])(\s++(?=['"{\d]))?""")
 _SEPARATOR = re.compile(r"[;；\n]")
 
 
@@ -61,23 +64,20 @@ class Labels:
         """The record of the rows that belong to one text."""
         if self.span:
             return _record(text, self.spans(rows), conventions)
-        row = rows[-1]
+        row = rows[0]  # Label Studio writes a task's newest annotation first
         labels = None if self.cell is None else parsed(row[self.cell])
-        if self.annotation is not None:  # it writes a row for each annotation of a task
+        if self.annotation is not None:
             if not row[self.annotation].strip():
                 return Record(text, None, shape=LABEL_STUDIO)
-            return _noting(
-                _record(text, labels or [], conventions), "other_annotations", len(rows) > 1
-            )
+            return _record(text, labels or [], conventions).noting("other_annotations", rows[1:])
         if not self.mentions:
             return _record(text, labels, conventions)
         given = _record(text, labels or [], conventions).labels or []
         spans = [[e.start, e.end, e.label] for e in given if isinstance(e, Entity)]
         corrected = _corrected(text, spans, {label: row[i] for label, i in self.mentions})
         changed = self.cell is not None and corrected != spans
-        return _noting(
-            _record(text, corrected, Conventions("code-points")), "corrected_mentions", changed
-        )
+        record = _record(text, corrected, Conventions("code-points"))
+        return record.noting("corrected_mentions", changed)
 
 
 def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Labels:
@@ -89,6 +89,8 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
     holding.sort(key=lambda i: (names[i].startswith(ENTITIES), column_key(names[i]) != "label"))
     own = [i for i in holding if names[i].startswith(ENTITIES)]
     parts = _span_columns(keys)
+    if parts.keys() == {*_EDGES, "text"} and not all(r[parts["text"]] in r[text] for r in rows):
+        parts["label"] = parts.pop("text")  # `entity` may head either
     if "annotationid" in keys and "annotator" in keys:
         cell = next((i for i in holding if i not in own), keys.get("label"))
         labels = Labels(cell=cell, annotation=keys["annotationid"])
@@ -102,8 +104,11 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
             (label, i) for (first, _, label), i in named if first == ENTITIES and label
         )
         labels = Labels(cell=next(iter(own), None), mentions=mentions)
-    offsets = [i for part, i in parts.items() if part in _EDGES and "label" in parts]
-    return replace(labels, unread=tuple(i for i in holding + offsets if i not in labels.columns))
+    likely = holding + [i for part, i in parts.items() if part in _EDGES and "label" in parts]
+    if not labels.columns:
+        likely += [parts["text"]] if {"text", "label"} <= parts.keys() else []
+        likely += [i for i in range(len(names)) if _may_label(names[i], [r[i] for r in rows])]
+    return replace(labels, unread=tuple(sorted({*likely} - labels.columns)))
 
 
 def parsed(cell: str) -> Any:
@@ -112,11 +117,19 @@ def parsed(cell: str) -> Any:
         return cell if cell.strip() else None
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
+    # NumPy prints an array with no commas, and Python would join its strings into one.
+    source = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), cell.strip())
     try:
-        return json.loads(json.dumps(ast.literal_eval(cell.strip())))  # tuples become lists
+        return json.loads(json.dumps(ast.literal_eval(source)))  # tuples become lists
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         cause = f"the cell {quoted(cell)} is neither JSON nor a Python list"
         raise LatticeError(cause, "Check its brackets, commas and quotation marks.") from None
+
+
+def _may_label(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column has marks in its texts, or lists under a name for labels."""
+    lists = _LABELS_NAME.fullmatch(column_key(name)) and any(c.startswith("[") for c in cells)
+    return bool(lists) or any(map(is_marked, cells))
 
 
 def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
@@ -148,10 +161,6 @@ def _record(text: str, labels: Any, conventions: Conventions) -> Record:
     return read_record({"text": content, "label": labels}, conventions)
 
 
-def _noting(record: Record, kind: str, found: bool) -> Record:
-    return replace(record, findings=record.findings + ((kind, quoted(record.content)),) * found)
-
-
 def _part(name: str, cell: str) -> str:
     """pandas writes the offset 3 as 3.0 where its column has a gap."""
     with suppress(ValueError):
@@ -161,9 +170,10 @@ def _part(name: str, cell: str) -> str:
 
 
 def _span_columns(keys: dict[str, int]) -> dict[str, int]:
+    patterns = {part: f"{_OF_A_SPAN}(?:{names})" for part, names in _SPAN_NAMES.items()}
     return {
         part: min(named)
-        for part, pattern in _SPAN_NAMES.items()
+        for part, pattern in patterns.items()
         if (named := [i for key, i in keys.items() if re.fullmatch(pattern, key)])
     }
 

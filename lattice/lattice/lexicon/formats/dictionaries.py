@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
 from lattice.errors import LatticeError
-from lattice.io.tables import MAX_TITLE, Table, column_key
-from lattice.lexicon.formats.entries import ListRow, ReadLog, quoted
+from lattice.io.tables import MAX_TITLE, Row, Table, column_key
+from lattice.lexicon.formats.entries import ListRow, ReadLog, is_remark, quoted
 from lattice.lexicon.formats.labels import (
     NUMBER,
     USUAL_LABEL,
@@ -27,6 +27,7 @@ _HEADINGS = re.compile(
     r"|(?P<other>id|freq(?:uency)?|count|weight|pinyin|notes?|[序编]号|词频|频[次率数]|权重|拼音|备注))"
     r"(?:[(（].*)?"
 )
+_TOTAL = re.compile(r"(?i)(?:[合总共]\s*计|总数|total|sum)[:：]?|共计?\s*\d+\s*[个条项]")
 _BETWEEN_LABELS = re.compile("[|,;，；、]")
 _NAME_THEM = "A header with the names `word` and `label` chooses the columns."
 _FEW_ROWS = 20  # too few for labels to show themselves by repeating
@@ -40,11 +41,10 @@ class Dictionary:
         self._doubts: list[str] = []
         self._start = self._header_row() + 1
         self.header = _cells(table.head[self._start - 1].cells) if self._start else []
-        rows = (
-            (row.line, row.cells) for row in table.rows(self._start) if not _is_remark(row.cells)
-        )
+        rows = (r for r in table.rows(self._start) if any(r.cells[1:]) or not is_remark(r.cells[0]))
         # Files that were joined end to end repeat their header.
-        self._rows = [row for row in rows if not self.header or _cells(row[1]) != self.header]
+        self._rows = [row for row in rows if not self.header or _cells(row.cells) != self.header]
+        self._total = self._rows.pop() if self.header and _ends_in_total(self._rows) else None
         self._values: dict[int, list[str]] = defaultdict(list)  # per column, its filled cells
         for _, cells in self._rows:
             for column, cell in enumerate(_cells(cells)):
@@ -55,6 +55,8 @@ class Dictionary:
         self._numbers = len(columns) - len(self._texts)
         self._word = (self._named("word") or [self._guess_word(min(columns, default=0))])[0]
         self.labels = self._named("label") or self._named("pos") or self._guess_labels()
+        named = USUAL_LABEL.fullmatch(table.sheet or "")  # a sheet called 人名 lists such words
+        self.sheet_label = [named[0]] if named and not self.labels else []
 
     def is_word_list(self) -> bool:
         """Whether it says no more than a list does, in which a tab ends each word."""
@@ -81,6 +83,8 @@ class Dictionary:
                 )
         for row in self.table.head[: max(self._start - 1, 0)]:
             log.skip("title", row.line, quoted(" ".join(row.cells).strip()))
+        if total := self._total:
+            log.skip("remarks", total.line, quoted(" ".join(total.cells).strip()))
         if self._is_wide():
             for line, cells in self._rows:
                 named = zip(cells, self.header, strict=False)
@@ -90,9 +94,8 @@ class Dictionary:
         is_tagged = self.labels == self._named("pos") or (not self.header and tags & {"n", "v"})
         for line, cells in self._rows:
             word, *given = (cells[c] if c < len(cells) else "" for c in (self._word, *self.labels))
-            labels = list(
-                filter(None, _cells(_BETWEEN_LABELS.split(normalize("NFC", "|".join(given)))))
-            )
+            given = _cells(_BETWEEN_LABELS.split(normalize("NFC", "|".join(given))))
+            labels = [*filter(None, given), *self.sheet_label]
             yield line, word.strip(" \t"), without_parts_of_speech(labels) if is_tagged else labels
 
     def _is_wide(self) -> bool:
@@ -174,7 +177,7 @@ def read_dictionaries(dictionaries: Sequence[Dictionary], log: ReadLog) -> Itera
     """A workbook's sheets. Beside a dictionary, a sheet with no header and no labels is notes."""
     has_labels = any(dictionary.labels for dictionary in dictionaries)
     for dictionary in dictionaries:
-        if dictionary.labels or dictionary.header or not has_labels:
+        if dictionary.labels or dictionary.header or dictionary.sheet_label or not has_labels:
             yield from dictionary.rows(log)
         else:
             name = dictionary.table.name.removeprefix(f"{log.file}, ")
@@ -191,6 +194,11 @@ def heading(name: str) -> str | None:
     return found.lastgroup if found else None
 
 
+def _ends_in_total(rows: Sequence[Row]) -> bool:
+    last = [cell for row in rows[1:][-1:] for cell in _cells(row.cells) if cell]
+    return bool(last and _TOTAL.fullmatch(last[0])) and all(map(NUMBER.fullmatch, last[1:]))
+
+
 def _are_label_headings(cells: Sequence[str]) -> bool:
     names = list(filter(None, cells))
     return len(names) > 1 and are_usual(names)
@@ -204,8 +212,3 @@ def _is_over_latin(cell: str, below: Sequence[str]) -> bool:
 def _are_numbers(values: Sequence[str]) -> bool:
     """Most are enough: a column of frequencies may hold a few such as N/A."""
     return 2 * sum(bool(NUMBER.fullmatch(value)) for value in values) > len(values)
-
-
-def _is_remark(cells: Sequence[str]) -> bool:
-    """A comment, or the fence around a table that was copied from a chat."""
-    return cells[0].startswith(("# ", "```")) and not any(cells[1:])

@@ -20,7 +20,7 @@ ListRow = tuple[int, str, Sequence[str]]  # a line's number, its word and that w
 _EXAMPLES = 5
 _ROWS_AT_ONCE = 1 << 16
 _INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u2060\ufeff"
-_IN_QUOTES = re.compile(r'"((?:[^"]|"")++)"' "|'([^']++)'")
+_IN_QUOTES = re.compile(r"""(?:"((?:[^"]|"")++)"|'([^']++)'|“([^“”]++)”|‘([^‘’]++)’),?""")
 
 
 @dataclass(frozen=True)
@@ -124,9 +124,14 @@ def list_entries(rows: Iterable[ListRow], log: ReadLog) -> Iterator[Entries]:
 def trimmed(word: str) -> str:
     """A word without the white space or the quotation marks that typing leaves around it."""
     word = word.strip(_INVISIBLE)
-    if word.endswith(('"', "'")) and (found := _IN_QUOTES.fullmatch(word)):
-        return found[2] or found[1].replace('""', '"')
+    if found := _IN_QUOTES.fullmatch(word):
+        return found[1].replace('""', '"') if found[1] else "".join(found.groups(""))
     return word
+
+
+def is_remark(row: str) -> bool:
+    """A comment, or the fence around what was copied from a chat. `#话题#` is a word."""
+    return row.startswith(("# ", "## ", "// ", "```")) and "\t" not in row
 
 
 def decoded(words: bytes) -> Texts:

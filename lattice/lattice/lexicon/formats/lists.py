@@ -9,7 +9,7 @@ from lattice.io.downloads import failed_download
 from lattice.io.tables import DELIMITERS, delimited
 from lattice.io.text import decode
 from lattice.lexicon.formats.dictionaries import Dictionary, heading
-from lattice.lexicon.formats.entries import ListRow, ReadLog, quoted
+from lattice.lexicon.formats.entries import ListRow, ReadLog, is_remark, quoted
 from lattice.lexicon.formats.labels import suffix_labels
 from lattice.lexicon.formats.word_lists import (
     doubt_words,
@@ -29,7 +29,7 @@ _PROSE = re.compile(r"(?s)^(?=.{12}).*[，。！？；]|^.{200}")
 def read_list(start: bytes, rest: Iterator[bytes], format: str, log: ReadLog) -> Iterator[ListRow]:
     """A list is judged whole, since its first label may come late."""
     rows = _text(start).lstrip("\n").split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
-    sample = [row for line in rows if (row := line.strip(" \t"))]
+    sample = [row for line in rows if (row := line.strip(" \t")) and not is_remark(row)]
     if format == "auto":
         _refuse_others(start, sample, log.file)
     text = _text(data := b"".join([start, *rest]))
@@ -52,7 +52,7 @@ def read_list(start: bytes, rest: Iterator[bytes], format: str, log: ReadLog) ->
         if not log.doubts:
             doubt_words(sample, format, log)
     log.format = format
-    return read_word_list(text, format)
+    return read_word_list(text, format, log)
 
 
 def _text(data: bytes) -> str:
@@ -62,9 +62,9 @@ def _text(data: bytes) -> str:
 def _delimiters(text: str, sample: list[str], file: str) -> str:
     """The characters that may stand between columns, if the text may be a table."""
     found = "\t" if _TEXT_AFTER_A_TAB.search(text) else ""
-    for delimiter in ",;|，":
+    for delimiter in ",;|，:：":
         count = sum(delimiter in row and "\t" not in row for row in sample)
-        is_common = 3 * count > 2 * len(sample) and delimiter != "，"  # proverbs hold that one
+        is_common = 3 * count > 2 * len(sample) and delimiter in DELIMITERS  # words hold the others
         is_named = any(
             sum(map(bool, map(heading, row.split(delimiter, 64)))) > 1 for row in sample[:1]
         )

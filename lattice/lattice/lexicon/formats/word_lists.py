@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from lattice.errors import LatticeError
-from lattice.lexicon.formats.entries import MAX_WORD, ListRow, ReadLog, quoted, trimmed
+from lattice.lexicon.formats.entries import MAX_WORD, ListRow, ReadLog, is_remark, quoted, trimmed
 from lattice.lexicon.formats.labels import (
     LABEL,
     USUAL_LABEL,
@@ -33,7 +33,7 @@ _JIEBA = re.compile(
 _SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAGS})$")
 _HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
 _RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
-_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$")
+_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|^\d+[、.)）]\D|、.+、.+、")
 _LONGEST_ROW = 4 * MAX_WORD  # a longer one is not worth parsing: its word is over the limit
 
 
@@ -76,7 +76,7 @@ def is_input_method_list(text: str, sample: Sequence[str]) -> bool:
     return bool(_RIME_HEADER.match(text)) or are_readings(pairs)
 
 
-def read_word_list(text: str, format: str) -> Iterator[ListRow]:
+def read_word_list(text: str, format: str, log: ReadLog) -> Iterator[ListRow]:
     parse = _parser(text, format)
     header = _RIME_HEADER.match(text) if format == "pinyin" else None
     first = header[0].count("\n") + 2 if header else 1
@@ -85,7 +85,9 @@ def read_word_list(text: str, format: str) -> Iterator[ListRow]:
         if line < first or not (row := row.removeprefix("\ufeff").strip(" \t\n")):
             continue
         word, tab, _ = row.partition("\t")
-        if parse is None or (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
+        if is_remark(row):
+            log.skip("remarks", line, quoted(row))
+        elif parse is None or (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
             yield line, word.rstrip(" "), ()
         else:
             for word, tags in parse(row):
@@ -135,9 +137,9 @@ def _chinese_field(row: str) -> str:
 def doubt_words(sample: Sequence[str], format: str, log: ReadLog) -> None:
     """Warn if a list's first rows seem to give something else than its words."""
     chinese = "\n".join(row for row in sample if not row.isascii())
-    words = [word for _, word, _ in read_word_list(chinese, format)]
+    words = [word for _, word, _ in read_word_list(chinese, format, ReadLog(False))]
     odd = [word for word in words if word.isascii() or _MORE_THAN_A_WORD.search(word)]
-    if len(odd) >= 3 and 5 * len(odd) >= 4 * len(words):
+    if len(odd) >= 2 and 5 * len(odd) >= 4 * len(words):
         log.doubts.append(
             f"{quoted(odd[0])} is read as a word, and so are rows like it. If that is wrong, put "
             "each word first, with a tab before anything else; if right, "
@@ -153,4 +155,4 @@ def word_list_row(word: str) -> str:
     if trimmed(word) != word:
         word = '"{}"'.format(word.replace('"', '""'))
     # A second column keeps the 12 of "iPhone 12" from passing for a frequency, or LOC for a label.
-    return f"{word}\t1\n" if re.search(r"[\s/,;|，(]", word) else f"{word}\n"
+    return f"{word}\t1\n" if re.search(r"[\s/,;|，:：(`]", word) else f"{word}\n"
