@@ -32,12 +32,13 @@ def point_at(monkeypatch, port):
 def hub(tmp_path, monkeypatch):
     """Serves the files of `hub.folder`, or answers with `hub.refusal`."""
     folder = write_pretrained(tmp_path / "published", "bert", "甲乙丙")
-    hub = SimpleNamespace(folder=folder, asked=[], refusal=None)
+    hub = SimpleNamespace(folder=folder, asked=[], paths=[], refusal=None)
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             file = folder / self.path.rpartition("/")[2]
             hub.asked.append(file.name)
+            hub.paths.append(self.path)
             data = file.read_bytes() if file.is_file() and not hub.refusal else b""
             status, code = hub.refusal or ((200, "") if data else (404, "EntryNotFound"))
             self.send_response(status)
@@ -88,12 +89,21 @@ def test_a_lexicon_file_is_fetched_once(hub):
     assert Lexicon.open(f"hf://{NAME}/terms.csv").look_up(["兰州"])[0]["sources"] == ["terms.csv"]
     hub.asked.clear()
     assert Lexicon.open(f"hf://{NAME}@{COMMIT}/terms.csv").label_names == ("LOC",)
-    for address in (NAME, f"{NAME}/../../x", f"datasets/{NAME}/x"):
+    for address in (NAME, f"{NAME}/../../x", f"spaces/{NAME}/x", "datasets/owner/x"):
         with pytest.raises(LatticeError, match="not the address"):
             Lexicon.open(f"hf://{address}")
     assert hub.asked == []
     with pytest.raises(LatticeError, match=f"hf://{NAME}/no.vec: no such file on the hub"):
         Lexicon.open(f"hf://{NAME}/no.vec")
+
+
+def test_a_lexicon_file_in_a_dataset(hub):
+    (hub.folder / "terms.csv").write_bytes("兰州,LOC\n".encode())
+    assert Lexicon.open(f"hf://datasets/{NAME}/lists/terms.csv").label_names == ("LOC",)
+    assert set(hub.paths) == {f"/datasets/{NAME}/resolve/main/lists/terms.csv"}
+    hub.asked.clear()
+    assert "兰州" in Lexicon.open(f"hf://datasets/{NAME}@{COMMIT}/lists/terms.csv")
+    assert hub.asked == []
 
 
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub):

@@ -1,10 +1,11 @@
-"""Files of a model on the Hugging Face hub. What is cached is used without asking the network."""
+"""Files on the Hugging Face hub. What is cached is used without asking the network."""
 
 import logging
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
+from typing import TypedDict
 
 from lattice.errors import LatticeError
 
@@ -13,36 +14,46 @@ log = logging.getLogger(__name__)
 ANSWER_SECONDS = 12
 
 
-def fetch(name: str, choices: Sequence[str], revision: str | None = None) -> Path | None:
+class _Repository(TypedDict):
+    repo_id: str
+    revision: str | None
+    repo_type: str  # "model" or "dataset"
+
+
+def fetch(
+    name: str, choices: Sequence[str], revision: str | None = None, kind: str = "model"
+) -> Path | None:
     """The first of the files that is cached, else the first that the hub has, else None.
 
     The name of the file's folder is its `revision`, so others can be had from the same commit.
     """
     from huggingface_hub import errors, try_to_load_from_cache
 
+    at = _Repository(repo_id=name, revision=revision, repo_type=kind)
     try:
         # For each file: its path, None if it was never asked for, or a mark that the hub has none.
-        cached = {file: try_to_load_from_cache(name, file, revision=revision) for file in choices}
+        cached = {file: try_to_load_from_cache(filename=file, **at) for file in choices}
     except errors.HFValidationError:
         raise LatticeError("there is no such folder", "Check the path.", name) from None
     if paths := [path for path in cached.values() if isinstance(path, str)]:
         return Path(paths[0])
-    downloads = (_download(name, file, revision) for file in choices if cached[file] is None)
+    downloads = (_download(at, file) for file in choices if cached[file] is None)
     return next(filter(None, downloads), None)
 
 
-def _download(name: str, file: str, revision: str | None) -> Path | None:
+def _download(at: _Repository, file: str) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
+    name, kind = at["repo_id"], at["repo_type"]
     try:
-        _await_answer(name, file, revision)
-        return Path(hf_hub_download(name, file, revision=revision))
+        _await_answer(at, file)
+        return Path(hf_hub_download(filename=file, **at))
     except errors.GatedRepoError as error:
         hint = "Ask for access on its page, then set HF_TOKEN."
-        raise LatticeError(f"{name} is a gated model", hint) from error
+        raise LatticeError(f"{name} is a gated {kind}", hint) from error
     except errors.RepositoryNotFoundError as error:
-        cause = f"{name} is neither a folder nor a model on the Hugging Face hub"
-        raise LatticeError(cause, "Check the spelling. A private model needs HF_TOKEN.") from error
+        cause = f"{name} is neither a folder nor a {kind} on the Hugging Face hub"
+        raise LatticeError(cause, "Check the spelling. A private one needs HF_TOKEN.") from error
     except Exception as error:  # the kinds depend on the HTTP library, which the hub has changed
         unreachable = isinstance(error, errors.LocalEntryNotFoundError)
         if isinstance(error, errors.EntryNotFoundError) and not unreachable:
@@ -55,7 +66,7 @@ def _download(name: str, file: str, revision: str | None) -> Path | None:
         ) from error
 
 
-def _await_answer(name: str, file: str, revision: str | None) -> None:
+def _await_answer(at: _Repository, file: str) -> None:
     """Ask about the file once. A download would try a silent hub again and again, for minutes."""
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
@@ -63,7 +74,7 @@ def _await_answer(name: str, file: str, revision: str | None) -> None:
 
     def ask() -> None:
         try:
-            url = hf_hub_url(name, file, revision=revision)
+            url = hf_hub_url(filename=file, **at)
             answer.set_result(get_hf_file_metadata(url, timeout=ANSWER_SECONDS))
         except errors.EntryNotFoundError:
             answer.set_result(None)  # the download finds that again, and records it in the cache
@@ -73,4 +84,4 @@ def _await_answer(name: str, file: str, revision: str | None) -> None:
     # On a thread, because a timeout leaves out the name's look-up and starts anew at each address.
     threading.Thread(target=ask, daemon=True).start()
     if getattr(answer.result(ANSWER_SECONDS), "xet_file_data", None):
-        log.info("Downloading %s of %s. If that stalls, set HF_HUB_DISABLE_XET=1.", file, name)
+        log.info("Downloading %s. If that stalls, set HF_HUB_DISABLE_XET=1.", file)

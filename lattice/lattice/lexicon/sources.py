@@ -37,7 +37,7 @@ _MODEL_READERS: dict[str, Callable[[Path, ReadLog], Iterator[Entries]]] = {
     "spacy": spacy_pipelines.read_pipeline,
 }
 # A `Path` keeps one slash of the two.
-_ON_THE_HUB = re.compile(r"hf:/(?!datasets/|spaces/)([^/]+/[^/@]+)(?:@([^/]+))?/(.+)")
+_ON_THE_HUB = re.compile(r"hf:/(datasets/)?+(?!spaces/)([^/]+/[^/@]+)(?:@([^/]+))?/(.+)")
 
 
 @dataclass(frozen=True)
@@ -162,10 +162,11 @@ def _fetched(path: Path) -> Path:
     if not (address := path.as_posix()).startswith("hf:/"):
         return path
     found = None if ".." in path.parts else _ON_THE_HUB.fullmatch(address)
-    if found and (file := hub.fetch(found[1], [found[3]], found[2])):
+    kind = "dataset" if found and found[1] else "model"
+    if found and (file := hub.fetch(found[2], [found[4]], found[3], kind)):
         return file
-    cause = "no such file on the hub" if found else "not the address of a model's file on the hub"
-    hint = "Write it as hf://owner/repo/file, or hf://owner/repo@revision/file."
+    cause = "no such file on the hub" if found else "not the address of a file on the hub"
+    hint = "Write it as hf://owner/repo/file, hf://owner/repo@revision/file or hf://datasets/…"
     raise LatticeError(cause, hint, address.replace("/", "//", 1))
 
 
