@@ -310,8 +310,8 @@ def test_real_dictionaries(real_data, name, format, counts):
         ("词,类型,词频\n兰州,LOC,3\n西宁,LOC,4\n合计,,7\n", PLACES, "comments and totals: 1"),
         ('“兰州”\n"西宁",\n《围城》\n', {"兰州": [], "西宁": [], "《围城》": []}, "from words: 2"),
         (
-            "头孢/药\n面\n青霉素/药\n",
-            {"头孢": ["药"], "面": [], "青霉素": ["药"]},
+            "头孢/药品\n面\n青霉素/药品\n",
+            {"头孢": ["药品"], "面": [], "青霉素": ["药品"]},
             "read as labels",
         ),
         ("1、兰州\n2、西宁\n", {"1、兰州": [], "2、西宁": []}, "is read as a word"),

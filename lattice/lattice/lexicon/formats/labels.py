@@ -66,7 +66,7 @@ def suffix_labels(text: str, separator: str, *, sure: bool = False) -> set[str]:
     evidence = sum(counts[end] for end in usual)
     if separator == "/":  # Latin letters after Chinese and a slash are seldom part of the word
         evidence = sum(end in usual or counts[end] > 2 or 5 * len(latin) > size for end in latin)
-        often = [end for end in ends if counts[end] > 1]  # such as 药品, in only some rows
+        often = [end for end in ends if counts[end] > 1 and len(end) > 1]  # 药品, but not 元/吨
         if 2 * len(often) > len(ends) and 10 * len(often) > size:
             return {*often, *latin}
     return set(latin) if 2 * evidence >= len(latin) else usual

@@ -85,7 +85,7 @@ def read_word_list(text: str, format: str, log: ReadLog) -> Iterator[ListRow]:
         if line < first or not (row := row.removeprefix("\ufeff").strip(" \t\n")):
             continue
         word, tab, _ = row.partition("\t")
-        if is_remark(row):
+        if is_remark(row) and format != "pinyin":  # there, comments are part of the format
             log.skip("remarks", line, quoted(row))
         elif parse is None or (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
             yield line, word.rstrip(" "), ()
