@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,28 +92,34 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     it if its tag continues, that entity is still open, and their labels agree.
     """
     kinds: dict[str, int] = {}
-    kind = np.array([kinds.setdefault(tag.label.casefold(), len(kinds)) for tag in tags], np.int32)
+    kind = np.array([kinds.setdefault(tag.label.casefold(), len(kinds)) for tag in tags], ids.dtype)
     continues = np.array([tag.letter in "IMEL" for tag in tags])
     closes = np.array([tag.letter in "ELSU" for tag in tags])
 
     at = np.flatnonzero(ids != 0)  # most tokens are O, and are not looked at again
-    tag = ids.take(at).astype(np.intp)
-    opens_sentence = np.zeros(len(ids) + 1, bool)
-    opens_sentence[bounds] = True
-    own = kind.take(tag)  # 0 if it has no label, which agrees with any label
-    joins = continues.take(tag) & ~opens_sentence.take(at)
-    joins[:1] = False
-    joins[1:] &= (np.diff(at) == 1) & ~closes.take(tag[:-1])
-    joins[1:] &= (own[1:] == own[:-1]) | (own[1:] == 0)
+    tag = ids.take(at)
+    follows = np.append(False, ids != 0)  # the token before it is in an entity of its sentence
+    follows[bounds] = False
+    own = gather(kind, tag)  # 0 if it has no label, which agrees with any label
+    joins = gather(continues, tag) & follows.take(at)
+    joins[1:] &= ~gather(closes, tag[:-1]) & ((own[1:] == own[:-1]) | (own[1:] == 0))
 
     first = np.flatnonzero(~joins)
     last = np.append(first, len(at))[1:] - 1
-    opener = tag[first]
+    opener = tag[first].astype(np.intp)
     names = [each.label or NO_LABEL for each in tags]
     labels = sorted({names[i] for i in np.flatnonzero(np.bincount(opener))})
     numbers = {name: number for number, name in enumerate(labels)}
     label = np.array([numbers.get(name, -1) for name in names])[opener]
     return Decoded(at[first], at[last], label, tuple(labels), continues[opener], ~closes[tag[last]])
+
+
+def gather(table: NDArray[Any], ids: Ints) -> NDArray[Any]:
+    """`table[ids]`, in steps: `take` is the fastest way, but widens all its ids at once."""
+    found, step = np.empty(len(ids), table.dtype), 1 << 15
+    for at in range(0, len(ids), step):
+        table.take(ids[at : at + step], out=found[at : at + step], mode="clip")
+    return found
 
 
 def flatten(spans: Spans) -> Mask:

@@ -25,7 +25,7 @@ from lattice.corpus.formats.fields import (
     sample_table,
     split_fields,
 )
-from lattice.corpus.formats.reader import CorpusFile, Reader, Segment, or_text
+from lattice.corpus.formats.reader import CorpusFile, Reader, Segment, line_feeds, or_text
 from lattice.corpus.formats.tokens import (
     TAG_FORMS,
     Sentences,
@@ -33,7 +33,7 @@ from lattice.corpus.formats.tokens import (
     has_positions,
     without_position,
 )
-from lattice.corpus.tags import parse_tag
+from lattice.corpus.tags import gather, parse_tag
 from lattice.errors import LatticeError
 from lattice.io.text import decode
 from lattice.texts import Ints
@@ -90,11 +90,13 @@ class Columns(Reader):
         row_kinds, tokens, tags = map(
             list, zip(*self._rows(lines, ids, segment, diagnostics), strict=True)
         )
-        kinds = np.array(row_kinds, np.uint8).take(ids)  # line by line
+        first_line = segment.line
+        del segment  # reusing its memory costs far less than getting more from the system
+        kinds = gather(np.array(row_kinds, np.uint8), ids)  # line by line
 
         def note(name: str, at: Ints) -> None:
             def example(i: int) -> tuple[int, str]:
-                return segment.line + int(at[i]), quoted(lines[ids[at[i]]].decode().rstrip("\r\n"))
+                return first_line + int(at[i]), quoted(lines[ids[at[i]]].decode().rstrip("\r\n"))
 
             diagnostics.add_many(name, len(at), example)
 
@@ -114,7 +116,7 @@ class Columns(Reader):
         bounds = edges[np.diff(edges, prepend=-1) > 0]
 
         def line_of(token: int) -> int:
-            return segment.line + token + int(np.searchsorted(tokens_before, token, "right"))
+            return first_line + token + int(np.searchsorted(tokens_before, token, "right"))
 
         block = assemble(
             Sentences(tokens, token_ids, tags, token_ids, bounds, line_of), diagnostics
@@ -178,10 +180,10 @@ def _number_lines(data: bytes) -> tuple[list[bytes], Ints]:
     import pyarrow as pa
 
     data = data if data.endswith(b"\n") else data + b"\n"
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    offsets = np.zeros(len(ends) + 1, np.int32)
-    np.add(ends, 1, out=offsets[1:], casting="unsafe")
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    numbered = pa.Array.from_buffers(pa.binary(), len(ends), buffers).dictionary_encode()
-    ids = np.frombuffer(numbered.indices.buffers()[1], np.int32, len(ends))
-    return numbered.dictionary.to_pylist(), ids.astype(np.intp)
+    ends = ((np.flatnonzero(feeds) + (at + 1)).astype(np.int32) for at, feeds in line_feeds(data))
+    offsets = np.concatenate([np.zeros(1, np.int32), *ends])
+    buffers, count = [None, pa.py_buffer(offsets), pa.py_buffer(data)], len(offsets) - 1
+    numbered = pa.Array.from_buffers(pa.binary(), count, buffers).dictionary_encode()
+    ids = np.frombuffer(numbered.indices.buffers()[1], np.int32, count)
+    narrow = np.min_scalar_type(2 * len(numbered.dictionary))  # `block` may double the table
+    return numbered.dictionary.to_pylist(), ids.astype(narrow)
