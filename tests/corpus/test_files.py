@@ -8,7 +8,7 @@ import pytest
 
 from lattice import Document, LatticeError, read_corpus
 from lattice.io.archives import members
-from lattice.io.text import Text, read_lines
+from lattice.io.text import Text
 from tests.corpus.forms import CORPUS, SHAPES, agreed, as_columns, as_uer, built, json_lines
 from tests.corpus.packing import tarred, zipped
 
@@ -123,7 +123,8 @@ def test_an_unknown_option_value(save, option):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "gb18030", "utf-16", "utf-32"])
 def test_lines_keep_their_ends(save, encoding):
     lines = ["兰州车站\r\n", "西宁\u2028站\n", "合肥下雨"]
-    assert list(read_lines(save("".join(lines).encode(encoding)))) == lines
+    found = members(save("".join(lines).encode(encoding)))
+    assert b"".join(Text(next(found)).blocks()).decode() == "".join(lines)
 
 
 def test_a_mark_outranks_the_option(save):

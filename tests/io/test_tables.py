@@ -9,10 +9,18 @@ import xlsxwriter
 from lattice.errors import LatticeError
 from lattice.io import workbooks
 from lattice.io.archives import members
-from lattice.io.tables import read_tables
+from lattice.io.tables import delimited, workbook_tables
+from lattice.io.text import Text
+from lattice.io.workbooks import is_workbook
 
 CLEAN = '工号,内容\n007,"第一行\n第二行"\n008,"他说""好"",走了;真的"\n'
 CELLS = [["工号", "内容"], ["007", "第一行\n第二行"], ["008", '他说"好",走了;真的']]
+
+
+def read_tables(member):
+    if is_workbook(member):
+        return workbook_tables(member)
+    return [delimited(Text(member).blocks(), member.name)]
 
 
 def read(path):
@@ -20,7 +28,7 @@ def read(path):
     found = []
     for member in members(path):
         for table in read_tables(member):
-            start = table.header({"内容"}) or 0
+            start = next((i for i, row in enumerate(table.head) if "内容" in row.cells), 0)
             kept = table.columns(start)
             found.append([(row.line, [row.cells[i] for i in kept]) for row in table.rows(start)])
     return found

@@ -11,6 +11,7 @@ from lattice.errors import Hint, LatticeError
 
 EXAMPLES = 3
 MAX_MISMATCHED = 0.05  # of a corpus's spans; more than that, and its offsets cannot be trusted
+FIX_SPANS = "Fix the span: docs/formats.md says how each shape counts its offsets."
 _COUNTED = ("files", "documents", "characters", "entities")
 _UNITED = ("labelled", "formats", "encodings", "compressions", "letters")
 
@@ -161,8 +162,7 @@ class Reading:
         if wrong.count > MAX_MISMATCHED * self.entities:
             first = wrong.examples[0]
             cause = f"{first.found}; {wrong.count:,} of the {self.entities:,} spans differ so"
-            hint = "Fix the spans: docs/formats.md says how each shape counts its offsets."
-            raise LatticeError(cause, hint, first.file, first.line)
+            raise LatticeError(cause, FIX_SPANS, first.file, first.line)
 
     def to_json(self) -> dict[str, Any]:
         detected = ("file", "format", "encoding", "compression", "scheme", "labelled")

@@ -113,8 +113,9 @@ def _entries() -> Iterator[tuple[int, Path, str]]:
 
 def _files(entry: Path) -> dict[tuple[int, int], int]:
     """The size of each file, by its identity."""
+    paths = (f"{folder}/{name}" for folder, _, names in os.walk(entry) for name in names)
     with suppress(OSError):
-        return {(s.st_dev, s.st_ino): s.st_size for s in map(Path.lstat, entry.rglob("*"))}
+        return {(s.st_dev, s.st_ino): s.st_size for s in map(os.lstat, paths)}
     return {}
 
 

@@ -4,15 +4,15 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
-from lattice.io.text import FENCE, Text, decode
-from lattice.io.workbooks import is_workbook, sheets
+from lattice.io.text import FENCE, decode
+from lattice.io.workbooks import sheets
 
 DELIMITERS = "\t,;|"  # of two that fit a file equally well, the earlier is taken
 HEAD = 200  # rows from which a table is judged
@@ -57,11 +57,6 @@ class Table:
         rows = self.head[start:]
         return [i for i in range(self._width) if any(row.cells[i].strip() for row in rows)]
 
-    def header(self, names: Container[str]) -> int | None:
-        """The place in `head` of the first row that has a cell whose `column_key` is in `names`."""
-        top = enumerate(self.head[: MAX_TITLE + 1])
-        return next((i for i, row in top if any(column_key(c) in names for c in row.cells)), None)
-
     def title_rows(self) -> int:
         """How many rows at the top look like a title: they fill at most half of a usual row."""
         filled = [sum(bool(cell.strip()) for cell in row.cells) for row in self.head]
@@ -78,11 +73,8 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
 
 
-def read_tables(member: Member, encoding: str | None = None) -> Iterator[Table]:
-    """A workbook's visible sheets that hold anything, or the one table of a text file."""
-    if not is_workbook(member):
-        yield delimited(Text(member, encoding).blocks(), member.name)
-        return
+def workbook_tables(member: Member) -> Iterator[Table]:
+    """The visible sheets that hold anything."""
     for name, rows in sheets(member):
         table = Table(member.name, (Row(*each) for each in enumerate(rows, 1)), sheet=name)
         if table.head:

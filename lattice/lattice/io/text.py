@@ -1,13 +1,11 @@
 """A file's text, whatever encoding it was saved in."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
 
 from lattice.errors import Hint, LatticeError
-from lattice.io.archives import PEEK, Member, members
-from lattice.io.files import StrPath
+from lattice.io.archives import PEEK, Member
 
 MAX_LINE = 64 << 20  # bytes
 FENCE = re.compile(r"```\w*\s*")  # a line around what was copied from a chat or a page
@@ -23,15 +21,6 @@ _NAME_IT = "name its encoding with {encoding}, such as gb18030, big5 or utf-16-l
 
 class NotTextError(LatticeError):
     """A file holds binary data."""
-
-
-def read_lines(source: Member | StrPath, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a text file, with their LF or CRLF, as the csv module takes them."""
-    for member in [source] if isinstance(source, Member) else members(source):
-        line = 1
-        for block in Text(member, encoding).blocks():
-            yield from io.StringIO(decode(block, member.name, line), newline="\n")
-            line += block.count(b"\n")
 
 
 def guess_encoding(data: bytes, named: str | None = None) -> str:
@@ -116,8 +105,7 @@ class Text:
         for chunk in self.chunks(size):
             end = chunk.rfind(b"\n") + 1
             if sum(map(len, held)) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE:
-                cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
-                raise LatticeError(cause, "Check that this is the right file.", self.member.name)
+                raise line_too_long(self.member.name)
             if end:
                 yield b"".join([*held, memoryview(chunk)[:end]])
                 held = []
@@ -144,6 +132,11 @@ def split_lines(data: bytes, file: str, line: int = 1) -> list[str]:
     """The lines of UTF-8 `data`, without their ends. Only LF and CRLF end a line."""
     text = decode(data, file, line).replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n") if text else []
+
+
+def line_too_long(file: str) -> LatticeError:
+    cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
+    return LatticeError(cause, "Check that this is the right file.", file)
 
 
 def _refuse_binary(head: bytes, file: str) -> None:

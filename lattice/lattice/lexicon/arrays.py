@@ -19,6 +19,7 @@ from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
 
+_WRONG_HASH = "its SHA-256 is not the recorded one"
 _SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels"}
 
 
@@ -68,7 +69,7 @@ class Arrays(Mapping[str, Array]):
             expected = self.descriptions[name]["sha256"]
             suspect = doubted(self._stats[name]) or _has_hole(array)
             if suspect and hashlib.sha256(array.data).hexdigest() != expected:
-                raise self.kind.damaged(self.path(name), "its SHA-256 is not the recorded one")
+                raise self.kind.damaged(self.path(name), _WRONG_HASH)
 
     def hard_link(self, name: str, target: Path) -> bool:
         """Link an array's file, if the file system can and it is still the file that was mapped."""
@@ -114,8 +115,7 @@ class ArrayWriter:
         array = source[source_name]
         self.add(name, array.dtype.type, [array])
         if self._descriptions[name] != description:
-            detail = "its SHA-256 is not the recorded one"
-            raise source.kind.damaged(source.path(source_name), detail)
+            raise source.kind.damaged(source.path(source_name), _WRONG_HASH)
 
     def finish(self, fields: Mapping[str, Any]) -> None:
         fingerprint = digest([fields, self._descriptions])

@@ -82,11 +82,8 @@ def find_splits(
         identity = source if isinstance(source, Selection) else Path(source).resolve()
         splits[split].setdefault(identity, source)
     sources = {split: [*each.values()] for split, each in splits.items() if each}
-    return sources | {
-        split: _pooled(each, options)
-        for split, each in sources.items()
-        if pool_train or split != "train"
-    }
+    pooled = (split for split in sources if pool_train or split != "train")
+    return sources | {split: _pooled(sources[split], options) for split in pooled}
 
 
 def _pooled(sources: list[StrPath], options: ReadOptions) -> list[StrPath]:

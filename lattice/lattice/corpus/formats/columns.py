@@ -87,9 +87,8 @@ class Columns(Reader):
 
     def block(self, segment: Segment, diagnostics: Diagnostics) -> Block:
         lines, ids = _number_lines(segment.data)
-        row_kinds, tokens, tags = map(
-            list, zip(*self._rows(lines, ids, segment, diagnostics), strict=True)
-        )
+        rows = self._rows(lines, ids, segment, diagnostics)
+        row_kinds, tokens, tags = map(list, zip(*rows, strict=True))
         first_line = segment.line
         del segment  # reusing its memory costs far less than getting more from the system
         kinds = gather(np.array(row_kinds, np.uint8), ids)  # line by line
@@ -118,9 +117,8 @@ class Columns(Reader):
         def line_of(token: int) -> int:
             return first_line + token + int(np.searchsorted(tokens_before, token, "right"))
 
-        block = assemble(
-            Sentences(tokens, token_ids, tags, token_ids, bounds, line_of), diagnostics
-        )
+        sentences = Sentences(tokens, tags, token_ids, bounds, line_of)
+        block = assemble(sentences, diagnostics)
         return block if self.labelled else Block(block.texts, None)
 
     def _rows(

@@ -43,7 +43,7 @@ _OTHER_LABELS = re.compile(
 _OFFSETS = re.compile(
     r"^T\d+\t\S+ \d+ \d+"  # brat's, with no text beside it
     r"|^[^\t]+\t\d+\t\d+\t[^\t\d]+$"  # CCKS 2017 and 2018
-    r'|""start"": ?\d+, ?""end""'  # Label Studio's CSV
+    r'|""start"": ?\d+, ?""end""'  # Label Studio's CSV, with no header
 )
 
 

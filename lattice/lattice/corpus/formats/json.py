@@ -81,12 +81,8 @@ class JoinedJson(Json):
         return self.collect(((rows[0][1], rows) for rows in groups), self._parse, diagnostics)
 
     def _parse(self, rows: list[Row]) -> Record:
-        records = []
-        for file, line, value in rows:
-            records += first_records(
-                [(line, value)], partial(read_record, conventions=self.conventions), file
-            )
-        return joined(records)
+        read = partial(read_record, conventions=self.conventions)
+        return joined([first_records([(line, value)], read, file)[0] for file, line, value in rows])
 
 
 def _packed(rows: Iterable[str], size: int) -> Iterator[Segment]:

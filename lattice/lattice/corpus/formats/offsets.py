@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lattice.corpus.diagnostics import quoted
+from lattice.corpus.diagnostics import FIX_SPANS, quoted
 from lattice.corpus.documents import Entity
 from lattice.errors import LatticeError
 
@@ -99,13 +99,12 @@ def fits(text: str, span: Span, entity: Entity) -> bool:
 def _mismatch(text: str, span: Span, entity: Entity) -> str:
     """How a span differs from its own text. If it has none, or is reversed, that is an error."""
     named = f"the {span.label} span {quoted([span.start, span.end])}"
-    hint = "Fix the span: docs/formats.md says how each shape counts its offsets."
     if entity.start >= entity.end:
-        raise LatticeError(f"{named} of {quoted(text)} is empty or reversed", hint)
+        raise LatticeError(f"{named} of {quoted(text)} is empty or reversed", FIX_SPANS)
     if entity.start < 0 or entity.end > len(text):
         cause = f"{named} lies outside its text of {len(text)} characters, {quoted(text)}"
         if not span.mention:
-            raise LatticeError(cause, hint)
+            raise LatticeError(cause, FIX_SPANS)
         return f"{cause}, and is skipped"
     found = quoted(text[entity.start : entity.end])
     return f"{named} covers {found}, but says it is {quoted(span.mention)}"

@@ -139,7 +139,7 @@ class RecordReader(Reader):
             return lines[chosen[int(np.searchsorted(bounds, token, "right")) - 1]]
 
         words = list(map(without_position, words)) if self.positions else words
-        return assemble(Sentences(words, ids, tags, ids, bounds, line_of), diagnostics)
+        return assemble(Sentences(words, tags, ids, bounds, line_of), diagnostics)
 
 
 @dataclass(frozen=True, kw_only=True)

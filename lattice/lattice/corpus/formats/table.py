@@ -19,7 +19,7 @@ from lattice.corpus.tabular.rows import RowDocument
 from lattice.corpus.tabular.sheets import Sheet, tag_column
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint
-from lattice.io.tables import DELIMITERS, Row, Table, delimited, read_tables
+from lattice.io.tables import DELIMITERS, Row, Table, delimited, workbook_tables
 from lattice.io.workbooks import is_workbook
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,9 @@ class Tables(RecordReader):
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Tables":
-        tables = list(read_tables(file.member)) if is_workbook(file.member) else [_delimited(file)]
+        tables = (
+            list(workbook_tables(file.member)) if is_workbook(file.member) else [_delimited(file)]
+        )
         tables = [table for table in tables if table.head or any(table.rows())]
         sheets = _sheets(tables, file.options.text_column)
         file.batches = zip(tables, sheets, strict=True)

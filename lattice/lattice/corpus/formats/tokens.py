@@ -26,9 +26,8 @@ class Sentences:
     """Tokens end to end. Each is an index into a table, so that none needs an object."""
 
     words: Sequence[str]  # none is empty
-    word_ids: Ints
     tags: Sequence[str]  # as written
-    tag_ids: Ints
+    ids: Ints  # each token's place in both
     bounds: Ints  # sentence i owns the tokens from bounds[i] to bounds[i + 1]
     line_of: Callable[[int], int]  # a token's line in its file
 
@@ -37,7 +36,7 @@ def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
     """Join each sentence's tokens into its text, and turn its tags into spans of that text."""
     tags, tag_ids = _parse_tags(sentences, diagnostics)
     found = decode_tags(tags, tag_ids, sentences.bounds)
-    words, ids, bounds = Texts.of(sentences.words), sentences.word_ids, sentences.bounds
+    words, ids, bounds = Texts.of(sentences.words), sentences.ids, sentences.bounds
     codes = gather(words.codes[words.bounds[:-1]], ids)  # each token's first character
     starts, ends = found.first, found.last + 1
     if len(words.codes) > len(words):
@@ -58,8 +57,8 @@ def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
     def note(kind: str, tokens: Ints) -> None:
         def example(i: int) -> tuple[int, str]:
             at = int(tokens[i])
-            word, tag = sentences.words[sentences.word_ids[at]], sentences.tag_ids[at]
-            return sentences.line_of(at), quoted(f"{word} {sentences.tags[tag]}")
+            row = f"{sentences.words[ids[at]]} {sentences.tags[ids[at]]}"
+            return sentences.line_of(at), quoted(row)
 
         diagnostics.add_many(kind, len(tokens), example)
 
@@ -93,7 +92,7 @@ def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Ta
             numbers[written] = tags.setdefault(tag, len(tags))
             continue
         entries = [i for i, other in enumerate(sentences.tags) if other == written]
-        line = sentences.line_of(int(np.argmax(np.isin(sentences.tag_ids, entries))))
+        line = sentences.line_of(int(np.argmax(np.isin(sentences.ids, entries))))
         if tag:
             cause = f"{quoted(written)} is not a tag of the {diagnostics.scheme} scheme"
             hint = Hint("Fix the tag, or leave {scheme} out.", scheme=...)
@@ -103,7 +102,7 @@ def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Ta
         SCHEMES[diagnostics.scheme] if diagnostics.scheme else (tag.letter for tag in tags)
     )
     table = np.fromiter(map(numbers.__getitem__, sentences.tags), np.min_scalar_type(len(tags)))
-    return list(tags), gather(table, sentences.tag_ids)
+    return list(tags), gather(table, sentences.ids)
 
 
 def _spaced(words: Texts, ids: Ints, long: Ints, bounds: Ints) -> Ints:

@@ -7,8 +7,8 @@ from itertools import chain
 
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
-from lattice.io.tables import read_tables
-from lattice.io.text import MAX_LINE, Text
+from lattice.io.tables import workbook_tables
+from lattice.io.text import MAX_LINE, Text, line_too_long
 from lattice.io.workbooks import is_workbook
 from lattice.lexicon.formats.binary_vectors import read_binary_vectors
 from lattice.lexicon.formats.dictionaries import Dictionary, read_dictionaries
@@ -51,7 +51,7 @@ def read_member(
 
     log.format = format
     if is_workbook(member):
-        log.format, sheets = "table", list(map(Dictionary, read_tables(member)))
+        log.format, sheets = "table", list(map(Dictionary, workbook_tables(member)))
         yield from list_entries(read_dictionaries(sheets, log), log)
     elif format in ("gensim", "fasttext-binary"):
         yield from read_gensim_model(member, log, fasttext=format != "gensim")
@@ -80,8 +80,7 @@ def _blocks(text: Text) -> Iterator[bytes]:
             file.seek(at + _BLOCK)
             size = _BLOCK + len(ending := file.readline(MAX_LINE))
             if len(ending) == MAX_LINE:
-                cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
-                raise LatticeError(cause, "Check that this is the right file.", path)
+                raise line_too_long(text.member.name)
             file.seek(at)
             if not (block := file.read(size)):
                 return
@@ -110,9 +109,6 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) ->
     for block in blocks:
         if len(start := start + block) >= _SAMPLE_BYTES:
             break
-    if b"\n" not in start.rstrip() and b"\r" in start.strip():
-        start = start.replace(b"\r", b"\n")
-        blocks = (block.replace(b"\r", b"\n") for block in blocks)
     lines = start.lstrip(b"\r\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     rows = [fields for line in lines if (fields := fields_of(line))]
     header = HEADER.match(start)

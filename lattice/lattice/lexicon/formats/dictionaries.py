@@ -41,6 +41,7 @@ class Dictionary:
         self._doubts: list[str] = []
         self._start = self._header_row() + 1
         self.header = _cells(table.head[self._start - 1].cells) if self._start else []
+        self._is_wide = _are_label_headings(self.header)  # each column lists one label's words
         rows = (r for r in table.rows(self._start) if any(r.cells[1:]) or not is_remark(r.cells[0]))
         # Files that were joined end to end repeat their header.
         self._rows = [row for row in rows if not self.header or _cells(row.cells) != self.header]
@@ -85,7 +86,7 @@ class Dictionary:
             log.skip("title", row.line, quoted(" ".join(row.cells).strip()))
         if total := self._total:
             log.skip("remarks", total.line, quoted(" ".join(total.cells).strip()))
-        if self._is_wide():
+        if self._is_wide:
             for line, cells in self._rows:
                 named = zip(cells, self.header, strict=False)
                 yield from ((line, word, [name]) for word, name in named if name and word.strip())
@@ -97,10 +98,6 @@ class Dictionary:
             given = _cells(_BETWEEN_LABELS.split(normalize("NFC", "|".join(given))))
             labels = [*filter(None, given), *self.sheet_label]
             yield line, word.strip(" \t"), without_parts_of_speech(labels) if is_tagged else labels
-
-    def _is_wide(self) -> bool:
-        """Whether each column is one label's words, under that label."""
-        return _are_label_headings(self.header)
 
     def _header_row(self) -> int:
         head = [_cells(row.cells) for row in self.table.head]
@@ -151,7 +148,7 @@ class Dictionary:
     def _guess_labels(self) -> list[int]:
         chosen: list[int] = []
         passed: list[int] = []
-        columns = [c for c in self._unnamed() if c != self._word and not self._is_wide()]
+        columns = [c for c in self._unnamed() if c != self._word and not self._is_wide]
         # The surest go first: a column of notes may stand before the labels.
         for column in sorted(columns, key=lambda c: not are_usual(self._values[c])):
             values = self._values[column]
