@@ -310,3 +310,10 @@ def test_labels_that_are_not_read_are_named_in_json_and_parquet(save, others):
     for path in (save(json_lines(records)), table):
         [example] = built(path)[1].notes["unread_labels"].examples
         assert example.found == ", ".join(others)
+
+
+def test_a_records_own_fields_are_not_taken_for_labels(save):
+    record = {"text": "合肥下雨", "name": "张三", "type": "news"}
+    assert counts(save(json_lines([record]))) == {}
+    path = save(parquet({"text": ["合肥下雨"], "annotation_id": ["x"]}))
+    assert (agreed(path), counts(path)) == ([Document("合肥下雨")], {})

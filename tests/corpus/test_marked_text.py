@@ -148,6 +148,7 @@ def test_chunks_with_chinese_labels(save):
     [
         "去兰州\t[[1, 3, 'LOC']]",
         '去兰州\t{"LOC": ["兰州"]}',
+        '结果如下：{"text": "去兰州", "entities": []}',
         "去[兰州](LOC)",
         "去_VV 兰州_NR",
         "去 <START:loc> 兰州 <END>",

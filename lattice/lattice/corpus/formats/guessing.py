@@ -37,7 +37,7 @@ _CHIP_SPAN = re.compile(r"\|\|\|\s*\d+\s+-?\d+\s+\w")
 _CHUNK_TAG = re.compile(r"[oOnv]|n[rst]|N[NR]|PER|LOC|ORG|[BS][-_]\w+")  # not a unit, as in 3次/d
 _OTHER_LABELS = re.compile(
     r"""[(\[]\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)"""  # tuples
-    r"""|\t\[?[\[{]["']"""  # JSON after the text
+    r"""|\t\[?[\[{]["']|"entities" ?:"""  # JSON beside the text
     r"|\]\(?(?:PER|LOC|ORG)|[^\x00-\x7f]_N[NR]\b|<START:"  # the marks of other tools
 )
 _OFFSETS = re.compile(

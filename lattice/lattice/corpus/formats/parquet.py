@@ -118,6 +118,7 @@ def _columns(schema: Any, file: str) -> list[str]:
     # Labels may go by any name, but floats are a wide embedding, and bytes an image.
     kinds = {field.name: str(field.type) for field in schema if "binary" not in str(field.type)}
     plain = {name for name, kind in kinds.items() if re.search(r"string|int\d", kind)}
+    plain -= {"annotation_id", "prompt"}  # these would ask for rows to be joined, as JSON's are
     known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *plain}
     return [name for name in names if name in known]
 

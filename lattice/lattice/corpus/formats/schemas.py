@@ -63,7 +63,7 @@ def _keyed(value: dict[str, Any], conventions: Conventions) -> Record:
         record = (
             Record(content, None, id) if isinstance(content, str) else tagged(content, None, id)
         )
-        if unread := ", ".join(_unread(value)[:3]):
+        if unread := ", ".join(_unread(value, "".join(content))[:3]):
             record = replace(record, shape=f"no labels found in {unread}")
         return record.noting("unread_labels", unread, unread)
     if are_tags:
@@ -148,9 +148,10 @@ def _uie(row: dict[str, Any], conventions: Conventions) -> Record:
     return replace(spanned(row["content"], spans, row.get("id"), conventions), shape=UIE)
 
 
-def _unread(record: dict[str, Any]) -> list[str]:
+def _unread(record: dict[str, Any], text: str) -> list[str]:
     """The keys under which an unlabelled record may have labels after all, such as `a.b.c`."""
-    flat = is_span(record) or mention_of({**record, **dict.fromkeys(TEXT_KEYS)})
+    mention = mention_of(record | dict.fromkeys(TEXT_KEYS))
+    flat = is_span(record) or (mention and mention[0] in text)
     paths = [key for key in record if key not in (*TEXT_KEYS, "id")] if flat else []
     for key, value in record.items():
         nested = _NESTED.match(value) if type(value) is str else isinstance(value, list | dict)

@@ -96,7 +96,7 @@ def mention_of(item: Any) -> tuple[str, str] | None:
 def _named(item: dict[str, Any], mention_keys: Sequence[str] = _MENTION_KEYS) -> tuple[Any, Any]:
     """An entity's text and label. Where nothing else is the label, `entity` is, as in Rasa."""
     label = _first(item, _TYPE_KEYS)
-    if label is None and _first(rest := {**item, "entity": None}, _MENTION_KEYS + _NAME_KEYS):
+    if label is None and _first(rest := {**item, "entity": None}, (*_MENTION_KEYS, "value")):
         return _first(rest, mention_keys), item.get("entity")
     return _first(item, mention_keys), label
 

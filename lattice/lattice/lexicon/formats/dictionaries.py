@@ -172,7 +172,7 @@ class Dictionary:
 
 def read_dictionaries(dictionaries: Sequence[Dictionary], log: ReadLog) -> Iterator[ListRow]:
     """A workbook's sheets. Beside a dictionary, a sheet with no header and no labels is notes."""
-    has_labels = any(dictionary.labels for dictionary in dictionaries)
+    has_labels = any(each.labels or each.sheet_label for each in dictionaries)
     for dictionary in dictionaries:
         if dictionary.labels or dictionary.header or dictionary.sheet_label or not has_labels:
             yield from dictionary.rows(log)

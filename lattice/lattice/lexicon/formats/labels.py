@@ -19,7 +19,8 @@ _PARTS_OF_SPEECH = re.compile(
     r"|u(?:[dgjlvz]|de[123]|deng|dh|guo|le|lian|ls|suo|yy|zhe|zhi)|v(?:[dfgilnqx]|shi|you)|xc|[yz]g"
 )
 _UNIT = re.compile(
-    r"(?i).*[\da-z克升米里元次吨度卡尔位]/(?:[mkμnd]?[gml]|[hsdt]|min|m?mol|cm|m[23]|kwh)"
+    r"(?i).*[\da-z克升米里元次吨度卡尔位]/(?:[mkμnd]?[gml]|[hsdt]|min|m?mol|cm|m[23]|kwh"
+    r"|小时|分钟|公[斤里]|千[克米]|毫[克升]|[平立]方米)"
 )
 _SYLLABLE = re.compile(r"(?:[zcs]h|[b-df-hj-np-tw-z])?[aeiouv]{1,3}+(?:ng?+|r(?![aeiou]))?+")
 _TONES = re.compile(r"[\d:\u0300-\u036f]")

@@ -64,6 +64,8 @@ def _delimiters(text: str, sample: list[str], file: str) -> str:
     found = "\t" if _TEXT_AFTER_A_TAB.search(text) else ""
     for delimiter in ",;|，:：":
         count = sum(delimiter in row and "\t" not in row for row in sample)
+        if delimiter in ":：" and 2 * count <= len(sample):  # titles and addresses hold these
+            continue
         is_common = 3 * count > 2 * len(sample) and delimiter in DELIMITERS  # words hold the others
         is_named = any(
             sum(map(bool, map(heading, row.split(delimiter, 64)))) > 1 for row in sample[:1]
