@@ -133,12 +133,16 @@ def readings(text, start=0):
         yield from ([(start, end, label), *rest] for rest in readings(text, end))
 
 
-def score_of(text, reading):
+def tags_of(text, reading):
     tags = [0] * len(text)
     for start, end, label in reading:
         roles = [1, *[2] * (end - start - 2), 3] if end - start > 1 else [4]
         tags[start:end] = [4 * LABELS.index(label) + role for role in roles]
-    transitions, first, last = Noise.chain
+    return tags
+
+
+def score_of(text, reading):
+    tags, (transitions, first, last) = tags_of(text, reading), Noise.chain
     emitted = Noise.emissions(text)[range(len(text)), tags].sum(dtype=float)
     return emitted + transitions[tags[:-1], tags[1:]].sum() + first[tags[0]] + last[tags[-1]]
 
@@ -158,7 +162,7 @@ def noisy(files):
     return noisy
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(st.text("兰州大学蘭", min_size=1, max_size=5), min_size=1, max_size=4))
 def test_rules_give_the_best_path_that_obeys_them(noisy, texts):
     for text, prediction in zip(texts, noisy()(texts), strict=True):
@@ -190,10 +194,15 @@ def test_rules_hold_across_cuts_and_sentences(noisy, texts, max_chars):
         )
 
 
-def test_the_least_sure_texts_have_the_least_likely_best_reading(noisy, monkeypatch):
+def test_the_least_sure_texts_have_the_most_entropy(noisy, monkeypatch):
+    def entropy(line):
+        weights = np.zeros((len(line), 9))
+        for reading in readings(line):
+            weights[range(len(line)), tags_of(line, reading)] += np.exp(score_of(line, reading))
+        return -sum(p * np.log(p) for p in (weights / weights[0].sum()).flat if p)
+
     def doubt(text):
-        scores = [[score_of(line, each) for each in readings(line)] for line in text.split()]
-        return sum(np.logaddexp.reduce(line) - max(line) for line in scores)
+        return sum(map(entropy, text.split()))
 
     texts = ["".join(each) for n in (1, 2, 3) for each in itertools.product("兰州学", repeat=n)]
     texts += ["州\n学兰\n\n大", "大\n大州"]

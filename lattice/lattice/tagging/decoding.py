@@ -32,7 +32,7 @@ class Scores(Protocol):
         """The best entities whose BMES tags are all `allowed` [B, n, K]."""
 
     def doubts(self, allowed: Mask | None) -> Doubles:
-        """For each sample, -log of the probability that its best reading is right."""
+        """For each sample, how unsure the model is. Those of a text's samples are added up."""
 
 
 def allowed_transitions(tags: int) -> tuple[Mask, Mask, Mask]:
@@ -67,15 +67,11 @@ class TagScores:
         return out
 
     def doubts(self, allowed: Mask | None = None) -> Doubles:
-        """-log P(best tags) of each sample [B], among the tags that are `allowed`."""
-        if allowed is not None:
-            return self._barring(~allowed).doubts()
-        tags = self.best_tags()
-        steps = np.take_along_axis(self.emissions, tags[..., None], 2)[..., 0].astype(np.float64)
-        steps[:, 1:] += self.transitions[tags[:, :-1], tags[:, 1:]]
-        best = steps.sum(1, where=np.arange(tags.shape[1]) < self.lengths[:, None])
-        best += self.start[tags[:, 0]] + self.end[tags[np.arange(len(tags)), self.lengths - 1]]
-        return np.asarray(self.forward_backward()[0] - best).clip(min=0)
+        """The entropy of each character's tag, among those `allowed`, summed by sample [B]."""
+        _, _, marginals, _ = (
+            self if allowed is None else self._barring(~allowed)
+        ).forward_backward()
+        return np.asarray(-(marginals * np.log(marginals.clip(min=1e-300))).sum((1, 2)))
 
     def _barring(self, barred: Mask) -> "TagScores":
         emissions = self.emissions.copy()

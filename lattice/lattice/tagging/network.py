@@ -69,7 +69,6 @@ class Network:
         return Entities(start + shift, end + shift, label, score.round(4)).take(kept)
 
     def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
-        """For each text, -log of the probability that all its best tags are right."""
         parts, origins = self._parts(texts)
         totals = np.zeros(len(texts))
         if parts:
