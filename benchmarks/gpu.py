@@ -23,7 +23,7 @@ from tests.training.small import learner_of, untrained
 
 
 def profiled(dataset: lattice.Dataset, device: torch.device, epochs: int) -> None:
-    """Steps of the default recipe, in an epoch whose shapes have been met."""
+    """Steps of the default recipe, timed in the last of `epochs`."""
     spec, model, loader = untrained(dataset, "flat", precision=default_precision(device))
     learner = learner_of(spec, model, loader, device)
 
@@ -84,7 +84,7 @@ def main() -> None:
         print(f"\n## Steps of flat-paper\n\n{HEADER}")
         steps.compare(dataset.path, device, [10] if args.dry_run else [50, 100, 200, 300], False)
         print("\n## A profile of flat\n")
-        profiled(dataset, device, 1 if args.dry_run else 3)
+        profiled(dataset, device, 1 if args.dry_run else 2)
         print("\n## Training flat\n")
         options = {"seeds": 1, "epochs": 1} if args.dry_run else {"seeds": 3}
         trained(dataset, device, Path(work, "model"), **options)

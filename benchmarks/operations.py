@@ -1,7 +1,7 @@
 """What a training step asks of a GPU: operations, transfers and waits. It needs no GPU.
 
 The step runs on torch's `meta` device, whose tensors hold no values, so a wait for one would raise.
-A Triton kernel counts as one operation. On a GPU, a CUDA graph launches all of these at once.
+A Triton kernel counts as one operation. So does an LSTM, as cuDNN runs it.
 """
 
 import argparse
@@ -45,12 +45,14 @@ def count(dataset: lattice.Dataset, recipe: str, steps: int) -> dict[str, float]
         Counting() as counting,
         patch.object(Kernel, "on", lambda kernel, *_: resolve_name(kernel.name)),
         patch("lattice_train.ops.crf_triton._launch") as crf,
-        patch("lattice_train.ops.lstm_triton._launch") as lstm,
+        patch.object(
+            torch.nn.LSTM, "forward", lambda lstm, x: (x @ lstm.weight_hh_l0[: x.shape[2]],)
+        ),
     ):
         for step in passes.collated(chosen):
             passes(step)
     characters = sum(len(step.batches[0].data.lattices.texts.codes) for step in chosen)
-    operations = counting.counts["operations"] + crf.call_count + lstm.call_count
+    operations = counting.counts["operations"] + crf.call_count
     return {
         "operations": operations / len(chosen),
         "transfers": counting.counts["transfers"] / len(chosen),

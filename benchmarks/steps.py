@@ -4,10 +4,8 @@ import multiprocessing
 import resource
 import sys
 import time
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -60,17 +58,14 @@ def measure(data: Path, device: torch.device, n: int, dense: bool) -> tuple[floa
         lattices = make_lattices(texts, dataset.lexicon, max_chars=length, max_tokens=10**6)
         return step_of(replace(lattices, label_ids=np.zeros(10 * length, np.int64)))
 
-    # On a GPU both sides get graphs and the CRF's kernel, but only ours pays for padding.
-    unpadded = patch("lattice_train.training.tagging.common_shape", return_value=None)
-    with unpadded if dense else nullcontext():
-        learn(learner, [step_on(5)])  # libraries, kernels and gradients are in memory after this
-        if device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(device)
-        before, step = peak_bytes(device), step_on(n)
-        warm_up, repeats = (3, 50) if device.type == "cuda" else (1, 1 if dense else 5)
-        learn(learner, [step] * warm_up)[-1].item()
-        start = time.perf_counter()
-        learn(learner, [step] * repeats)[-1].item()
+    learn(learner, [step_on(5)])  # libraries, kernels and gradients are in memory after this
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+    before, step = peak_bytes(device), step_on(n)
+    warm_up, repeats = (3, 50) if device.type == "cuda" else (1, 1 if dense else 5)
+    learn(learner, [step] * warm_up)[-1].item()
+    start = time.perf_counter()
+    learn(learner, [step] * repeats)[-1].item()
     return (time.perf_counter() - start) / repeats, peak_bytes(device) - before
 
 

@@ -12,37 +12,24 @@ import torch
 from lattice_train.ops import crf_scan
 from lattice_train.ops.crf import FORWARD_BACKWARD, VITERBI
 from lattice_train.ops.kernels import checked
-from lattice_train.ops.lstm import RECURRENCE, stepwise
 
 CPU = torch.device("cpu")
 SIZES = [(FORWARD_BACKWARD, 5), (FORWARD_BACKWARD, 33), (VITERBI, 5), (VITERBI, 33)]
-SIZES += [(RECURRENCE, 6), (RECURRENCE, 64)]
 
 
 def compare_with_references(device, sizes, lengths):
     """More strictly than a kernel checks itself, and on other inputs."""
     for kernel, size in sizes:
-        for scale in (1, 1e4) if kernel is not RECURRENCE else (1,):
-            first, *rest = kernel.example(size, torch.Generator().manual_seed(1))
+        for scale, barred in ((1, 0), (1, 0.3), (1e4, 0)):
+            _, _, *transitions = kernel.example(size, torch.Generator().manual_seed(1))
             torch.manual_seed(size)
-            first = scale * torch.randn(len(lengths), max(lengths), *first.shape[2:])
-            rest = [x if x.is_floating_point() else torch.tensor(lengths) for x in rest]
-            arguments = [x.to(device) for x in (first.requires_grad_(kernel is RECURRENCE), *rest)]
-            found, expected = (
-                outcome(function, arguments)
-                for function in (resolve_name(kernel.name), kernel.reference)
-            )
+            emissions = scale * torch.randn(len(lengths), max(lengths), size)
+            emissions[..., 1:] += (torch.rand_like(emissions[..., 1:]) >= barred).log()
+            arguments = [x.to(device) for x in (emissions, torch.tensor(lengths), *transitions)]
+            found, expected = resolve_name(kernel.name)(*arguments), kernel.reference(*arguments)
             # The scan is the less exact of the two where scores are huge.
             slack = 2e-4 if scale == 1 else 0.1
             torch.testing.assert_close(found, expected, atol=slack, rtol=1e-4)
-
-
-def outcome(function, arguments):
-    results = function(*arguments)
-    if learned := [x for x in arguments if x.requires_grad]:
-        probe = torch.randn(results.shape, generator=torch.Generator().manual_seed(0))
-        return results, torch.autograd.grad(results, learned, probe.to(results.device))
-    return results
 
 
 def test_interpreted_kernels_equal_their_references():
@@ -59,8 +46,6 @@ def test_interpreted_kernels_equal_their_references():
     [
         "crf_triton:forward_backward_kernel",
         "crf_triton:viterbi_kernel",
-        "lstm_triton:forward_kernel",
-        "lstm_triton:backward_kernel",
     ],
 )
 def test_kernels_compile(name, architecture, tmp_path, monkeypatch):
@@ -68,7 +53,7 @@ def test_kernels_compile(name, architecture, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     kernel = resolve_name(f"lattice_train.ops.{name}")
     types = {"lengths": "*i64", "path": "*i64", "previous": "*i32", "BLOCK": "constexpr"}
-    types |= dict.fromkeys(["n", "tags", "hidden"], "i32")
+    types |= dict.fromkeys(["n", "tags"], "i32")
     signature = {argument: types.get(argument, "*fp32") for argument in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": 16})
     compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", architecture, 32))
@@ -78,7 +63,7 @@ def test_kernels_compile(name, architecture, tmp_path, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("kernel", "size"),
-    [*SIZES, (FORWARD_BACKWARD, 125), (VITERBI, 125), (RECURRENCE, 100)],
+    [*SIZES, (FORWARD_BACKWARD, 125), (VITERBI, 125)],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_kernels_on_a_gpu_equal_their_references(kernel, size):
@@ -92,16 +77,11 @@ def slightly_wrong(*arguments):
     return log_z, marginals, pairs * 1.02
 
 
-def wrong_gradient(inputs, weights, lengths):
-    return stepwise(inputs, 2 * weights - weights.detach(), lengths)
-
-
 @pytest.mark.parametrize(
     ("kernel", "name", "reason"),
     [
         (FORWARD_BACKWARD, "lattice_train.ops.crf_scan:forward_backward", None),
         (FORWARD_BACKWARD, "tests.training.test_kernels:slightly_wrong", "differ"),
-        (RECURRENCE, "tests.training.test_kernels:wrong_gradient", "differ"),
         (VITERBI, "no_triton_here:viterbi", "No module named 'no_triton_here'"),
     ],
 )
@@ -115,5 +95,5 @@ def test_a_kernel_that_fails_its_check_gives_way_with_one_warning(kernel, name, 
 
 
 if __name__ == "__main__":
-    compare_with_references(CPU, SIZES[1:5], [4, 1])
+    compare_with_references(CPU, SIZES, [7, 1, 2])
     print("equal")

@@ -8,7 +8,6 @@ from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import Layout, PositionTable
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.ops import position_scores
-from lattice_train.ops.lstm import stepwise
 from tests.training.dense import DenseEncoder
 
 WIDTH = 12
@@ -89,9 +88,8 @@ def test_the_bilstm_equals_torchs_on_each_sample_alone():
     mirrored = {f"{name}_reverse": value for name, value in ours.leftward.state_dict().items()}
     theirs.load_state_dict(ours.rightward.state_dict() | mirrored)
     x, lengths = torch.randn(3, 6, 8), torch.tensor([6, 1, 4])
-    for batch in (ours(x, lengths), ours._fused(stepwise, x, lengths)):
-        for states, sample, n in zip(batch, x, lengths, strict=True):
-            torch.testing.assert_close(states[:n], theirs(sample[:n])[0])
+    for states, sample, n in zip(ours(x, lengths), x, lengths, strict=True):
+        torch.testing.assert_close(states[:n], theirs(sample[:n])[0])
 
 
 @pytest.mark.parametrize("p", [0.15, 0.5])

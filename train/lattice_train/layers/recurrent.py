@@ -1,13 +1,10 @@
 """A bidirectional LSTM over padded batches."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
 from lattice_train.devices import autocast
 from lattice_train.layers.dropout import Dropout
-from lattice_train.ops.lstm import RECURRENCE
 
 
 class BiLSTM(nn.Module):
@@ -21,19 +18,6 @@ class BiLSTM(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """x [B, n, width], lengths [B] -> [B, n, width]"""
-        with autocast(x.device, "fp32"):  # rounding errors add up over time
-            x = self.dropout(x).to(self.rightward.weight_ih_l0.dtype)
-            if kernel := RECURRENCE.on(x.device, self.rightward.hidden_size):
-                return self._fused(kernel, x, lengths)
-            return self._mirrored(x, lengths)
-
-    def _fused(self, recurrence: Callable[..., Tensor], x: Tensor, lengths: Tensor) -> Tensor:
-        sides = zip(self.rightward.parameters(), self.leftward.parameters(), strict=True)
-        of_inputs, of_states, *biases = map(torch.stack, sides)
-        inputs = nn.functional.linear(x, of_inputs.flatten(0, 1), torch.add(*biases).flatten())
-        return recurrence(torch.unflatten(inputs, 2, (2, -1)), of_states, lengths).flatten(2)
-
-    def _mirrored(self, x: Tensor, lengths: Tensor) -> Tensor:
         batch, n, _ = x.shape
         # Reverses each sample within its own length, so that its padding stays behind it.
         mirror = (lengths[:, None] - 1 - torch.arange(n, device=x.device)) % n
@@ -42,4 +26,6 @@ class BiLSTM(nn.Module):
         def reverse(states: Tensor) -> Tensor:
             return states.flatten(0, 1).index_select(0, mirror).view(batch, n, -1)
 
-        return torch.cat([self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])], -1)
+        with autocast(x.device, "fp32"):  # rounding errors add up over time
+            x = self.dropout(x).to(self.rightward.weight_ih_l0.dtype)
+            return torch.cat([self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])], -1)

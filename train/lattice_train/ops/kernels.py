@@ -15,7 +15,7 @@ from lattice_train.devices import autocast
 
 log = logging.getLogger(__name__)
 
-_TOLERANCE = 5e-3  # of the reference's norm. The host may have let matrix products use TF32.
+_TOLERANCE = 1e-3  # of the reference's norm
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,7 @@ def checked(kernel: Kernel, device: torch.device, size: int) -> Callable[..., An
 def _outcome(
     function: Callable[..., Any], kernel: Kernel, device: torch.device, size: int
 ) -> list[Tensor]:
-    """The results for the kernel's example, and the gradients of those arguments that take one."""
-    with torch.inference_mode(False), torch.enable_grad(), autocast(device, "fp32"):
-        arguments = [x.to(device) for x in kernel.example(size, torch.Generator().manual_seed(0))]
-        results = tree_leaves(function(*arguments))
-        if learned := [x for x in arguments if x.requires_grad]:
-            results += torch.autograd.grad(results[0].square().sum(), learned)
-    return [result.detach().double() for result in results]
+    with autocast(device, "fp32"):
+        arguments = kernel.example(size, torch.Generator().manual_seed(0))
+        results = tree_leaves(function(*(x.to(device) for x in arguments)))
+    return [result.double() for result in results]
