@@ -48,8 +48,9 @@ def test_the_examples_run(page, run, tmp_path, monkeypatch):
                 assert words[0] in ("make", "pip", "python", "export"), line
 
 
-def test_both_readmes_give_the_same_commands():
-    assert commands(ROOT / "README.md") == commands(ROOT / "README.zh-CN.md") != []
+@pytest.mark.parametrize("name", ["README", "docs/guide"])
+def test_both_languages_give_the_same_commands(name):
+    assert commands(ROOT / f"{name}.md") == commands(ROOT / f"{name}.zh-CN.md") != []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
