@@ -93,7 +93,7 @@ class _PartialLoss(_Loss):
     @staticmethod
     def forward(
         ctx: Any, emissions: Tensor, fits: Tensor, lengths: Tensor, *rest: Tensor
-    ) -> Tensor:  # type: ignore[override]
+    ) -> Tensor:
         every = _forward_backward(emissions, lengths, *rest)
         fitting = _forward_backward(emissions.masked_fill(~fits, -torch.inf), lengths, *rest)
         losses, marginals, pairs = map(torch.sub, every, fitting)
