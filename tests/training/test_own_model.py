@@ -52,6 +52,15 @@ def test_the_crf_decodes_the_gold_that_it_is_sure_of(device, samples, prebuilt):
     torch.testing.assert_close(crf.loss(gold, batch), torch.stack(alone).mean())
 
 
+def test_the_crf_does_not_punish_a_label_that_a_file_does_not_know():
+    crf = CRF(["O", *(f"{role}-{label}" for label in "ABC" for role in "BMES")])
+    batch = {"n_chars": torch.tensor([2]), "label_ids": torch.tensor([[0, 0]])}
+    sure_of_b = 40 * torch.eye(13)[None, [5, 7]]
+    for known, loss in ([[True, False]], 0), ([[False, True]], 80):
+        found = crf.loss(sure_of_b, batch | {"known_labels": torch.tensor(known)})
+        assert found.item() == pytest.approx(loss, abs=2)
+
+
 def test_misuse_is_explained(samples, prebuilt):
     batch, crf = collate(samples), CRF(prebuilt.labels)
     per_token = torch.zeros(*batch["mask"].shape, len(prebuilt.labels))

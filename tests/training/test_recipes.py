@@ -165,10 +165,10 @@ def test_a_backbone_that_does_not_fit_is_refused_before_training(prebuilt, tmp_p
     torch.save(tensors, cut / "pytorch_model.bin")
     (cut / "model.safetensors").unlink()
     for folder, message in [
-        (write_pretrained(tmp_path / "a", "nezha", tokens), "--recipe nezha"),
-        (write_pretrained(tmp_path / "b", "bert", tokens[:-1]), "again with --vocab"),
+        (write_pretrained(tmp_path / "a", "nezha", tokens), "recipe='nezha-flat'"),
+        (write_pretrained(tmp_path / "b", "bert", tokens[:-1]), "again with vocab="),
         (write_pretrained(tmp_path / "c", "bert", swapped), f"line {len(tokens) - 1} is"),
-        (write_pretrained(tmp_path / "d", "bert", tokens, max_positions=10), "--max-chars 8"),
+        (write_pretrained(tmp_path / "d", "bert", tokens, max_positions=10), "max_chars=8"),
         (cut, "LayerNorm.bias"),
     ]:
         with pytest.raises(LatticeError, match=message):

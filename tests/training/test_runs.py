@@ -137,7 +137,7 @@ def test_a_full_disk_at_any_save_can_be_resumed(recipe, extra, prebuilt, tmp_pat
 @pytest.mark.parametrize("step", [2, 19])
 def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path, monkeypatch):
     def spoil(learner, *_):
-        learner.model.output.weight.data.fill_(torch.nan)
+        learner.model.decoder.projection.weight.data.fill_(torch.nan)
 
     on_call(monkeypatch, Learner, "step", step, spoil)
     with pytest.raises(LatticeError, match=r"(?s)stopped being finite.*settings=.'rate': 0.0025"):
@@ -152,14 +152,14 @@ def test_early_stopping_keeps_the_first_of_the_best_epochs(prebuilt, tmp_path, m
     scores, kept = iter([0.2, 0.5, 0.4, 0.5, 0.9]), []
 
     def score(self, _):
-        kept.append(self.model.output.weight.detach().clone())
+        kept.append(self.model.decoder.projection.weight.detach().clone())
         return {"dev_f1": next(scores)}
 
     monkeypatch.setattr(Tagging, "score", score)
     best = train(prebuilt, tmp_path / "m", settings=NARROW | {"patience": 2, "average": False})
     assert (best["epoch"], len(kept)) == (2, 4)
     assert torch.equal(
-        load_file(tmp_path / "m" / "model.safetensors")["output.weight"], kept[1].cpu()
+        load_file(tmp_path / "m" / "model.safetensors")["decoder.projection.weight"], kept[1].cpu()
     )
 
 

@@ -26,10 +26,10 @@ class ModelSpec:
         dataset: Dataset,
         settings: Settings,
         seen: FeatureVocab,
-        checkpoint: Pretrained | None,
+        pretrained: Pretrained | None,
         backbone: BackboneConfig | None = None,  # a trained model's, in place of a new one
     ) -> "ModelSpec":
-        backbone = backbone or _backbone(dataset, settings, checkpoint)
+        backbone = backbone or _backbone(dataset, settings, pretrained)
         max_chars = dataset.max_chars
         if backbone and backbone.max_positions:
             max_chars = min(max_chars, backbone.max_positions - MARKERS)
@@ -50,13 +50,13 @@ class ModelSpec:
 
 
 def _backbone(
-    dataset: Dataset, settings: Settings, checkpoint: Pretrained | None
+    dataset: Dataset, settings: Settings, pretrained: Pretrained | None
 ) -> BackboneConfig | None:
     if settings.architecture == "none":
         return None
-    if checkpoint:
-        check_fit(dataset, checkpoint, settings.architecture, settings.backbone)
-        return checkpoint.config
+    if pretrained:
+        check_fit(dataset, pretrained, settings.architecture, settings.backbone)
+        return pretrained.config
     config = BackboneConfig.sized(settings.architecture, settings.size, len(dataset.vocabulary))
     if config.max_positions and config.max_positions < dataset.max_chars + MARKERS:
         return replace(config, max_positions=dataset.max_chars + MARKERS)

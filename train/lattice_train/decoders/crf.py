@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from torch import Tensor, nn
 
 from lattice.errors import LatticeError
-from lattice_train.decoders.tags import TagDecoder, Transitions
+from lattice_train.decoders.tags import TagDecoder, Transitions, fitting_tags
 from lattice_train.ops.crf import best_tags, negative_log_likelihood, partial_log_loss
 
 
@@ -36,12 +36,20 @@ class CRF(nn.Module):
         self._scores = Transitions(len(self.labels), learned=True)
 
     def loss(self, emissions: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
-        """The negative log-likelihood of `label_ids`, as a mean over the samples."""
+        """The negative log-likelihood of `label_ids`, as a mean over the samples.
+
+        If the batch has `known_labels`, an O may stand for any label that is not known.
+        """
         lengths = self._lengths(emissions, batch)
         if "label_ids" not in batch:
             raise LatticeError("this batch has no label_ids", "Take it from a labelled split.")
         tags = batch["label_ids"].to(emissions.device).clamp(min=0)
-        return negative_log_likelihood(emissions, tags, lengths, *self._scores()) / len(tags)
+        if (known := batch.get("known_labels")) is None:
+            return negative_log_likelihood(emissions, tags, lengths, *self._scores()) / len(tags)
+        # The labels that only dev or test has come last. Training takes them to be absent.
+        known = nn.functional.pad(known, (0, len(self.labels) // 4 - known.shape[1]), value=True)
+        fits = fitting_tags(tags, known.to(tags.device))
+        return partial_log_loss(emissions, fits, lengths, *self._scores()) / len(tags)
 
     def decode(self, emissions: Tensor, batch: Mapping[str, Tensor]) -> list[list[int]]:
         """Each sample's best tags, as places in `labels`: one for each character."""
