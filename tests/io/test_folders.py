@@ -1,6 +1,7 @@
 """Replacing a folder: only what we wrote is ever deleted, on any system and under any name."""
 
 import errno
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -181,6 +182,8 @@ def test_paths_whose_bytes_are_gbk(run, fixtures, tmp_path, monkeypatch):
     except OSError:
         pytest.skip("this file system takes only Unicode names")
     monkeypatch.setenv("LATTICE_CACHE", str(folder / "cache"))
+    for package in ("lattice", "lattice_train"):  # xdist cannot report a log that holds such a name
+        monkeypatch.setattr(logging.getLogger(package), "propagate", False)
     corpus = shutil.copy(fixtures / "corpus" / "dev.bmes", folder / f"{name}.bmes")
     gaz = shutil.copy(fixtures / "terms.txt", folder / f"{name}.txt")
     run("build", "--train", corpus, "--gaz", gaz, "-o", data := folder / name)
