@@ -51,7 +51,7 @@ def main() -> None:
     )
     with_list = work / f"{corpus}-flat-listed"
     listed = accuracy.dataset(work, corpus, ("--gaz", half))
-    accuracy.lattice("train", listed, "-o", with_list, "--resume")
+    accuracy.lattice("train", listed, "-o", with_list, "--resume", "--set=hide_terms=false")
 
     print(
         "| Trained with | Terms found | F1 | With --gaz: terms found | F1 |\n|---|---|---|---|---|"
