@@ -88,6 +88,9 @@ def main() -> None:
         print("\n## Training flat\n")
         options = {"seeds": 1, "epochs": 1} if args.dry_run else {"seeds": 3}
         trained(dataset, device, Path(work, "model"), **options)
+        if not args.dry_run:
+            print("\n## Training flat, with cuda_graphs\n")
+            trained(dataset, device, Path(work, "model"), settings={"cuda_graphs": True}, **options)
 
 
 if __name__ == "__main__":

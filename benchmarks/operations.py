@@ -1,7 +1,7 @@
 """What a training step asks of a GPU: operations, transfers and waits. It needs no GPU.
 
 The step runs on torch's `meta` device, whose tensors hold no values, so a wait for one would raise.
-A Triton kernel counts as one operation. So does an LSTM, as cuDNN runs it.
+A Triton kernel counts as one operation. So does an LSTM. A CUDA graph launches all at once.
 """
 
 import argparse

@@ -49,6 +49,6 @@ def learner_of(spec, model, loader, device):
     return learner
 
 
-def make_batch(spec, lattices, decoder=None, device="cpu"):
+def make_batch(spec, lattices, decoder=None, shape=None, device="cpu"):
     batcher = Batcher(spec.inputs, [lattices], torch.device(device))
-    return batcher.unpack(batcher.pack(lattices, None, decoder).to(torch.device(device)))
+    return batcher.unpack(batcher.pack(lattices, None, decoder, shape).to(torch.device(device)))

@@ -21,7 +21,8 @@ from lattice_train.data.loader import TrainLoader
 from lattice_train.data.packing import Packed
 from lattice_train.layers.inputs import WordPool
 from lattice_train.settings import resolve
-from tests.training.small import make_batch, untrained
+from lattice_train.training.graphs import common_shape
+from tests.training.small import changes, make_batch, untrained
 
 
 @given(
@@ -50,6 +51,24 @@ def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
         assert torch.equal(tail[i][mask[i]], item["tail"][n:])
         vectors = dataset.embeddings[item["token_ids"][n:].numpy() - dataset.offset]
         np.testing.assert_array_equal(batch.words.vectors[i][mask[i]], vectors)
+
+
+@pytest.mark.parametrize("recipe", ["flat", "bilstm", "nezha-inline", "bert-flat"])
+def test_padding_to_a_common_shape_changes_neither_loss_nor_gradients(recipe, prebuilt, tmp_path):
+    spec, model, loader = untrained(prebuilt, recipe, **changes(recipe, prebuilt, tmp_path))
+    for parameter in model.eval().parameters():  # opens the gates that start shut
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    lattices = next(loader.shards()).take(range(8))
+    plain, padded = (
+        make_batch(spec, lattices, model.decoder, shape)
+        for shape in (None, common_shape(lattices, spec.inputs))
+    )
+    assert padded.layout.n > plain.layout.n
+
+    def outcome(batch):
+        return (loss := model(batch)), torch.autograd.grad(loss, list(model.parameters()))
+
+    torch.testing.assert_close(outcome(padded), outcome(plain), atol=1e-3, rtol=1e-4)
 
 
 def test_a_batch_reaches_the_device_in_one_small_copy(dataset):

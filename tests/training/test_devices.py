@@ -108,6 +108,28 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
 
 @pytest.mark.gpu
 @every_recipe
+def test_graphs_give_the_gradients_of_plain_passes(recipe, extra, prebuilt, tmp_path):
+    """In any order of shapes, with two batches in a step, and with each batch's own dropout."""
+    settings = changes(recipe, prebuilt, tmp_path) | extra | {"accumulate": 2, "batch_size": 8}
+    spec, model, loader = untrained(prebuilt, recipe, freeze=False, cuda_graphs=True, **settings)
+    graphed, plain = (
+        learner_of(spec, copy.deepcopy(model), loader, "cuda") for _ in ("graphed", "plain")
+    )
+    plain.passes._graphs = None
+
+    def outcome(learner, step):
+        loss = learner.passes(step)
+        return loss, torch.cat([p.grad.flatten() for p in learner.model.parameters()])
+
+    for epoch in range(2):
+        for step in plain.passes.collated(loader.steps(epoch)):
+            for found, expected in zip(outcome(graphed, step), outcome(plain, step), strict=True):
+                assert (found - expected).norm() < 1e-3 * expected.norm()
+    assert len(graphed.passes._graphs._graphs) > 1
+
+
+@pytest.mark.gpu
+@every_recipe
 def test_a_cuda_step_never_waits(recipe, extra, prebuilt, tmp_path):
     learner, step = first_step(prebuilt, recipe, extra | {"precision": "bf16"}, tmp_path, "cuda")
     learner.step(step)
@@ -159,3 +181,8 @@ def test_the_gpu_script_has_a_dry_run(fixtures, tmp_path):
     report = (tmp_path / "report.md").read_text("utf-8")
     for part in ("tests collected", "the dense formula", "`aten::", "| mean |"):
         assert part in report
+
+
+def test_graphs_without_a_gpu_warn(prebuilt, caplog):
+    learner_of(*untrained(prebuilt, cuda_graphs=True), "cpu")
+    assert "cuda_graphs has no effect" in caplog.text

@@ -163,7 +163,7 @@ def test_predict_answers_each_line_of_a_pipe_before_the_next_arrives(model):
         imports.seek(0)
         modules = {line.rpartition("|")[2].strip() for line in imports}
     assert process.returncode == 0
-    assert "lattice_train.training" in modules and not modules & {"gensim", "pygtrie"}
+    assert "torch" in modules and not modules & {"gensim", "pygtrie", "lattice_train.training"}
 
 
 def test_scoring_streams(model, monkeypatch, fixtures, tmp_path):

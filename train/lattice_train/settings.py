@@ -86,6 +86,7 @@ class OptimizerSettings:
     decay: bool = True
     clip: Amount = 0.0
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    cuda_graphs: bool = False
 
 
 @dataclass(frozen=True)

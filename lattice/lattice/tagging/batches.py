@@ -1,7 +1,7 @@
 """Lattices as padded arrays. They hold ids and rows, never vectors, so they are cheap to move."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,6 +15,14 @@ from lattice.tagging.feature_vocab import bigram_keys, bigrams, ids_of
 from lattice.tagging.features import SourceBits, character_kinds
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Floats, Ints, Texts
+
+
+class Shape(NamedTuple):
+    """The least sizes of a batch. One that needs more gets more."""
+
+    characters: int = 0  # n
+    words: int = 0  # m
+    reaches: int = 0  # A
 
 
 @dataclass(frozen=True)
@@ -42,22 +50,23 @@ class ArrayBatch:
     likelihoods: Floats  # [B, m]
     label_bits: Ints  # [B, m] int64; bit i stands for `InputSpec.word_labels[i]`
     outermost: Ints  # [B, m] uint8; 1 for a labelled word that lies in no other labelled word
-    reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up
+    reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up; padding repeats the last
     input_ids: Ints  # [B, n + 2] int32, [CLS] characters [SEP]; [B, 0] without a backbone
 
 
 def make_arrays(
     inputs: InputSpec,
     lattices: Lattices,
+    shape: Shape | None = None,
     hidden: SourceBits | None = None,
 ) -> ArrayBatch:
     """`hidden` names, for each word, the sources that must seem not to hold it."""
-    texts, known = lattices.texts, inputs.feature_vocab
+    shape, texts, known = shape or Shape(), lattices.texts, inputs.feature_vocab
     if not inputs.uses_words:
         none, bounds = lattices.row[:0], lattices.word_bounds * 0
         lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
-    at_chars = _mask(texts.lengths)
-    at_words = _mask(np.diff(lattices.word_bounds))
+    at_chars = _mask(texts.lengths, shape.characters)
+    at_words = _mask(np.diff(lattices.word_bounds), shape.words)
 
     def rows(table: VectorTable | None, codes: Codes) -> Ints:
         return _padded(table.rows(codes) if table else -1, at_chars, padding=-1)
@@ -83,16 +92,17 @@ def make_arrays(
         likelihoods=_padded(likelihoods, at_words, np.float32),
         label_bits=_padded(label_bits, at_words, np.int64),
         outermost=_padded(outermost, at_words, np.uint8),
-        reaches=reaches,
-        input_ids=input_ids(inputs.vocabulary, texts),
+        reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
+        input_ids=input_ids(inputs.vocabulary, texts, shape),
     )
 
 
-def input_ids(vocabulary: Vocabulary | None, texts: Texts) -> Ints:
+def input_ids(vocabulary: Vocabulary | None, texts: Texts, shape: Shape | None = None) -> Ints:
     """What a backbone reads."""
+    shape = shape or Shape()
     if vocabulary is None:
         return np.zeros((len(texts), 0), np.int32)
-    mask = _mask(texts.lengths)
+    mask = _mask(texts.lengths, shape.characters)
     ids = np.zeros((len(mask), mask.shape[1] + 2), np.int32)
     ids[:, 1:-1][mask] = vocabulary.ids(texts.codes)
     ids[:, 0] = vocabulary.id("[CLS]")
@@ -100,8 +110,8 @@ def input_ids(vocabulary: Vocabulary | None, texts: Texts) -> Ints:
     return ids
 
 
-def _mask(counts: Ints) -> Mask:
-    return np.arange(counts.max(initial=0)) < counts[:, None]
+def _mask(counts: Ints, least: int) -> Mask:
+    return np.arange(counts.max(initial=least)) < counts[:, None]
 
 
 def _padded(

@@ -11,7 +11,7 @@ from torch import Tensor
 from lattice.lattices.lattices import Lattices
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.batches import make_arrays
+from lattice.tagging.batches import Shape, make_arrays
 from lattice.tagging.feature_vocab import bigrams
 from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS, SourceBits
 from lattice.tagging.inputs import InputSpec
@@ -75,10 +75,11 @@ class Batcher:
         lattices: Lattices,
         states: States | None = None,
         decoder: Decoder | None = None,
+        shape: Shape | None = None,
         hidden: SourceBits | None = None,
     ) -> Packed:
         """The host's part. With a `decoder`, the batch holds its targets."""
-        arrays = dict(vars(make_arrays(self._inputs, lattices, hidden)))
+        arrays = dict(vars(make_arrays(self._inputs, lattices, shape, hidden)))
         samples, n = arrays["char_ids"].shape
         if decoder:
             arrays["targets"] = decoder.targets(lattices, n)

@@ -33,7 +33,7 @@ class Learner:
             for parameter in self.pretrained.values():
                 parameter.requires_grad_(not frozen)
             self.passes = ForwardBackward(
-                self.objective, self.context, self.settings.precision, self.optimizer.scaler.scale
+                self.objective, self.context, self.settings, self.optimizer.scaler.scale
             )
 
     def step(self, step: Step, position: int = 0, total: int = 1) -> Tensor:

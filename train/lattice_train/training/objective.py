@@ -30,7 +30,7 @@ class Objective(ABC):
 
     @abstractmethod
     def loss(self, batch: Packed) -> Tensor:
-        """Summed over a collated batch. It reads nothing back from the device."""
+        """Summed over a collated batch. A CUDA graph may replay it, so it reads nothing back."""
 
     @abstractmethod
     def score(self, epoch: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The forward and backward passes of one step. Nothing here reads a value back from the device."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -12,8 +13,12 @@ from torch.nn.parallel import DistributedDataParallel
 from lattice_train.data.loader import Step
 from lattice_train.data.packing import Packed
 from lattice_train.devices import autocast
+from lattice_train.settings import Settings
 from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.graphs import GraphedPasses
 from lattice_train.training.objective import Objective
+
+log = logging.getLogger(__name__)
 
 
 class _Loss(nn.Module):
@@ -30,19 +35,25 @@ class _Loss(nn.Module):
 
 
 class ForwardBackward:
-    """Make a new one whenever parameters are frozen or thawed, since DDP fixes them at first."""
+    """Make a new one whenever parameters are frozen or thawed: DDP and graphs fix them at first."""
 
     def __init__(
         self,
         objective: Objective,
         context: DistributedContext,
-        precision: str,
+        settings: Settings,
         scale: Callable[[Tensor], Tensor],
     ) -> None:
         self._objective, self._device, self._scale = objective, context.device, scale
-        self._loss: nn.Module = _Loss(objective, context.device, precision)
+        self._loss: nn.Module = _Loss(objective, context.device, settings.precision)
+        self._graphs = None
+        if settings.cuda_graphs and (context.count > 1 or context.device.type != "cuda"):
+            log.warning("cuda_graphs has no effect here: it needs a single process on a GPU.")
         if context.count > 1:
             self._loss = DistributedDataParallel(self._loss)
+        elif settings.cuda_graphs and context.device.type == "cuda":
+            learned = [p for p in objective.model.parameters() if p.requires_grad]
+            self._graphs = GraphedPasses(self._loss, scale, learned)
 
     def collated(self, steps: Iterable[Step]) -> Iterator[Step]:
         """The steps, with their samples as batches on the device.
@@ -58,16 +69,20 @@ class ForwardBackward:
 
     def __call__(self, step: Step) -> Tensor:
         """Leave a collated step's gradients in the parameters, and return its summed loss."""
-        self._objective.model.zero_grad()
+        (self._graphs or self._objective.model).zero_grad()
         total = torch.zeros((), device=self._device)
         for batch in step.batches:
             _seed_dropout(batch.seed, self._device)
             with self._syncing(batch is step.batches[-1]):
-                loss = self._loss(batch.data)
-                self._scale(loss * batch.weight).backward()
+                loss = (self._graphs or self._backward)(batch.data, batch.weight)
             if batch.weight:
-                total += loss.detach()
+                total += loss
         return total
+
+    def _backward(self, batch: Packed, weight: float) -> Tensor:
+        loss: Tensor = self._loss(batch)
+        self._scale(loss * weight).backward()
+        return loss.detach()
 
     def _syncing(self, now: bool) -> AbstractContextManager[Any]:
         if isinstance(self._loss, DistributedDataParallel) and not now:

@@ -18,6 +18,7 @@ from lattice_train.data.states import FrozenStates
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.graphs import common_shape
 from lattice_train.training.objective import Objective
 from lattice_train.training.signals import Stop
 
@@ -55,8 +56,15 @@ class Tagging(Objective):
         )
 
     def collate(self, samples: Samples) -> Packed:
-        decoder = self.model.decoder
-        return self._batcher.pack(samples.lattices, samples.states, decoder, samples.hidden)
+        lattices, on_gpu = samples.lattices, self._context.device.type == "cuda"
+        shape = (
+            common_shape(lattices, self._spec.inputs)
+            if on_gpu and self._spec.settings.cuda_graphs
+            else None
+        )
+        return self._batcher.pack(
+            lattices, samples.states, self.model.decoder, shape, samples.hidden
+        )
 
     def loss(self, batch: Packed) -> Tensor:
         loss: Tensor = self.model(self._batcher.unpack(batch))
