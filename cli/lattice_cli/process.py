@@ -28,7 +28,7 @@ def _share_the_cores() -> None:
     The first variable is read by GNU's OpenMP (Linux), and the second by LLVM's and Intel's.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
         os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 
