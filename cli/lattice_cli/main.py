@@ -23,6 +23,10 @@ RUN_A_MODEL = {"train", "evaluate", "compare", "predict"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",
+    "onnx": "export",
+    "onnxruntime": "serve",
+    "fastapi": "serve",
+    "uvicorn": "serve",
     "dask": "cluster",
     "distributed": "cluster",
 }
