@@ -99,7 +99,7 @@ def dense_tagging(model: Path, texts: list[str]) -> tuple[float, list[int]]:
     counts, start = [], time.perf_counter()
     for first in range(0, len(texts), 5):
         batch = make_batch(spec, spec.inputs.lattices(texts[first : first + 5]))
-        found = network.decoder.scores(network.encode(batch), batch.lengths).entities()
+        found = network.decoder.scores(network.logits(batch), batch.lengths).entities()
         counts += np.bincount(found.sample, minlength=len(batch.lengths)).tolist()
     return time.perf_counter() - start, counts
 

@@ -46,7 +46,7 @@ def test_a_batch_holds_the_shards_own_words_vectors_and_tags(dataset):
     items = ShardDataset(dataset)
     for i in range(3):
         item, n = items[i], batch.lengths[i]
-        assert torch.equal(batch.targets[i, :n].long(), item["label_ids"])
+        assert torch.equal(batch.targets["tags"][i, :n].long(), item["label_ids"])
         assert torch.equal(head[i][mask[i]], item["head"][n:])
         assert torch.equal(tail[i][mask[i]], item["tail"][n:])
         vectors = dataset.embeddings[item["token_ids"][n:].numpy() - dataset.offset]

@@ -90,11 +90,11 @@ def test_a_partly_labelled_samples_loss_sums_the_paths_that_fit(problem, kind):
             expected -= logs[(as_seen[paths(n)] == gold).all(1)].logsumexp(0)
 
     decoder = (SoftmaxDecoder if kind == "softmax" else CRFDecoder)(9, 2, 0)
-    decoder.projection, decoder.crf = torch.nn.Identity(), crf
+    decoder.crf = crf
     with pytest.MonkeyPatch.context() as patch:
         if kind == "scan":
             patch.setattr(crf_ops, "_forward_backward", crf_scan.forward_backward)
-        loss = decoder.loss(emissions, lengths, torch.cat([tags, known], 1))
+        loss = decoder.loss(emissions, lengths, {"tags": tags, "known": known.bool()})
     inputs = [emissions, *(crf.parameters() if kind != "softmax" else ())]
     slack = 1e-5 * max(float(emissions.detach().abs().max()), 3)
     torch.testing.assert_close(loss, expected.float(), atol=slack, rtol=1e-5)
@@ -161,10 +161,9 @@ def test_the_loss_is_float32_under_mixed_precision():
 def test_softmax_is_cross_entropy_and_still_decodes_well_formed():
     _, emissions, lengths = problem(3, [30, 11], 5)
     tags, softmax = torch.randint(9, (2, 30)), SoftmaxDecoder(9, 2, 0)
-    softmax.projection = torch.nn.Identity()
     real = torch.arange(30) < lengths[:, None]
     expected = torch.nn.functional.cross_entropy(emissions[real], tags[real], reduction="sum")
-    torch.testing.assert_close(softmax.loss(emissions, lengths, tags), expected)
+    torch.testing.assert_close(softmax.loss(emissions, lengths, {"tags": tags}), expected)
     assert ENTITY.sub("", spelled(emissions[0].argmax(1))).strip("O")
     assert not ENTITY.sub("", spelled(softmax.scores(emissions, lengths).best_tags()[0])).strip("O")
 

@@ -96,7 +96,7 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
         moved = copy.deepcopy(model).to(device)
         batch = make_batch(spec, lattices, model.decoder, device=device)
         with autocast(device, precision):
-            states, loss = moved.encode(batch), moved(batch)
+            states, loss = moved.encode(batch).characters, moved(batch)
         gradients = torch.autograd.grad(loss, list(moved.parameters()))
         real = batch.layout.mask[:, : batch.layout.n]
         return states[real].cpu(), loss.cpu(), torch.cat([g.flatten().cpu() for g in gradients])

@@ -46,9 +46,9 @@ def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
     for parameter in model.eval().parameters():  # opens the gates that start shut
         parameter += 0.05 * torch.randn_like(parameter)
     texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-    together = model.encode(make_batch(spec, spec.inputs.lattices(texts)))
+    together = model.logits(make_batch(spec, spec.inputs.lattices(texts)))
     for text, emissions in zip(texts, together, strict=True):
-        [alone] = model.encode(make_batch(spec, spec.inputs.lattices([text])))
+        [alone] = model.logits(make_batch(spec, spec.inputs.lattices([text])))
         torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
 
 
@@ -84,7 +84,7 @@ def test_without_the_lexicon_words_have_no_effect(recipe, dataset):
         matched = spec.inputs.lattices(["北京的博物馆"])
         none = dict.fromkeys(("head", "tail", "row"), matched.row[:0])
         bare = replace(matched, word_bounds=0 * matched.word_bounds, **none)
-        return [model.encode(make_batch(spec, lattices)) for lattices in (matched, bare)]
+        return [model.logits(make_batch(spec, lattices)) for lattices in (matched, bare)]
 
     assert torch.equal(*emissions_with_and_without_words(False))
     assert not torch.allclose(*emissions_with_and_without_words(True), atol=1e-3)
@@ -104,9 +104,9 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
         batch = make_batch(spec, spec.inputs.lattices(["北京😀"]))
         assert batch.characters.found.tolist() == [[True, True, False]]
         assert batch.bigrams.found.tolist() == [[True, False, False]]
-        before = model.eval().encode(batch)
+        before = model.eval().logits(batch)
         batch.bigrams.vectors.neg_()
-        assert not torch.allclose(before, model.encode(batch))
+        assert not torch.allclose(before, model.logits(batch))
 
 
 @pytest.mark.parametrize("freeze", [True, 1])

@@ -101,7 +101,7 @@ def test_a_word_that_training_never_matched_brings_its_vector(model, dataset):
     [vector] = dataset.lexicon.vectors(dataset.lexicon.rows([word]))
     assert batch.words.vectors[0, 0].tolist() == vector.tolist()
     negated = replace(batch, words=replace(batch.words, vectors=-batch.words.vectors))
-    assert not torch.allclose(network.encode(batch), network.encode(negated))
+    assert not torch.allclose(network.logits(batch), network.logits(negated))
 
 
 def test_added_words_are_matched_and_leave_other_text_alone(model, run, tmp_path):

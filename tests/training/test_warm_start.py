@@ -47,7 +47,7 @@ def test_the_old_tags_are_scored_as_before(model, dataset, changed, tmp_path, ca
     for spec, network in loaded:
         batch = make_batch(spec, spec.inputs.lattices(texts))
         with torch.no_grad():
-            scores = network.decoder.scores(network.encode(batch), batch.lengths)
+            scores = network.decoder.scores(network.logits(batch), batch.lengths)
         tags = [0, *(1 + 4 * spec.labels.index(name) + i for name in shared for i in range(4))]
         moves = scores.transitions[np.ix_(tags, tags)]
         found.append([scores.emissions[..., tags], moves, scores.start[tags]])

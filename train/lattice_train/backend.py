@@ -44,7 +44,7 @@ class TorchBackend:
             for chosen in batches:
                 packed = batcher.pack(lattices.take(chosen), states and [states[i] for i in chosen])
                 batch = batcher.unpack(packed.to(self._device))
-                yield self._model.decoder.scores(self._model.encode(batch), batch.lengths)
+                yield self._model.decoder.scores(self._model.logits(batch), batch.lengths)
 
 
 def network_of(

@@ -52,6 +52,7 @@ def save_model(folder: Path, spec: ModelSpec, model: Model, training: Training) 
         "max_tokens": spec.inputs.max_tokens,
         "text": asdict(spec.inputs.profile),
         "word_labels": spec.inputs.word_labels,
+        "spans": spec.spans and asdict(spec.spans),
         "settings": asdict(spec.settings),
         "backbone": spec.backbone and asdict(spec.backbone),
         "training": msgspec.to_builtins(training),
@@ -94,7 +95,7 @@ def _load(folder: Path, record: ModelRecord) -> tuple[ModelSpec, Model]:
         profile=record.text or TextProfile.guess(FeatureVocab(**seen)),
         word_labels=tuple(record.word_labels),
     )
-    spec = ModelSpec(settings, tuple(record.labels), inputs, config)
+    spec = ModelSpec(settings, tuple(record.labels), inputs, config, record.spans)
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         with torch.device("meta"):  # starting weights for a whole backbone would take seconds
             backbone = Backbone(config) if config else None

@@ -43,7 +43,6 @@ class InputSettings:
 @dataclass(frozen=True)
 class NetworkSettings:
     model: str = "flat"
-    decoder: Literal["crf", "softmax"] = "crf"
     width: Annotated[int, Meta(ge=2)] = 128
     layers: Positive = 1
     heads: Positive = 8
@@ -51,6 +50,14 @@ class NetworkSettings:
     distances: Literal[2, 4] = 4
     scaled: bool = True
     residual: bool = True
+
+
+@dataclass(frozen=True)
+class DecoderSettings:
+    decoder: Literal["crf", "softmax", "span"] = "crf"
+    span_width: Whole = 0
+    boundary_smoothing: Share = 0.0
+    threshold: Annotated[float, Meta(ge=0.01, lt=1)] = 0.5
 
 
 @dataclass(frozen=True)
@@ -110,6 +117,7 @@ class Settings(
     OptimizerSettings,
     RegularizationSettings,
     BackboneSettings,
+    DecoderSettings,
     NetworkSettings,
     InputSettings,
 ):
@@ -149,9 +157,10 @@ def resolve(
     samples: int = 1,
     on_cpu: bool = True,
     precision: str = "fp32",
+    nested: bool = False,
 ) -> Settings:
     """The settings of a recipe (a name or a TOML file) with `changes`, for this many training
-    samples and the device at hand."""
+    samples, whose entities may be `nested`, and the device at hand."""
     tables = _read_recipe(recipe, ())
     changes = checked(changes)
     if changes.get("size") or changes.get("backbone"):
@@ -166,6 +175,8 @@ def resolve(
     elif chosen.get("architecture", "none") != "none":
         chosen |= tables["scratch"] | changes
         chosen["size"] = chosen.get("size") or _DEFAULT_SIZE
+    if chosen.get("decoder") == "auto":
+        chosen["decoder"] = "span" if nested else "crf"
     epochs = chosen.get("epochs", Settings.epochs)
     if (enough := chosen.get("enough_samples")) and "epochs" not in changes:
         fewest = math.ceil(epochs / 3)
@@ -215,6 +226,7 @@ def checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, An
     """Settings as a user or a recipe gives them, under today's names and with their own types."""
     types: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
     types["freeze"] = Literal["auto"] | bool | Whole
+    types["decoder"] = Literal["auto", types["decoder"]]
     found = {}
     for key, value in values.items():
         if (name := setting_name(key.replace("-", "_"))) not in types:

@@ -6,6 +6,7 @@ from lattice.dataset.dataset import Dataset
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.features import feature_labels
 from lattice.tagging.inputs import InputSpec
+from lattice.tagging.nesting import Nesting, SpanLimits
 from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.fit import MARKERS, check_fit
@@ -19,6 +20,7 @@ class ModelSpec:
     labels: tuple[str, ...]  # of the entities in train
     inputs: InputSpec
     backbone: BackboneConfig | None
+    spans: SpanLimits | None = None  # if the decoder is `span`
 
     @classmethod
     def draw(
@@ -46,7 +48,14 @@ class ModelSpec:
             profile=TextProfile.measure(map(dataset.lattices, dataset.shards("train"))),
             word_labels=feature_labels(dataset.lexicon) if reads_labels else (),
         )
-        return cls(settings, dataset.entity_types("train"), inputs, backbone)
+        spans = None
+        if settings.decoder == "span":
+            spans = train_nesting(dataset).limits(min(settings.span_width, max_chars))
+        return cls(settings, dataset.entity_types("train"), inputs, backbone, spans)
+
+
+def train_nesting(dataset: Dataset) -> Nesting:
+    return Nesting(map(dataset.lattices, dataset.shards("train")))
 
 
 def _backbone(

@@ -24,7 +24,7 @@ from lattice.dataset.manifest import (
     read_manifest,
 )
 from lattice.dataset.samples import Sample, WordLabels, entities_of, sample_of
-from lattice.dataset.shards import Shard, shard_lattices
+from lattice.dataset.shards import Shard, shard_entities, shard_lattices
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath, sha256
 from lattice.lattices.lattices import Lattices
@@ -149,9 +149,11 @@ class Dataset:
         return table
 
     def lattices(self, shard: Shard) -> Lattices:
-        lattices = shard_lattices(self.table(shard), self.offset, self._lexicon_rows)
+        table = self.table(shard)
+        lattices = shard_lattices(table, self.offset, self._lexicon_rows)
         known = self.known_labels(shard.path.parent.name, lattices.doc)
-        return replace(lattices, known_labels=known)
+        entities = shard_entities(table, tuple(tag[2:] for tag in self.labels[1::4]))
+        return replace(lattices, known_labels=known, entities=entities)
 
     def known_labels(self, split: str, docs: Ints) -> NDArray[np.bool_] | None:
         """[documents, `entity_types("train")`]: whether each one's file is labelled for each.

@@ -101,6 +101,17 @@ def shard_lattices(table: pa.Table, offset: int, rows: Ints) -> Lattices:
     )
 
 
+def shard_entities(table: pa.Table, labels: tuple[str, ...]) -> Spans | None:
+    if table["entities"].null_count:
+        return None
+    column = columns.whole_column(table, "entities")
+    start, end, names = (column.values.field(field.name) for field in _ENTITY)
+    number = {name: i for i, name in enumerate(labels)}
+    label = np.array([number[name] for name in names.to_pylist()], np.int64)
+    bounds, start, end = map(columns.integers, (column.offsets, start, end))
+    return Spans(bounds, start, end, label, labels)
+
+
 def _word_mask(n_chars: Ints, n_words: Ints) -> NDArray[np.bool_]:
     """Per token of samples laid end to end, whether it is a word."""
     runs = np.stack([n_chars, n_words], axis=1).ravel()

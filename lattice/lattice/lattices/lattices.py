@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.corpus.documents import Spans
 from lattice.lattices.windows import find_cuts
-from lattice.texts import Ints, Texts, bounds_of, ranges
+from lattice.texts import Floats, Ints, Texts, bounds_of, ranges
 
 if TYPE_CHECKING:
     from lattice.lexicon.matching.matches import Matches
@@ -36,6 +36,9 @@ class Lattices:
     # [samples, train's labels, in the order of their tags]: whether the sample's file has it.
     # Where it does not, the tag O may hide an entity of that label. None if every label is known.
     known_labels: NDArray[np.bool_] | None = None
+    # Every entity that starts in a sample, nested or not. Labels are in the order of their tags.
+    entities: Spans | None = None
+    probabilities: Floats | None = None  # beside `entities`, if they are a teacher's and not gold
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -45,6 +48,12 @@ class Lattices:
         chosen = np.asarray(indices, np.int64)
         chars, char_bounds = _runs(self.texts.bounds, chosen)
         words, word_bounds = _runs(self.word_bounds, chosen)
+        entities, probabilities = self.entities, self.probabilities
+        if entities is not None:
+            owned, bounds = _runs(entities.bounds, chosen)
+            columns = entities.start[owned], entities.end[owned], entities.label[owned]
+            entities = Spans(bounds, *columns, entities.labels)
+            probabilities = None if probabilities is None else probabilities[owned]
         return Lattices(
             Texts(self.texts.codes[chars], char_bounds),
             self.doc[chosen],
@@ -55,6 +64,8 @@ class Lattices:
             self.row[words],
             None if self.label_ids is None else self.label_ids[chars],
             None if self.known_labels is None else self.known_labels[chosen],
+            entities,
+            probabilities,
         )
 
     @classmethod
@@ -62,8 +73,6 @@ class Lattices:
         """One or more parts, end to end. `doc` is left as it is."""
         if len(parts) == 1:
             return parts[0]
-        labels = [part.label_ids for part in parts if part.label_ids is not None]
-        known = [part.known_labels for part in parts if part.known_labels is not None]
         return cls(
             Texts(
                 np.concatenate([part.texts.codes for part in parts]),
@@ -75,9 +84,24 @@ class Lattices:
             np.concatenate([part.head for part in parts]),
             np.concatenate([part.tail for part in parts]),
             np.concatenate([part.row for part in parts]),
-            np.concatenate(labels) if len(labels) == len(parts) else None,
-            np.concatenate(known) if len(known) == len(parts) else None,
+            _joined([part.label_ids for part in parts]),
+            _joined([part.known_labels for part in parts]),
+            _joined_spans([part.entities for part in parts]),
+            _joined([part.probabilities for part in parts]),
         )
+
+
+def _joined(arrays: list[NDArray[Any] | None]) -> NDArray[Any] | None:
+    present = [array for array in arrays if array is not None]
+    return np.concatenate(present) if len(present) == len(arrays) else None
+
+
+def _joined_spans(parts: list[Spans | None]) -> Spans | None:
+    if len(present := [part for part in parts if part is not None]) < len(parts):
+        return None
+    columns = [(np.diff(part.bounds), part.start, part.end, part.label) for part in present]
+    counts, start, end, label = map(np.concatenate, zip(*columns, strict=True))
+    return Spans(bounds_of(counts), start, end, label, present[0].labels)
 
 
 def _runs(bounds: Ints, chosen: Ints) -> tuple[Ints, NDArray[np.int64]]:

@@ -12,6 +12,7 @@ from lattice.io.files import sha256, write_text
 from lattice.io.manifests import Count, FileName, FolderFormat, Positive
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.features import MOST_LABELS
+from lattice.tagging.nesting import SpanLimits
 from lattice.tagging.profile import TextProfile
 
 WEIGHTS, METRICS, VOCAB, LEXICON = "model.safetensors", "metrics.jsonl", "vocab.txt", "lexicon"
@@ -46,6 +47,7 @@ class ModelRecord(Struct):
     sha256: dict[FileName, str]
     text: TextProfile | None = None  # 0.1.0 stored none
     word_labels: Annotated[list[str], Meta(max_length=MOST_LABELS)] = []
+    spans: SpanLimits | None = None  # of a span decoder
 
     def __post_init__(self) -> None:
         for name in (WEIGHTS, VOCAB) if self.backbone else (WEIGHTS,):

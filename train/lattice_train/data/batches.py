@@ -23,6 +23,7 @@ from lattice_train.layers.positions import Layout
 States = Sequence[NDArray[np.float16]]  # for each sample, a frozen backbone's output [n, D]
 
 _ROWS_AT_ONCE = 16_384
+_TARGET = "target."  # before the names of the decoder's arrays
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Batch:
     layout: Layout
     input_ids: Tensor  # [B, n + 2]: [CLS] characters [SEP], for a backbone
     states: Tensor | None  # [B, n, D], in place of running a frozen backbone
-    targets: Tensor | None  # in the decoder's own form
+    targets: dict[str, Tensor]  # the decoder's own; empty in tagging
 
 
 class Batcher:
@@ -82,7 +83,7 @@ class Batcher:
         arrays = dict(vars(make_arrays(self._inputs, lattices, shape, hidden)))
         samples, n = arrays["char_ids"].shape
         if decoder:
-            arrays["targets"] = decoder.targets(lattices, n)
+            arrays |= {_TARGET + k: v for k, v in decoder.targets(lattices, n).items()}
         if states is not None:
             arrays["states"] = np.zeros((samples, n, states[0].shape[1]), np.float16)
             arrays["states"][np.arange(n) < arrays["lengths"][:, None]] = np.concatenate(states)
@@ -124,7 +125,7 @@ class Batcher:
             ),
             input_ids=sent["input_ids"],
             states=sent.get("states"),
-            targets=sent.get("targets"),
+            targets={k.removeprefix(_TARGET): v for k, v in sent.items() if k.startswith(_TARGET)},
         )
 
 

@@ -20,7 +20,7 @@ class Packed:
     def of(cls, arrays: Mapping[str, NDArray[Any]]) -> "Packed":
         ordered = sorted(arrays.items(), key=lambda item: -item[1].itemsize)  # keeps each aligned
         buffer = np.concatenate([array.reshape(-1).view(np.uint8) for _, array in ordered])
-        fields = tuple((name, array.dtype.type.__name__, array.shape) for name, array in ordered)
+        fields = tuple((name, array.dtype.name, array.shape) for name, array in ordered)
         return cls(torch.from_numpy(buffer), fields)
 
     def to(self, device: torch.device) -> "Packed":

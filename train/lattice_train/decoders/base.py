@@ -1,25 +1,43 @@
 """What a model asks of its decoder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.decoding import Scores
-from lattice.texts import Ints
+from lattice.tagging.decodings import Decoding
+from lattice_train.layers.positions import Layout
+
+Targets = dict[str, NDArray[Any]]
+
+
+class Encoded(NamedTuple):
+    characters: Tensor  # [B, n, d]
+    words: Tensor | None  # [B, m, d], if the encoder has a state for each
+    layout: Layout
 
 
 class Decoder(nn.Module, ABC):
-    """States are the characters', [B, n, d], and lengths are [B]."""
+    @abstractmethod
+    def forward(self, encoded: Encoded) -> Tensor:
+        """The logits, in float32: the last that a network computes."""
 
     @abstractmethod
-    def targets(self, lattices: Lattices, n: int) -> Ints:
-        """The gold entities of samples that are padded to n characters, as `loss` takes them."""
+    def targets(self, lattices: Lattices, n: int) -> Targets:
+        """The entities of samples that are padded to n characters, as `loss` takes them."""
 
     @abstractmethod
-    def loss(self, states: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, lengths: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
         """Summed over the batch."""
 
     @abstractmethod
-    def scores(self, states: Tensor, lengths: Tensor) -> Scores:
-        """All that decoding needs, on the host."""
+    def decoding(self) -> Decoding: ...
+
+    def scores(self, logits: Tensor, lengths: Tensor) -> Scores:
+        on_host = np.ascontiguousarray(logits.numpy(force=True))
+        return self.decoding().scores(on_host, lengths.numpy(force=True))

@@ -2,16 +2,17 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decoding import TagScores, allowed_transitions
-from lattice.texts import Ints
-from lattice_train.decoders.base import Decoder
-from lattice_train.ops.crf import on_host, unpadded
+from lattice.tagging.decoding import allowed_transitions
+from lattice.tagging.decodings import TagDecoding
+from lattice_train.decoders.base import Decoder, Encoded, Targets
+from lattice_train.ops.crf import unpadded
 
 _PARTS = ("transitions", "start", "end")
 
@@ -52,26 +53,30 @@ class TagDecoder(Decoder):
     def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
         """The same, where the gold is any of the tags that `fits` [B, n, K] allows."""
 
-    def targets(self, lattices: Lattices, n: int) -> Ints:
-        """[B, n] tags. If files differ in their labels, then 1 for each label that is known."""
-        assert lattices.label_ids is not None
-        tags = np.zeros((len(lattices), n), np.int32)
-        tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
-        return tags if lattices.known_labels is None else np.hstack([tags, lattices.known_labels])
+    def forward(self, encoded: Encoded) -> Tensor:
+        """The emissions [B, n, K]."""
+        emissions: Tensor = self.projection(encoded.characters).float()
+        return emissions
 
-    def loss(self, states: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-        emissions = self.projection(states).float()
-        tags, known = targets.long().tensor_split([states.shape[1]], 1)
-        if known.shape[1]:
-            loss = self.partial_loss(emissions, fitting_tags(tags, known.bool()), lengths)
+    def targets(self, lattices: Lattices, n: int) -> Targets:
+        """The `tags` [B, n]. If files differ in their labels, the `known` ones [B, labels]."""
+        assert lattices.label_ids is not None
+        tags, known = np.zeros((len(lattices), n), np.int32), lattices.known_labels
+        tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
+        return {"tags": tags} | ({} if known is None else {"known": known})
+
+    def loss(self, logits: Tensor, lengths: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+        tags = targets["tags"].long()
+        if "known" in targets:
+            loss = self.partial_loss(logits, fitting_tags(tags, targets["known"]), lengths)
         else:
-            loss = self.tag_loss(emissions, tags, lengths)
+            loss = self.tag_loss(logits, tags, lengths)
         if self.smoothing:
-            loss = loss + self.smoothing * label_smoothing(emissions, lengths)
+            loss = loss + self.smoothing * label_smoothing(logits, lengths)
         return loss
 
-    def scores(self, states: Tensor, lengths: Tensor) -> TagScores:
-        return on_host(self.projection(states), lengths, *self.crf())
+    def decoding(self) -> TagDecoding:
+        return TagDecoding(*(part.numpy(force=True).astype(np.float64) for part in self.crf()))
 
 
 def fitting_tags(tags: Tensor, known: Tensor) -> Tensor:

@@ -1,10 +1,9 @@
 """A Transformer, BERT or NEZHA straight into the decoder, and NEZHA with the words inside it."""
 
-from torch import Tensor
-
 from lattice.errors import LatticeError
 from lattice_train.backbones.encoder import InlineWords
 from lattice_train.data.batches import Batch
+from lattice_train.decoders.base import Encoded
 from lattice_train.layers.inputs import TokenVectors, token_dropout
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import standardize_words
@@ -18,10 +17,10 @@ class BackboneAlone(Model):
             raise LatticeError(f"the model {self.settings.model!r} needs a backbone", hint)
         return self.backbone.config.width
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Encoded:
         states = self.backbone_states(batch)
         assert states is not None
-        return states
+        return Encoded(states, None, batch.layout)
 
 
 class InlineWordsModel(BackboneAlone):
@@ -35,9 +34,9 @@ class InlineWordsModel(BackboneAlone):
         self.backbone.admit_words(spec.inputs.lexicon.dim)
         return width
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Encoded:
         head, tail, mask = batch.layout.words()
         [vectors] = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
         mask = token_dropout(mask, self.settings.word_dropout, self.training)
         words = InlineWords(vectors, head + 1, tail + 1, mask)  # [CLS] is at 0
-        return self.read(batch.input_ids, batch.lengths, words)
+        return Encoded(self.read(batch.input_ids, batch.lengths, words), None, batch.layout)

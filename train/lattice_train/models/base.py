@@ -5,13 +5,12 @@ from torch import Tensor, nn
 
 from lattice_train.backbones.encoder import Backbone, InlineWords
 from lattice_train.data.batches import Batch
-from lattice_train.decoders.base import Decoder
+from lattice_train.decoders.base import Decoder, Encoded
 from lattice_train.decoders.crf import CRFDecoder
 from lattice_train.decoders.softmax import SoftmaxDecoder
+from lattice_train.decoders.span import SpanDecoder
 from lattice_train.layers.dropout import Dropout
 from lattice_train.spec import ModelSpec
-
-DECODERS = {"crf": CRFDecoder, "softmax": SoftmaxDecoder}
 
 
 class Model(nn.Module):
@@ -19,29 +18,38 @@ class Model(nn.Module):
 
     # Whether the backbone's states depend on the text alone, so that frozen ones can be kept.
     states_keep = True
+    encodes_words = False  # whether each matched word gets a state, of the same width
 
     def __init__(self, spec: ModelSpec, backbone: Backbone | None) -> None:
         super().__init__()
         self.settings = settings = spec.settings
         self.backbone = backbone
         self.output_dropout = Dropout(settings.output_dropout)
-        self.decoder: Decoder = DECODERS[settings.decoder](
-            self.assemble(spec), len(spec.labels), settings.smoothing
-        )
+        width = self.assemble(spec)
+        self.decoder: Decoder
+        if spec.spans:
+            words = self.encodes_words and settings.lexicon
+            self.decoder = SpanDecoder(width, spec.labels, spec.spans, settings, words)
+        else:
+            decoder = CRFDecoder if settings.decoder == "crf" else SoftmaxDecoder
+            self.decoder = decoder(width, len(spec.labels), settings.smoothing)
 
     def assemble(self, spec: ModelSpec) -> int:
         """Make the layers that `encode` uses, and return the width of its states."""
         raise NotImplementedError
 
-    def encode(self, batch: Batch) -> Tensor:
-        """[B, n, width]"""
+    def encode(self, batch: Batch) -> Encoded:
         raise NotImplementedError
+
+    def logits(self, batch: Batch) -> Tensor:
+        encoded = self.encode(batch)
+        characters = self.output_dropout(encoded.characters)
+        logits: Tensor = self.decoder(encoded._replace(characters=characters))
+        return logits
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss, summed over the batch."""
-        assert batch.targets is not None
-        states = self.output_dropout(self.encode(batch))
-        return self.decoder.loss(states, batch.lengths, batch.targets)
+        return self.decoder.loss(self.logits(batch), batch.lengths, batch.targets)
 
     def backbone_states(self, batch: Batch) -> Tensor | None:
         """[B, n, D], if there is a backbone."""

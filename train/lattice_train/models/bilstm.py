@@ -1,8 +1,7 @@
 """The usual baseline: a BiLSTM over the characters, and no words."""
 
-from torch import Tensor
-
 from lattice_train.data.batches import Batch
+from lattice_train.decoders.base import Encoded
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import CharacterInput
@@ -15,7 +14,6 @@ class BiLSTMModel(Model):
         self.recurrent = BiLSTM(spec.settings.width, spec.settings.dropout)
         return spec.settings.width
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Encoded:
         characters = self.characters(batch, self.backbone_states(batch))
-        states: Tensor = self.recurrent(characters, batch.lengths)
-        return states
+        return Encoded(self.recurrent(characters, batch.lengths), None, batch.layout)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from lattice_train.data.batches import Batch
+from lattice_train.decoders.base import Encoded
 from lattice_train.layers.inputs import WordPool, token_dropout
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import PositionTable
@@ -16,6 +16,8 @@ from lattice_train.spec import ModelSpec
 
 
 class Flat(Model):
+    encodes_words = True
+
     def assemble(self, spec: ModelSpec) -> int:
         s = spec.settings
         self.characters = CharacterInput(spec)
@@ -31,7 +33,7 @@ class Flat(Model):
         self.lattice = LatticeEncoder(PositionTable(s.width, s.distances), layers)
         return s.width
 
-    def encode(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Encoded:
         layout, n = batch.layout, batch.layout.n
         characters = self.characters(batch, self.backbone_states(batch))
         words = characters[:, :0]
@@ -47,5 +49,5 @@ class Flat(Model):
         if self.recurrent:
             # An LSTM's states are small; doubled, they weigh about as much as the words.
             characters = 2 * self.recurrent(characters, batch.lengths)
-        states: Tensor = self.lattice(torch.cat([characters, words], 1), layout)
-        return states
+        states = self.lattice(torch.cat([characters, words], 1), layout)
+        return Encoded(states, words if self.words else None, layout)

@@ -65,7 +65,7 @@ def _contradicted(earlier: Run, changes: Mapping[str, Any]) -> list[str]:
     freeze = changes.get("freeze", "auto")
     frozen = had.freeze if freeze == "auto" else had.epochs if freeze is True else freeze
     wanted = {**changes, "freeze": min(frozen, had.epochs)}
-    return [name for name, value in wanted.items() if getattr(had, name) != value]
+    return [name for name, value in wanted.items() if value not in (getattr(had, name), "auto")]
 
 
 def _differences(earlier: Run, asked: Run, resume: bool) -> list[str]:

@@ -21,8 +21,9 @@ from lattice_train.devices import default_precision, explaining_memory
 from lattice_train.models.assembly import assemble
 from lattice_train.serialization import save_model, stored_changes, stored_settings
 from lattice_train.settings import Settings, checked, resolve
-from lattice_train.spec import ModelSpec
+from lattice_train.spec import ModelSpec, train_nesting
 from lattice_train.training.checkpoints import saved_run
+from lattice_train.training.decoder_choice import describe_decoder
 from lattice_train.training.distributed import DistributedContext, joined
 from lattice_train.training.fitting import fit
 from lattice_train.training.learner import Learner
@@ -94,6 +95,7 @@ def train(
             samples=sum(shard.samples for shard in dataset.shards("train")),
             on_cpu=context.device.type == "cpu",
             precision=default_precision(context.device),
+            nested=train_nesting(dataset).matters,
         )
         recipe = os.fspath(recipe or ("" if resume and earlier else "flat"))
         run = choose_run(output, earlier, resume, recipe, changes, resolved, fingerprints)
@@ -147,6 +149,7 @@ def _train(
     learner = Learner(objective, settings, context)
     if context.leads:
         _introduce(run, learner, loader)
+        describe_decoder(dataset, spec)
         _warn_of_unread_labels(spec)
 
     def save(folder: Path, finished: bool) -> None:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 # The settings that give the weights their meaning, and those that a run only takes over.
 _FIXED = [
     *("architecture", "backbone", "size"),
-    *(f.name for f in (*fields(NetworkSettings), *fields(InputSettings)) if f.name != "decoder"),
+    *(f.name for f in (*fields(NetworkSettings), *fields(InputSettings))),
 ]
 _INHERITED = [*_FIXED, "decoder", "backbone_layers", "backbone_scale"]
 _WORDS_COMPARED = 1000
@@ -133,6 +133,8 @@ class _Start:
             rows[name] = np.zeros(1 + len(known), np.int64)  # a new key had the shared vector
             rows[name][ids_of(keys[keys >= 0], known)] = 1 + np.flatnonzero(keys >= 0)
         tags = _among(tag_names(spec.labels), tag_names(self._old.labels))
+        labels = _among(spec.labels, self._old.labels)
+        widths = [each.spans.width if each.spans else 0 for each in (self._old, spec)]
         return {
             "characters.characters.table.": {0: rows["characters"]},
             "characters.bigrams.table.": {0: rows["bigrams"]},
@@ -140,7 +142,10 @@ class _Start:
             "words.features.": {1: _among(_feature_names(new), _feature_names(old))},
             "labels.": {1: _among(new.word_labels, old.word_labels)},
             "decoder.crf.transitions": {0: tags, 1: tags},
-            "decoder.": {0: tags},
+            "decoder.ends.": {},
+            "decoder.word_input.": {},
+            "decoder.widths": {0: labels, 1: _among(range(widths[1]), range(widths[0]))},
+            "decoder.": {0: labels if spec.spans else tags},
         }
 
 
