@@ -63,4 +63,9 @@ def _print_table(scores: dict[str, Any]) -> None:
     for label, row in labels.items():
         table.add_row(printable(label), *cells(row))
     console().print(table)
-    click.echo(f"\nDocuments with every entity right: {100 * scores['sentence_accuracy']:.2f}%")
+    click.echo()
+    for depth, meaning in (("inner", "inside a longer one"), ("outer", "all the others")):
+        if row := scores.get(depth):
+            share = f"{100 * row['recall']:.2f}% of {row['gold']:,}"
+            click.echo(f"Recall of {depth} entities ({meaning}): {share}")
+    click.echo(f"Documents with every entity right: {100 * scores['sentence_accuracy']:.2f}%")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lattice.corpus.documents import Entity
+from lattice.corpus.nesting import inner
 from lattice.tagging.predictions import PredictedEntity
 
 
@@ -18,6 +19,8 @@ class Scorer:
     correct: Counter[str] = field(default_factory=Counter)
     documents: int = 0
     perfect: int = 0
+    inner_gold: int = 0  # inside a longer gold entity
+    inner_correct: int = 0
 
     def add(
         self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]
@@ -29,6 +32,9 @@ class Scorer:
         self.correct.update(span[0] for span in wanted & found)
         self.documents += 1
         self.perfect += wanted == found
+        if inside := inner(span[1:] for span in wanted):
+            self.inner_gold += sum(span[1:] in inside for span in wanted)
+            self.inner_correct += sum(span[1:] in inside for span in wanted & found)
         return len(wanted) + len(found), len(wanted & found)
 
     def __add__(self, other: "Scorer") -> "Scorer":
@@ -43,7 +49,18 @@ class Scorer:
         return {
             **_fractions(self.gold.total(), self.predicted.total(), self.correct.total()),
             "sentence_accuracy": self.perfect / max(self.documents, 1),
+            **self._by_depth(),
             "labels": labels,
+        }
+
+    def _by_depth(self) -> dict[str, dict[str, float]]:
+        """Recall alone, since a wrong prediction is neither inner nor outer. Only if gold nests."""
+        outer = self.gold.total() - self.inner_gold, self.correct.total() - self.inner_correct
+        counts = {"inner": (self.inner_gold, self.inner_correct), "outer": outer}
+        return {
+            depth: {"recall": correct / gold, "gold": gold, "correct": correct}
+            for depth, (gold, correct) in counts.items()
+            if self.inner_gold
         }
 
 

@@ -51,7 +51,11 @@ def evaluation_page(
         documents += 1
 
     overall = {"F1": "f1", say("Precision"): "precision", say("Recall"): "recall"}
-    overall[say("Documents wholly right")] = "sentence_accuracy"
+    figures = {name: scores[key] for name, key in overall.items()}
+    if "inner" in scores:
+        figures[say("Recall of inner entities")] = scores["inner"]["recall"]
+        figures[say("Recall of outer entities")] = scores["outer"]["recall"]
+    figures[say("Documents wholly right")] = scores["sentence_accuracy"]
     left_out = kinds.total() - len(cards)
     cut = say(
         "{:,} mistakes are left out: the list has the first {:,} of a kind.", left_out, MAX_PER_KIND
@@ -60,7 +64,7 @@ def evaluation_page(
     return page(
         title or say("Evaluation"),
         say("Strict entity scores, in per cent · documents: {:,}", documents),
-        tiles({name: f"{100 * scores[key]:.2f}" for name, key in overall.items()}),
+        tiles({name: f"{100 * figure:.2f}" for name, figure in figures.items()}),
         panels({say("By label"): _label_chart(scores["labels"], hues)} | _dev_chart(curve)),
         panels(
             {
