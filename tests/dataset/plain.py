@@ -18,7 +18,7 @@ def words_in(text, lexicon):
     ]
 
 
-def trained(entities):
+def tagged(entities):
     """Of overlapping entities the longest, then the earliest."""
     kept = []
     for entity in sorted(entities, key=lambda e: (e.start - e.end, e.start)):
@@ -29,8 +29,8 @@ def trained(entities):
 
 def grade(text, cut, entities):
     """How good a cut before text[cut] is."""
-    if any(e.start < cut < e.end for e in entities):
-        return 0 if any(e.start < cut < e.end for e in trained(entities)) else 1
+    if broken := sum(e.start < cut < e.end for e in (*entities, *tagged(entities))):
+        return -min(broken, 8)
     marks = SENTENCE_ENDS + COMMAS + CLOSERS
     before, after = text[cut - 1], text[cut]
     if before in SPACES:
@@ -60,7 +60,7 @@ def windows(text, lexicon, max_chars, max_tokens, entities=()):
 def tags(start, end, entities):
     """The BMES tags of the window from `start` to `end`."""
     found = ["O"] * (end - start)
-    for entity in trained(entities):
+    for entity in tagged(entities):
         low, high = max(entity.start, start) - start, min(entity.end, end) - start
         if low < high:
             letters = "S" if high - low == 1 else "B" + "M" * (high - low - 2) + "E"

@@ -61,6 +61,13 @@ def test_an_entity_that_no_window_holds_is_cut_as_late_as_can_be(lexicon):
     assert cut(lexicon, [document], 4).texts.strings() == ["一", "二三四五", "六七八"]
 
 
+def test_a_cut_through_an_outer_entity_spares_the_inner_ones(lexicon):
+    spans = (0, 9), (2, 8), (4, 6)
+    document = Document("一二三四五六七八九", tuple(Entity(*span, "X") for span in spans))
+    assert cut(lexicon, [document], 7).texts.strings() == ["一二", "三四五六七八九"]
+    assert cut(lexicon, [document], 3).texts.strings() == ["一二", "三四", "五六七", "八九"]
+
+
 @settings(max_examples=200)
 @given(st.lists(documents(), max_size=4), st.integers(1, 14), st.integers(1, 24))
 def test_windows_and_words_equal_the_plain_way(lexicon, docs, max_chars, max_tokens):

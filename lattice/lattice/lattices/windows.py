@@ -11,8 +11,9 @@ from lattice.corpus.tags import flatten
 from lattice.texts import Ints, Texts, ranges
 
 # How good a place is for a cut, worst first. A window ends at the last of the best in its reach.
-IN_TRAINED_ENTITY, IN_OTHER_ENTITY, ANYWHERE, SPACE, COMMA, SENTENCE_END = range(6)
-_CLOSER = 6  # not a grade: a closing quote or bracket takes the grade of the mark before it
+# The grades below ANYWHERE are for cuts inside entities.
+ANYWHERE, SPACE, COMMA, SENTENCE_END = range(8, 12)
+_CLOSER = 12  # not a grade: a closing quote or bracket takes the grade of the mark before it
 CLOSERS = "”’」』）》】〕)]"
 _MARKS = {
     SPACE: " \t\u3000",
@@ -34,7 +35,7 @@ def find_cuts(
     """Where in `texts.codes` to cut the texts that `long` lists, ascending.
 
     `heads` (ascending) and `tails` place the matched words in `texts.codes` too. A span of
-    `keep_whole` is cut only if no window could hold it.
+    `keep_whole` is cut only if no window could hold it, and then where it spares the most others.
     """
     lengths = texts.lengths
     grades = np.empty(len(texts.codes), np.uint8)  # per character, of a cut just after it
@@ -100,8 +101,10 @@ def _grade_table() -> NDArray[np.uint8]:
 
 
 def _protect(grades: NDArray[np.uint8], texts: Texts, spans: Spans) -> None:
+    """A cut loses a grade for each entity that it breaks, and two for one that has tags."""
     start = spans.start + np.repeat(texts.bounds[:-1], np.diff(spans.bounds))
     cuts_inside = spans.end - spans.start - 1
-    trained = flatten(spans)
-    grades[ranges(start[~trained], cuts_inside[~trained])] = IN_OTHER_ENTITY
-    grades[ranges(start[trained], cuts_inside[trained])] = IN_TRAINED_ENTITY
+    weight = 1 + flatten(spans)
+    broken = np.bincount(ranges(start.repeat(weight), cuts_inside.repeat(weight)))
+    inside = np.flatnonzero(broken)
+    grades[inside] = ANYWHERE - broken[inside].clip(max=ANYWHERE)
