@@ -2,13 +2,14 @@ import csv
 import datetime
 import io
 import json
+import re
 import tempfile
 import zipfile
 
 import pytest
 from python_calamine import load_workbook
 
-from lattice import Document, LatticeError
+from lattice import Document, LatticeError, read_corpus
 from lattice.corpus.tabular.rows import Header, RowDocument
 from lattice.corpus.writers import as_text, sheets
 from lattice.corpus.writers.results import Result
@@ -146,3 +147,32 @@ def test_label_studio_takes_one_array_of_tasks_in_code_points():
     assert (region["from_name"], region["to_name"], region["type"]) == ("label", "text", "labels")
     assert region["value"] == {"start": 2, "end": 4, "text": "兰州", "labels": ["LOC"]}
     assert second["predictions"][0]["result"] == json.loads(text("label-studio")) == []
+
+
+def nested():
+    text = "😀兰州大学在兰州"
+    spans = [(1, 5, "LOC", 0.6), (1, 5, "PER", 0.8), (1, 3, "LOC", 0.9), (6, 8, "LOC", 0.9)]
+    keys = "start", "end", "label", "score"
+    entities = [dict(zip(keys, span, strict=True), text=text[span[0] : span[1]]) for span in spans]
+    return Result(Document(text), entities)
+
+
+@pytest.mark.parametrize("format", ["json", "csv", "tsv", "xlsx", "doccano", "label-studio"])
+def test_nested_entities_read_back_the_same(format, tmp_path, caplog):
+    path = tmp_path / f"out.{format}"
+    if format == "xlsx":
+        book(path, [nested()])
+    else:  # Label Studio's annotator accepts the predictions
+        written = text(format, [nested()]).replace('"predictions"', '"annotations"')
+        path.write_text(written, "utf-8", newline="")
+    assert [document.entities for document in read_corpus(path)] == [nested().spans]
+    assert [record for record in caplog.records if record.levelname == "WARNING"] == []
+
+
+@pytest.mark.parametrize("format", ["columns", "uer", "json"])
+def test_tags_keep_the_outermost_and_count_the_rest(format, caplog):
+    text(format, [found(Document("兰州兰州"))], scheme="BIO")
+    assert not caplog.text
+    written = text(format, [nested()], [nested()], scheme="BIO")
+    assert re.findall("B-(...)", written) == ["PER", "LOC"] * 2
+    assert "leave out entities inside another: 4." in caplog.text

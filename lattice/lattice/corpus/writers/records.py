@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from lattice.corpus.documents import Document
 from lattice.corpus.tabular.rows import other_fields
 from lattice.corpus.writers.results import Result, Results
 from lattice.corpus.writers.tags import tags_of
@@ -25,7 +24,7 @@ def json_lines(results: Results, scheme: str | None) -> Iterator[str]:
     def record(result: Result) -> dict[str, Any]:
         own: dict[str, Any] = {"text": result.document.text, "entities": result.entities}
         if scheme:
-            own["tags"] = tags_of(Document(result.document.text, result.spans), scheme)
+            own["tags"] = tags_of(result.flat, scheme)
         return other_fields(result.document, own) | own
 
     return ("".join(f"{_json(record(result))}\n" for result in part) for part in results)
@@ -41,7 +40,13 @@ def doccano(results: Results) -> Iterator[str]:
         own = {"text": text, "label": spans, "offsets": "utf-16"}
         return other_fields(result.document, _TOOLS_KEYS) | own
 
-    return ("".join(f"{_json(record(r))}\n" for r in part) for part in _with_text(results))
+    nested = 0
+    for part in _with_text(results):
+        yield "".join(f"{_json(record(result))}\n" for result in part)
+        nested += sum(result.overlaps for result in part)
+    if nested:
+        note = 'Texts with nested entities: %s. Give the doccano project "Allow overlapping spans".'
+        log.info(note, f"{nested:,}")
 
 
 def label_studio(results: Results, labels: Sequence[str]) -> Iterator[str]:
