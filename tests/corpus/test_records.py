@@ -152,7 +152,7 @@ def test_nested_spans_are_all_kept_and_counted(save):
     spans = [[0, 2, "LOC"], [0, 4, "ORG"], [0, 4, "ORG"], [3, 5, "X"]]
     path = save(json_lines([{"text": "合肥公司楼", "label": spans}]))
     assert agreed(path)[0].entities == (Entity(0, 4, "ORG"), Entity(0, 2, "LOC"), Entity(3, 5, "X"))
-    assert counts(path) == {"repeated_spans": 1, "overlapping_spans": 2}
+    assert counts(path) == {"repeated_spans": 1, "overlapping_spans": 2, "crossing_spans": 1}
 
 
 def test_label_studio_tasks_that_are_not_done(save):

@@ -40,10 +40,12 @@ MEANINGS = {
     "discontinuous_spans": "spans in several pieces, skipped",
     "unpaired_marks": "marks that open or close no entity, kept as text",
     "repeated_spans": "spans given twice, counted once",
-    "overlapping_spans": "spans that overlap a longer one, scored but not trained on",
+    "overlapping_spans": "nested or overlapping spans, which only the span decoder learns",
+    "crossing_spans": "spans that begin inside another and end beyond it, so no model gives both",
     "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",
 }
-INTENDED = {"corrected_mentions"}  # counted in a build's summary, but no cause for a warning
+# These are counted in a build's summary, but are no cause for a warning.
+INTENDED = {"corrected_mentions", "overlapping_spans"}
 _ADVICE = {
     "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
     "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),

@@ -123,7 +123,7 @@ def gather(table: NDArray[Any], ids: Ints) -> NDArray[Any]:
 
 
 def flatten(spans: Spans) -> Mask:
-    """Which spans are trained on: of those that overlap the longest, then the earliest."""
+    """Which spans tags can hold: of those that overlap the longest, then the earliest."""
     # Lay the texts on one axis, far enough apart that their spans cannot meet.
     shift = _owners(spans) * (int(spans.end.max(initial=0)) + 1)
     start, end = spans.start + shift, spans.end + shift

@@ -13,22 +13,25 @@ from lattice.dataset.dataset import Dataset
 from lattice.io.files import StrPath
 from lattice.texts import bounds_of
 
-_PADDING = {"token_ids": 0, "head": 0, "tail": 0, "label_ids": -100}  # cross_entropy skips -100
+_IGNORED = -100  # by cross_entropy
+_PADDING = {"token_ids": 0, "head": 0, "tail": 0, "label_ids": _IGNORED, "entities": _IGNORED}
 _SHARDS_KEPT = 8
 
 
 class ShardDataset(torch.utils.data.Dataset[dict[str, Tensor]]):
     """One split of a dataset, by sample number.
 
-    An item holds `token_ids`, `head` and `tail` [L], `n_chars`, and `label_ids` [n] if the split is
-    labelled. Built with `labels_per_file`, train also has `known_labels` [train's labels]: where
-    it is false, the tag O may hide an entity of that label. Shards are read when needed, and the
-    last few are kept.
+    An item holds `token_ids`, `head` and `tail` [L], and `n_chars`. A labelled split adds
+    `label_ids` [n], and `entities` [E, 3]: the start, end and place in `entity_labels` of every
+    gold entity, nested ones too. Built with `labels_per_file`, train also has `known_labels`
+    [train's labels]: where it is false, the tag O may hide an entity of that label. Shards are
+    read when needed, and the last few are kept.
     """
 
     def __init__(self, path: StrPath | Dataset, split: str = "train") -> None:
         self.dataset = path if isinstance(path, Dataset) else Dataset(path)
         self.split = split
+        self.entity_labels = tuple(tag.removeprefix("B-") for tag in self.dataset.labels[1::4])
         self._shards = self.dataset.shards(split)
         self._bounds = bounds_of(np.array([shard.samples for shard in self._shards]))
         self._table = lru_cache(_SHARDS_KEPT)(self.dataset.table)
@@ -46,14 +49,19 @@ class ShardDataset(torch.utils.data.Dataset[dict[str, Tensor]]):
         row = index - int(self._bounds[shard])
         values = {name: table[name][row].as_py() for name in (*_PADDING, "n_chars")}
         values["known_labels"] = self.dataset.known_labels(self.split, table["doc"][row].as_py())
-        return {name: torch.tensor(value) for name, value in values.items() if value is not None}
+        gold = values.pop("entities")
+        item = {name: torch.tensor(value) for name, value in values.items() if value is not None}
+        if gold is not None:
+            rows = [(e["start"], e["end"], self.entity_labels.index(e["label"])) for e in gold]
+            item["entities"] = torch.tensor(rows, dtype=torch.int64).view(-1, 3)
+        return item
 
 
 def collate(samples: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
     """Pad items into a batch, and add `mask` [B, L], true for real tokens.
 
-    A sample's words follow its own characters directly. `label_ids` are padded with -100, and the
-    rest with 0.
+    A sample's words follow its own characters directly. `label_ids` and `entities` are padded with
+    -100, and the rest with 0.
     """
     batch = {
         name: pad_sequence([sample[name] for sample in samples], True, padding)

@@ -14,6 +14,7 @@ from lattice.corpus.documents import Block, Document, Entity
 from lattice.corpus.formats.offsets import Conventions, Counting
 from lattice.corpus.formats.reader import Reader, Segment, has_content, is_empty
 from lattice.corpus.formats.tokens import Sentences, assemble, has_positions, without_position
+from lattice.corpus.nesting import crossing
 from lattice.corpus.tags import flatten
 from lattice.errors import LatticeError
 from lattice.io.text import split_lines
@@ -197,10 +198,11 @@ def _entities(record: Record, diagnostics: Diagnostics, line: int) -> tuple[Enti
     if any(second.start < first.end for first, second in pairwise(entities)):
         spans = Block.of([Document("", tuple(entities))]).spans
         assert spans is not None
-        lost = [entities[i] for i in np.flatnonzero(~flatten(spans))]
-        diagnostics.add_many(
-            "overlapping_spans",
-            len(lost),
-            lambda i: (line, f"{quoted(text[lost[i].start : lost[i].end])} {lost[i].label}"),
-        )
+        crossed = crossing((entity.start, entity.end) for entity in entities)
+        for entity, has_tags in zip(entities, flatten(spans), strict=True):
+            found = f"{quoted(text[entity.start : entity.end])} {entity.label}"
+            if not has_tags:
+                diagnostics.add("overlapping_spans", line, found)
+            if (entity.start, entity.end) in crossed:
+                diagnostics.add("crossing_spans", line, found)
     return tuple(entities)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from lattice.corpus.nesting import inner
 from lattice.dataset import columns
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.shards import shard_lattices
@@ -58,6 +59,8 @@ class Census:
         self.unknown = Occurrences()  # characters that the vocabulary lacks
         self.crossing = Occurrences()  # words with an entity's boundary inside them
         self.cut = Occurrences()  # entities that run over the end of their window
+        self.inner = Occurrences()  # entities inside a longer one
+        self.same_place = Occurrences()  # entities with the span of the one before
         self.missed: dict[str, Occurrences] = defaultdict(Occurrences)  # by label
         self.matched: Counter[str] = Counter()  # by label
         self.one_character: Counter[str] = Counter()  # by label
@@ -114,6 +117,13 @@ class Census:
 
         cut = end > np.repeat(bounds[1:], n_entities)
         shard.count(self.cut, start[cut], end[cut])
+
+        if (start[1:] < end[:-1]).any():
+            inside = inner(places := list(zip(start.tolist(), end.tolist(), strict=True)))
+            nested = np.array([place in inside for place in places])
+            shard.count(self.inner, start[nested], end[nested])
+            again = np.flatnonzero(np.diff(keys) == 0)
+            shard.count(self.same_place, start[again], end[again])
 
         if self.dictionaries:
             gold = set(map(Span, start.tolist(), end.tolist(), entities.field("label").to_pylist()))

@@ -43,6 +43,8 @@ def quality_findings(census: Census, splits: Splits, labels: Labels) -> Iterator
         yield _rare_labels(census, labels)
     if census.dataset.labels_per_file:
         yield _labels_per_file(census)
+    if census.inner.total or census.same_place.total:
+        yield _nesting(census, splits)
     yield _repairs(census)
     yield _unknown_characters(census, splits)
     yield _lengths(census, splits)
@@ -130,6 +132,20 @@ def _labels_per_file(census: Census) -> Finding:
     if empty := [file.file for file in files if not file.labels]:
         message += say(" These have no entity, so they teach nothing: {}.", listed(empty))
     return Finding("labels_per_file", _warn_if(empty), len(examples), message, examples)
+
+
+def _nesting(census: Census, splits: Splits) -> Finding:
+    """Never a warning: training chooses its decoder by the data."""
+    inner, same_place = census.inner, census.same_place
+    message = say(
+        "Entities inside a longer one: {:,} ({:.1%}). Further labels on the same span: {:,}.",
+        inner.total,
+        inner.total / sum(split.entities for split in splits.values()),
+        same_place.total,
+    )
+    message += say(" The span decoder learns them; tags hold only the outermost.")
+    examples = _examples((inner if inner.total else same_place).commonest(EXAMPLES))
+    return Finding("nesting", "pass", inner.total, message, examples)
 
 
 def _repairs(census: Census) -> Finding:
