@@ -1,6 +1,7 @@
 """Tell the user which decoder a run has, and which of train's entities it cannot learn."""
 
 import logging
+from collections.abc import Container
 
 from lattice.dataset.dataset import Dataset
 from lattice.errors import Hint
@@ -9,8 +10,15 @@ from lattice_train.spec import ModelSpec, train_nesting
 log = logging.getLogger(__name__)
 
 
-def describe_decoder(dataset: Dataset, spec: ModelSpec) -> None:
+_OF_SPANS, _OF_TAGS = ("span_width", "boundary_smoothing", "threshold"), ("smoothing",)
+
+
+def describe_decoder(dataset: Dataset, spec: ModelSpec, changed: Container[str]) -> None:
+    """`changed` are the settings that the user gave."""
     nesting, decoder = train_nesting(dataset), spec.settings.decoder
+    for name in _OF_TAGS if spec.spans else _OF_SPANS:
+        if name in changed:
+            log.warning("The setting %s has no effect with the %s decoder.", name, decoder)
     overlap = f"{nesting.overlapping:,} of train's entities ({nesting.share:.1%}) overlap another"
     found = overlap if nesting.overlapping else "No entities of train overlap"
     if not spec.spans:

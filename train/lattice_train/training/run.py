@@ -149,7 +149,7 @@ def _train(
     learner = Learner(objective, settings, context)
     if context.leads:
         _introduce(run, learner, loader)
-        describe_decoder(dataset, spec)
+        describe_decoder(dataset, spec, run.changes)
         _warn_of_unread_labels(spec)
 
     def save(folder: Path, finished: bool) -> None:
