@@ -32,7 +32,10 @@ class Bridges:
         return cls(cut - lent[after - 1], cut, cut + lent[after]) if len(cut) else None
 
     def kept(self, start: Ints, end: Ints, on_bridge: Mask, size: int) -> Mask:
-        """Which entities stand: near a cut the bridge's, and elsewhere the windows'."""
+        """Which entities stand: near a cut the bridge's, and elsewhere the windows'.
+
+        All of an entity that the bridge gives counts as near, so those inside it come with it.
+        """
         before, after = -((self.start - self.cut) // 4), -((self.cut - self.end) // 4)  # at least 1
         near = np.zeros(size, np.bool_)
         near[ranges(self.cut - before, before + after)] = True
@@ -43,4 +46,4 @@ class Bridges:
 
         taken = on_bridge & touching()
         near[ranges(start[taken], (end - start)[taken])] = True
-        return taken | ~(on_bridge | touching())
+        return on_bridge == touching()

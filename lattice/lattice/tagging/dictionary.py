@@ -36,7 +36,7 @@ class Dictionary:
             found = offered.take(longest_from_left(offered.start, offered.end))
             banned, wholly = ruling.banned(found)
             if not banned.any():
-                return found
+                return ruling.with_held(found)
             barred = overlaps(offered, found.take(wholly))
             for each in np.unique(found.label[banned & ~wholly]):
                 its_own = found.take(banned & (found.label == each))

@@ -14,8 +14,10 @@ from lattice.tagging.constraints import allowed_tags
 from lattice.tagging.crf import Doubles, Longs
 from lattice.tagging.decoding import Found, Mask, Scores
 from lattice.tagging.inputs import InputSpec
+from lattice.tagging.nested_rules import NestedRuling
 from lattice.tagging.rules import Ruling, every_tag
 from lattice.tagging.sentences import split
+from lattice.tagging.spans import SpanScores
 from lattice.tagging.terms import Entities
 from lattice.texts import Ints, ranges
 
@@ -40,7 +42,7 @@ class Network:
     def entities(self, texts: list[str], ruling: Ruling | None) -> Entities:
         parts, origins = self._parts(texts)
         if not parts:
-            return Entities(origins, origins, origins, np.empty(0))
+            return ruling.held if ruling else Entities(origins, origins, origins, np.empty(0))
         samples = windows = self.inputs.lattices(parts)
         starts, part, joined = windows.texts.bounds[:-1], windows.doc, "".join(parts)
         shifts = origins[part] + windows.offset - starts  # from `joined` to places in the texts
@@ -54,19 +56,20 @@ class Network:
             starts = np.append(starts, bridges.start[more.doc] + more.offset)
 
         batches, places, lengths = [], starts + shifts, samples.texts.lengths
-        for chosen, scores, allowed in self._scored(samples, places, ruling):
+        for chosen, scores, allowed, nested in self._scored(samples, places, ruling):
             found = scores.entities(allowed)
-            if ruling:
+            if ruling and not nested:
                 where = places[chosen], lengths[chosen]
                 found = self._without_banned(found, scores, allowed, *where, ruling)
             batches.append(found._replace(sample=chosen[found.sample].astype(np.int64)))
         sample, start, end, label, score = map(np.concatenate, zip(*batches, strict=True))
         start, end = start + starts[sample], end + starts[sample]
-        kept = start.argsort()
+        entities = Entities(start + shifts[sample], end + shifts[sample], label, score.round(4))
         if bridges:
-            kept = kept[bridges.kept(start, end, sample >= len(windows), len(joined))[kept]]
-        shift = shifts[sample]
-        return Entities(start + shift, end + shift, label, score.round(4)).take(kept)
+            entities = entities.take(bridges.kept(start, end, sample >= len(windows), len(joined)))
+        if nested:
+            return entities.joined(nested.held)
+        return ruling.with_held(entities) if ruling else entities
 
     def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
         parts, origins = self._parts(texts)
@@ -75,7 +78,7 @@ class Network:
             windows = self.inputs.lattices(parts)
             places = origins[windows.doc] + windows.offset
             text = np.cumsum([len(text) for text in texts]).searchsorted(places, "right")
-            for chosen, scores, allowed in self._scored(windows, places, ruling):
+            for chosen, scores, allowed, _ in self._scored(windows, places, ruling):
                 np.add.at(totals, text[chosen], scores.doubts(allowed)[: len(chosen)])
         return totals
 
@@ -91,15 +94,22 @@ class Network:
 
     def _scored(
         self, samples: Lattices, places: Ints, ruling: Ruling | None
-    ) -> Iterator[tuple[Ints, Scores, Mask | None]]:
-        """Each batch's samples, their scores, and the tags that their characters may take."""
+    ) -> Iterator[tuple[Ints, Scores, Mask | None, NestedRuling | None]]:
+        """Each batch's samples, their scores, and the tags that their characters may take.
+
+        Last come the rules of a model whose entities nest, which its scores already obey.
+        """
+        nested = None
         batches = cut_batches(*sizes(samples), *self.backend.batch_limits)
         for chosen, scores in zip(batches, self.backend.scores(samples, batches), strict=True):
             texts = samples.texts.take(chosen)
             allowed = allowed_tags(texts, self.inputs.joined(texts), len(self.labels))
-            if ruling:
+            if ruling and isinstance(scores, SpanScores) and scores.nested:
+                nested = nested or NestedRuling(ruling, scores.nests, scores.shares)
+                scores = nested.restricted(scores, places[chosen])
+            elif ruling:
                 allowed = ruling.holding(allowed, places[chosen], texts.lengths, len(self.labels))
-            yield chosen, scores, allowed
+            yield chosen, scores, allowed, nested
 
     def _without_banned(
         self,

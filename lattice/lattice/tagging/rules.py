@@ -47,7 +47,8 @@ class Always:
             log.warning(Hint(message, always=...))
         self._warned = False
 
-    def entities(self, texts: Texts) -> Entities:
+    def entities(self, texts: Texts) -> tuple[Entities, Entities]:
+        """Every occurrence, by start and longest first; and those that win if none may overlap."""
         start, end, row = self.terms.occurrences(texts)
         taken = longest_from_left(start, end)
         if not self._warned and len(taken) < len(start):
@@ -57,7 +58,8 @@ class Always:
                 message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
                 log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
                 self._warned = True
-        return Entities(start[taken], end[taken], self.label[row[taken]], np.ones(len(taken)))
+        every = Entities(start, end, self.label[row], np.ones(len(row)))
+        return every, every.take(taken)
 
 
 class Never:
@@ -110,10 +112,10 @@ class Rules:
     def over(self, texts: list[str]) -> "Ruling":
         codes = Texts.of(texts)
         nothing = Entities(_NONE, _NONE, _NONE, np.empty(0))
-        held = self._always.entities(codes) if self._always else nothing
+        terms, held = self._always.entities(codes) if self._always else (nothing, nothing)
         start, end, row = self._never.terms.occurrences(codes) if self._never else (_NONE,) * 3
         order = (spans := _span_keys(start, end)).argsort()
-        return Ruling(len(codes.codes), held, self._never, spans[order], row[order])
+        return Ruling(len(codes.codes), terms, held, self._never, spans[order], row[order])
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,8 @@ class Ruling:
     """What the rules say of some texts."""
 
     size: int  # of all the texts
-    held: Entities  # in order, and apart
+    terms: Entities  # every occurrence of a term of `always`
+    held: Entities  # those that a flat tagger gives: in order, and apart
     never: Never | None
     spans: Longs  # where the terms of `never` occur, as ascending keys
     rows: Ints  # and which term each is
@@ -158,10 +161,8 @@ class Ruling:
         return allowed
 
     def with_held(self, found: Entities) -> Entities:
-        """The held entities, and the found ones that leave them alone, in order."""
-        columns = zip(found.take(~overlaps(found, self.held)), self.held, strict=True)
-        both = Entities._make(map(np.concatenate, columns))
-        return both.take(both.start.argsort(kind="stable"))
+        """The held entities, and the found ones that leave them alone."""
+        return found.take(~overlaps(found, self.held)).joined(self.held)
 
     @cached_property
     def _holder(self) -> Ints:

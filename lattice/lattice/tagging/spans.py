@@ -1,6 +1,7 @@
 """From the scores of spans to entities, which may nest."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,19 @@ class SpanScores:
     nests: Mask  # [labels, labels]: whether the row's entities may hold the column's
     shares: Mask  # [labels, labels]: whether one span may have both labels
     threshold: float  # the least probability of an entity
+
+    @property
+    def nested(self) -> bool:
+        """Whether any entities may overlap."""
+        return bool(self.nests.any() or self.shares.any())
+
+    def without(self, barred: Callable[[Found], Mask]) -> "SpanScores":
+        """With no chance for the spans that `barred` picks from all those that could matter."""
+        found = self.candidates(None, min(self.threshold, _LEAST_DOUBT))
+        sample, start, end, label, _ = _take(found, barred(found))
+        logits = self.logits.copy()
+        logits[sample, start, end - start - 1, label] = -np.inf
+        return replace(self, logits=logits)
 
     def candidates(self, allowed: Mask | None, floor: float) -> Found:
         """Every span whose BMES tags are `allowed` and whose probability is at least `floor`."""

@@ -35,7 +35,7 @@ class Finder(Protocol):
     def lexicon(self) -> Lexicon: ...
 
     def entities(self, texts: list[str], ruling: Ruling | None) -> Entities:
-        """In order. None is banned, and none crosses the edge of a held one."""
+        """In any order, and as the ruling demands."""
 
     def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
         """For each text; higher is less sure."""
@@ -137,9 +137,7 @@ class Tagger:
         return self._rules.over(texts) if self._rules else None
 
     def _tag(self, texts: list[str]) -> list[Prediction]:
-        ruling = self._ruling(texts)
-        found = self._finder.entities(texts, ruling)
-        found = ruling.with_held(found) if ruling else found
+        found = self._finder.entities(texts, self._ruling(texts)).ordered(self._labels)
         bounds = [0, *accumulate(map(len, texts))]
         rows, labels = list(zip(*(column.tolist() for column in found), strict=True)), self._labels
         owned = pairwise(found.start.searchsorted(bounds).tolist())

@@ -28,6 +28,15 @@ class Entities(NamedTuple):
     def take(self, chosen: Ints | Mask) -> "Entities":
         return Entities._make(column[chosen] for column in self)
 
+    def joined(self, others: "Entities") -> "Entities":
+        return Entities._make(map(np.concatenate, zip(self, others, strict=True)))
+
+    def ordered(self, labels: Sequence[str]) -> "Entities":
+        """By start, then the longest first, then by the label's name."""
+        if (self.start[1:] > self.start[:-1]).all():
+            return self
+        return self.take(np.lexsort((np.array(labels)[self.label], -self.end, self.start)))
+
 
 class TermMatcher:
     def __init__(self, lexicon: Lexicon) -> None:
