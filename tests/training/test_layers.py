@@ -15,7 +15,7 @@ WIDTH = 12
 
 @st.composite
 def samples(draw):
-    n = draw(st.integers(1, 9))
+    n = draw(st.integers(1, 9) | st.sampled_from([16, 17, 35]))  # the kernel takes 16 at a time
     spans = [(head, tail) for head in range(n) for tail in range(head + 1, n)]
     return n, draw(st.lists(st.sampled_from(spans), max_size=6, unique=True)) if spans else []
 
@@ -82,14 +82,25 @@ def test_one_very_long_word_adds_one_length_to_the_table():
     assert (len(characters.table), len(words.table)) == (3 * 399, 2 * 3 * 399)
 
 
-def test_the_bilstm_equals_torchs_on_each_sample_alone():
+@pytest.mark.parametrize("width", [8, 64])  # plain torch, and the kernel
+def test_the_bilstm_equals_torchs_on_each_sample_alone(width):
     torch.manual_seed(0)
-    ours, theirs = BiLSTM(8, 0), torch.nn.LSTM(8, 4, batch_first=True, bidirectional=True)
-    mirrored = {f"{name}_reverse": value for name, value in ours.leftward.state_dict().items()}
-    theirs.load_state_dict(ours.rightward.state_dict() | mirrored)
-    x, lengths = torch.randn(3, 6, 8), torch.tensor([6, 1, 4])
-    for states, sample, n in zip(ours(x, lengths), x, lengths, strict=True):
-        torch.testing.assert_close(states[:n], theirs(sample[:n])[0])
+    ours, theirs = BiLSTM(width, 0), torch.nn.LSTM(width, width // 2, bidirectional=True)
+    with torch.no_grad():
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            other.copy_(own)
+    x, lengths = torch.randn(5, 6, width), torch.tensor([6, 1, 4, 6, 2])
+    x[0, 2] *= 1000  # saturates the gates
+    x.requires_grad_()
+    probe = torch.randn(int(lengths.sum()), width)
+
+    def outcome(module, samples):
+        states = torch.cat(list(samples))
+        return states, torch.autograd.grad(states, [x, *module.parameters()], probe)
+
+    found = outcome(ours, (states[:n] for states, n in zip(ours(x, lengths), lengths, strict=True)))
+    expected = outcome(theirs, (theirs(each[:n])[0] for each, n in zip(x, lengths, strict=True)))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("p", [0.15, 0.5])

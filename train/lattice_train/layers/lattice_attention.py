@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lattice_train.layers.dropout import Dropout
 from lattice_train.layers.positions import Layout, PositionTable, Relations
+from lattice_train.ops.kernels import cpu_kernel
 from lattice_train.ops.position_scores import position_scores
 
 
@@ -28,14 +29,17 @@ class RelativeAttention(nn.Module):
         self,
         asking: Tensor,  # [B, Q, d]: the first Q tokens
         tokens: Tensor,  # [B, L, d]
-        relations: list[Relations],  # runs of queries that add up to Q
+        relations: list[Relations],  # the characters', and then the words' if they ask
         mask: Tensor,  # [B, L]
     ) -> Tensor:
-        queries = self.query(asking)
+        queries, values = self.query(asking), self.value(tokens)
         for_keys, for_table = (
-            self._by_head(((queries + bias) * self.scale).to(queries.dtype))
-            for bias in (self.u, self.v)
+            ((queries + bias) * self.scale).to(queries.dtype) for bias in (self.u, self.v)
         )
+        if len(relations) == 1 and (attend := cpu_kernel("attention_cpu:attend", queries)):
+            first, table = relations[0].index[:, 0], self.relation(relations[0].table)
+            return attend(self.heads, first, mask, table, for_keys, for_table, tokens, values)
+        for_keys, for_table = self._by_head(for_keys), self._by_head(for_table)
         runs = for_table.split([run.index.shape[1] for run in relations], 2)
         parts = [
             position_scores(part, self._by_head(self.relation(run.table)), run.index)
@@ -45,7 +49,7 @@ class RelativeAttention(nn.Module):
         scores += parts[0] if len(parts) == 1 else torch.cat(parts, 2)
         with torch.no_grad():  # a masked key's weight is 0, and so is its gradient
             scores += mask.to(scores.dtype).log()[:, None, :]
-        attended: Tensor = scores.softmax(-1) @ self._by_head(self.value(tokens))
+        attended: Tensor = scores.softmax(-1) @ self._by_head(values)
         return attended.movedim(0, -2).flatten(-2)
 
     def _by_head(self, x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lattice_train.devices import autocast
 from lattice_train.layers.dropout import Dropout
+from lattice_train.ops.kernels import cpu_kernel
 
 
 class BiLSTM(nn.Module):
@@ -18,7 +19,10 @@ class BiLSTM(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """x [B, n, width], lengths [B] -> [B, n, width]"""
-        batch, n, _ = x.shape
+        x = self.dropout(x)
+        batch, n, width = x.shape
+        if (bilstm := cpu_kernel("lstm_cpu:bilstm", x)) and width % 32 == 0:  # whole lanes
+            return bilstm(x, lengths, self.rightward, self.leftward)
         # Reverses each sample within its own length, so that its padding stays behind it.
         mirror = (lengths[:, None] - 1 - torch.arange(n, device=x.device)) % n
         mirror = (mirror + n * torch.arange(batch, device=x.device)[:, None]).flatten()
@@ -27,5 +31,5 @@ class BiLSTM(nn.Module):
             return states.flatten(0, 1).index_select(0, mirror).view(batch, n, -1)
 
         with autocast(x.device, "fp32"):  # rounding errors add up over time
-            x = self.dropout(x).to(self.rightward.weight_ih_l0.dtype)
+            x = x.to(self.rightward.weight_ih_l0.dtype)
             return torch.cat([self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])], -1)

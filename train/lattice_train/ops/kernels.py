@@ -1,4 +1,4 @@
-"""GPU kernels that must agree with their torch reference on a device before they are used there."""
+"""When a kernel takes the place of plain torch. On a GPU, it must first agree with a reference."""
 
 import logging
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
@@ -16,6 +17,34 @@ from lattice_train.devices import autocast
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # of the reference's norm
+
+
+def cpu_kernel(name: str, x: Tensor) -> Callable[..., Tensor] | None:
+    """The "module:function" of this folder, if it can take `x`. numba loads with that module."""
+    return _imported(name) if suits_cpu_kernels(x) else None
+
+
+def suits_cpu_kernels(x: Tensor) -> bool:
+    """They take float32, and a trace would not see what they do."""
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    return (
+        x.is_cpu and x.dtype == torch.float32 and not (traced or torch.is_autocast_enabled("cpu"))
+    )
+
+
+def arrays(*tensors: Tensor) -> list[NDArray[Any]]:
+    """For a CPU kernel. A tensor that it fills must be contiguous already."""
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+@cache
+def _imported(name: str) -> Callable[..., Tensor] | None:
+    try:
+        function: Callable[..., Tensor] = resolve_name(f"lattice_train.ops.{name}")
+    except ImportError as error:  # as when numpy is newer than numba allows
+        log.warning("Plain torch, which is slower, replaces %s (%s).", name, error)
+        return None
+    return function
 
 
 @dataclass(frozen=True)
