@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self, TypeVar, overload
 
 from lattice import progress
 from lattice.corpus.documents import Document
+from lattice.dataset.samples import Word, matched_words
 from lattice.errors import LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.lexicon.lexicon import Lexicon
@@ -17,6 +18,7 @@ from lattice.tagging.batching import chunks
 from lattice.tagging.crf import Doubles
 from lattice.tagging.dictionary import Dictionary
 from lattice.tagging.loading import is_dictionary, shared_out
+from lattice.tagging.network import Network
 from lattice.tagging.predictions import PredictedEntity, Prediction, Predictions
 from lattice.tagging.rules import Always, Never, Rules, Ruling
 from lattice.tagging.terms import Entities
@@ -149,6 +151,17 @@ class Tagger:
                 entities.append(PredictedEntity(start, end, labels[label], text[start:end], score))
             predictions.append(Prediction(text, tuple(entities)))
         return predictions
+
+
+def words_read(tagger: Tagger, text: str) -> list[Word]:
+    """The words that a tagger matches in a text. A model first puts the text into its own forms."""
+    if not isinstance(network := tagger._finder, Network):
+        return list(matched_words(tagger.lexicon, text))
+    windows, lexicon = network.inputs.lattices([text]), tagger.lexicon
+    shift = windows.offset.repeat(windows.word_bounds[1:] - windows.word_bounds[:-1])
+    spans = zip((windows.head + shift).tolist(), (windows.tail + shift).tolist(), strict=True)
+    labels = lexicon.labels(windows.row).named(lexicon.label_names)
+    return [Word(text[h : t + 1], h, t).labelled(labels.get(i)) for i, (h, t) in enumerate(spans)]
 
 
 class NotText(LatticeError, TypeError):

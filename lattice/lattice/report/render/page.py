@@ -31,11 +31,15 @@ class Card:
     detail: str = ""  # follows the caption
 
 
-def page(title: str, subtitle: str, *parts: str) -> str:
-    """The whole document. `parts` are HTML; its policy lets it run one script and fetch nothing."""
-    script = asset("page.js")
+def page(title: str, subtitle: str, *parts: str, served_script: str | None = None) -> str:
+    """The whole document. `parts` are HTML; its policy lets it run one script and fetch nothing.
+
+    A `served_script` replaces the script of the list, and may call the page's own server.
+    """
+    script = (asset("page.js") if served_script is None else served_script) + asset("hover.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    policy += "; connect-src 'self'" if served_script else ""
     return f"""<!DOCTYPE html>
 <html lang="{LANGUAGES[current.get()]}">
 <head>
@@ -98,24 +102,28 @@ def card_list(noun: str, cards: Sequence[Card], hues: Mapping[str, int]) -> str:
     # Only these can end a script element early, or keep it from ending.
     for opening in ("<!", "</s", "</S"):
         records = records.replace(opening, "\\u003c" + opening[1:])
-    keys = {
-        "": say("lexicon word"),
-        "exact": say("is exactly an entity"),
-        "crossing": say("crosses an entity’s boundary"),
-    }
-    key = "".join(f'<span><i class="key {look}"></i>{text}</span>' for look, text in keys.items())
     search = say("Search the text")
     return f"""<section id="list" data-heading="{safe(say("{}: ", noun))}" data-of="{say(" of ")}">
 <div class="toolbar">
 <input id="search" type="search" lang="zh" placeholder="{search}" aria-label="{search}">
 <div class="filters">{"".join(buttons)}</div>
 </div>
-<p class="legend"><output id="count"></output>{key}</p>
+<p class="legend"><output id="count"></output>{word_key()}</p>
 <div id="cards"></div>
 <button id="more" hidden>{say("Show more")}</button>
 <noscript>{notice(say("This list needs JavaScript."))}</noscript>
 <script id="records" type="application/json">{records}</script>
 </section>"""
+
+
+def word_key() -> str:
+    """What the looks of a word's bar mean."""
+    keys = {
+        "": say("lexicon word"),
+        "exact": say("is exactly an entity"),
+        "crossing": say("crosses an entity’s boundary"),
+    }
+    return "".join(f'<span><i class="key {look}"></i>{text}</span>' for look, text in keys.items())
 
 
 def _record(card: Card) -> dict[str, object]:
