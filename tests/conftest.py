@@ -15,6 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("LATTICE_TOKEN", None)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,10 +16,10 @@ STEPS = {
     "Prepare a lexicon": ("lexicon", "vectors"),
     "Build a dataset, and look at it": ("build", "inspect", "check"),
     "Train a model, and score it": ("train", "evaluate", "compare"),
-    "Tag new text": ("predict",),
+    "Tag new text": ("predict", "serve"),
 }
 COMMANDS = tuple(name for names in STEPS.values() for name in names)
-RUN_A_MODEL = {"train", "evaluate", "compare", "predict"}
+RUN_A_MODEL = {"train", "evaluate", "compare", "predict", "serve"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lattice.lexicon.vector_training import train_vectors
     from lattice.report.checks.checking import check
     from lattice.report.inspection import inspect
+    from lattice.serving import create_app
     from lattice.tagging.tagger import Tagger
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Tagger",
     "build",
     "check",
+    "create_app",
     "inspect",
     "read_corpus",
     "train_vectors",
@@ -45,6 +47,7 @@ _MODULES = {
     "Tagger": "tagging.tagger",
     "build": "builder.building",
     "check": "report.checks.checking",
+    "create_app": "serving",
     "inspect": "report.inspection",
     "read_corpus": "corpus.reading",
     "train_vectors": "lexicon.vector_training",

@@ -21,7 +21,8 @@ KEPT |= {"LOC", "ORG", "PER", "TITLE"}
 
 
 def said():
-    for path in [*PACKAGE.glob("report/**/*.py"), PACKAGE / "dataset/selection.py"]:
+    others = [PACKAGE / "dataset/selection.py", PACKAGE / "serving/pages.py"]
+    for path in [*PACKAGE.glob("report/**/*.py"), *others]:
         for node in ast.walk(ast.parse(path.read_bytes())):
             match node:
                 case ast.Call(ast.Name("say"), [ast.Constant(english), *_]):

@@ -1,0 +1,67 @@
+"""`lattice serve`"""
+
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lattice.serving import create_app
+from lattice.serving.limits import Limits
+from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.model import F, device_option, rule_options
+
+
+def _limit(name: str, meaning: str) -> Callable[[F], F]:
+    return click.option(
+        f"--{name.replace('_', '-')}",
+        type=click.IntRange(min=1),
+        default=getattr(Limits, name),
+        show_default=True,
+        metavar="N",
+        help=meaning,
+    )
+
+
+@click.command("serve")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="The address to listen on. 0.0.0.0 lets other machines connect.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="N",
+    help="0 takes any free port.",
+)
+@_limit("max_body", "The most bytes in a request.")
+@_limit("max_texts", "The most texts in a request.")
+@_limit("max_length", "The most characters in a text.")
+@_limit("max_queue", "The most characters that wait in a queue.")
+@rule_options
+@device_option
+@lexicon_options
+def command(model: Path, host: str, port: int, **options: Any) -> None:
+    """Tag text over HTTP, with a page on which to try it.
+
+    MODEL is a trained or exported model's folder, or a dictionary file. POST {"texts": ["…"]} to
+    /predict. If LATTICE_TOKEN is set, each such request needs it as a bearer token.
+    """
+    limits = {name: options.pop(name) for name in vars(Limits())}
+
+    from lattice.serving.server import listen, serve
+    from lattice_train import Tagger
+
+    # SIGTERM, like Ctrl-C, is how a server is meant to end, so neither is a failure.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+    with suppress(KeyboardInterrupt), listen(host, port) as listener:
+        serve(create_app(Tagger.load(model, **options), **limits), listener)
