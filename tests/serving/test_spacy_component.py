@@ -1,0 +1,116 @@
+"""The component, in real spaCy pipelines."""
+
+import pickle
+import shutil
+import tomllib
+from importlib.metadata import EntryPoint
+
+import pytest
+import spacy
+from spacy.tokens import Doc, DocBin
+
+import lattice_train
+from lattice import LatticeError
+from lattice.tagging.predictions import PredictedEntity, Prediction
+
+TEXT = "😀 李白  曾任北方工业大学教授"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def entry_point(fixtures):
+    """Loaded as spaCy loads it, so that an environment installed earlier will do."""
+    project = tomllib.loads((fixtures.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    EntryPoint("", project["entry-points"]["spacy_factories"]["flat_lattice"], "").load()
+
+
+@pytest.fixture
+def pipeline(fixtures):
+    def pipeline(model=fixtures / "dictionary.csv", **config):
+        nlp = spacy.blank("zh")
+        nlp.add_pipe("flat_lattice", config={"model": str(model), **config})
+        return nlp
+
+    return pipeline
+
+
+def found(spans):
+    return [(span.text, span.label_) for span in spans]
+
+
+def test_a_trained_model_gives_the_taggers_entities(pipeline, fixtures):
+    model = fixtures.parent / "tests/stored/v1/flat"
+    entities = lattice_train.Tagger.load(model)(TEXT).entities
+    doc = pipeline(model)(TEXT)
+    (doc,) = DocBin(docs=[doc]).get_docs(doc.vocab)
+    assert found(doc.ents) == found(doc.spans["lattice"]) == [(e.text, e.label) for e in entities]
+    assert [*doc.spans["lattice"].attrs["scores"]] == [e.score for e in entities] != []
+
+
+def test_ents_are_the_outermost_and_then_the_surest(pipeline):
+    text, nlp = "北京大学 在北京", pipeline()
+    rows = [
+        (0, 2, "LOC", 1),
+        (0, 4, "LOC", 0.6),
+        (0, 4, "ORG", 0.9),
+        (4, 5, "X", 1),
+        (6, 8, "LOC", 1),
+    ]
+    entities = tuple(PredictedEntity(a, b, label, text[a:b], p) for a, b, label, p in rows)
+    nlp.get_pipe("flat_lattice")._tagger = lambda text: Prediction(text, entities)
+    doc = nlp(text)
+    assert [span.label_ for span in doc.spans["lattice"]] == ["LOC", "LOC", "ORG", "LOC"]
+    assert found(doc.ents) == [("北京大学", "ORG"), ("北京", "LOC")]
+
+
+def segmented(nlp):
+    words, deps = ["北京市长", "见", "李白杜甫们"], ["nsubj", "ROOT", "dobj"]
+    return nlp(Doc(nlp.vocab, words, [False] * 3, heads=[1, 1, 1], deps=deps))
+
+
+def test_an_edge_inside_a_token_widens_the_span(pipeline):
+    doc = segmented(pipeline())
+    assert len(doc) == 3
+    assert found(doc.ents) == [("北京市长", "LOC"), ("李白杜甫们", "PER")]
+    assert doc.spans["lattice"].attrs["offsets"] == [[0, 2], [5, 7], [7, 9]]
+
+
+def test_or_it_splits_the_token(pipeline):
+    doc = segmented(pipeline(split_tokens=True))
+    assert found(doc.ents) == [("北京", "LOC"), ("李白", "PER"), ("杜甫", "PER")]
+    heads = {"北京": "见", "市长": "北京", "见": "见", "李白": "见", "杜甫": "李白", "们": "李白"}
+    assert {token.text: token.head.text for token in doc} == heads
+    nlp = pipeline(split_tokens=True)
+    doc = nlp(Doc(nlp.vocab, ["北京人", "来"], tags=["NN", "VV"], sent_starts=[True, True]))
+    assert [token.tag_ for token in doc] == ["NN", "NN", "VV"]
+    assert [sentence.text for sentence in doc.sents] == ["北京人", "来"]
+
+
+def test_pipe_tags_a_batch_at_a_time(pipeline, held):
+    nlp, texts = pipeline(), [TEXT, "", " ", "北京", "没有"]
+    alone = [found(nlp(text).ents) for text in texts]
+    nlp.get_pipe("flat_lattice")._tagger = held
+    assert [found(doc.ents) for doc in nlp.pipe(texts, batch_size=3)] == alone
+    assert held.batches == [texts[:3], texts[3:]]
+
+
+def test_a_saved_or_pickled_pipeline_needs_no_other_file(pipeline, fixtures, tmp_path):
+    model = shutil.copytree(fixtures.parent / "tests/stored/v1/flat", tmp_path / "own/model")
+    (always := tmp_path / "own/terms.csv").write_text("曾任,VERB", "utf-8")
+    nlp = pipeline(model, always=str(always))
+    expected = found(nlp(TEXT).ents)
+    assert ("曾任", "VERB") in expected
+    nlp.to_disk(tmp_path / "saved")
+    shutil.rmtree(tmp_path / "own")
+    spacy.load(tmp_path / "saved").to_disk(tmp_path / "saved")
+    loaded = spacy.load((tmp_path / "saved").rename(tmp_path / "moved"))
+    assert found(loaded(TEXT).ents) == expected
+    assert found(pickle.loads(pickle.dumps(loaded))(TEXT).ents) == expected
+    with pytest.raises(LatticeError, match="does not hold this model"):
+        spacy.load(tmp_path / "moved", config={"components.flat_lattice.model": "other"})
+
+
+def test_a_wrong_path_is_named(pipeline, tmp_path):
+    nlp = pipeline("no-model")
+    for use in (lambda: nlp(TEXT), lambda: nlp.to_disk(tmp_path)):
+        with pytest.raises(LatticeError, match="no-model: no such folder or file"):
+            use()
