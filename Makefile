@@ -28,6 +28,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.operations
 	$(BIN)/python -m benchmarks.busy
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.scale
 
 results: $(VENV)/.train
