@@ -81,7 +81,7 @@ def test_users_own_recipes(tmp_path):
 def test_the_docs_give_every_setting_with_its_defaults():
     page = (DOCS / "training.md").read_text("utf-8")
     rows = re.findall(r"^\| `(\w+)` \| `(.+?)` \| `(.+?)` \| \S", page, re.MULTILINE)
-    flat, neutral = asdict(resolve("flat", {})), asdict(Settings())
+    flat, neutral = (json.loads(json.dumps(asdict(s))) for s in (resolve("flat", {}), Settings()))
     flat["decoder"] = "auto"
     documented = {name: [json.loads(value) for value in values] for name, *values in rows}
     assert documented == {name: [flat[name], neutral[name]] for name in neutral}

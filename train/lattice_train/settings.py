@@ -17,8 +17,8 @@ from lattice_train.renames import setting_name
 RECIPES = Path(__file__).with_name("recipes")
 _DEFAULT_SIZE = "tiny"
 
-# A recipe's tables of these names apply only when its backbone is in that state.
-_MODES = ("scratch", "frozen", "tuned")
+# A recipe's tables of these names apply only if its backbone is in that state, or it has a teacher.
+_MODES = ("scratch", "frozen", "tuned", "taught")
 
 Whole = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -112,7 +112,15 @@ class LoopSettings:
 
 
 @dataclass(frozen=True)
+class DistillationSettings:
+    teacher: tuple[str, ...] = ()
+    unlabelled: tuple[str, ...] = ()
+    gold_share: Share = 0.0
+
+
+@dataclass(frozen=True)
 class Settings(
+    DistillationSettings,
     LoopSettings,
     OptimizerSettings,
     RegularizationSettings,
@@ -144,6 +152,9 @@ class Settings(
         if self.freeze and not self.backbone:
             hint = Hint("Name one with {backbone}.", backbone=...)
             raise LatticeError("only a pretrained backbone can be frozen", hint)
+        if bool(self.teacher) != bool(self.unlabelled):
+            cause = Hint("{teacher} and {unlabelled} go together", teacher=..., unlabelled=...)
+            raise LatticeError(cause, "Give a trained model, and the raw text that it is to tag.")
 
 
 def recipe_names() -> list[str]:
@@ -167,6 +178,8 @@ def resolve(
         tables[""] |= {"size": "", "backbone": ""}
     chosen = {"precision": precision, **tables[""], **changes}
 
+    if chosen.get("teacher"):
+        chosen |= tables["taught"] | changes
     freeze = chosen.get("freeze", False)
     if freeze == "auto":  # a CPU would take hours to fine-tune
         freeze = bool(on_cpu and chosen.get("backbone"))
@@ -254,6 +267,8 @@ def _wanted(annotation: Any) -> str:
             return "true or false"
         case inspect.StrType():
             return "a name"
+        case inspect.VarTupleType():
+            return "a list of paths, or use the option of that name"
     return "auto, true, false or a number of epochs"
 
 

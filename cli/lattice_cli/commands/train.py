@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from lattice.corpus.options import FORMATS
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
+from lattice_cli.options.corpus import text_column_option
 from lattice_cli.options.model import device_option
 
 
@@ -44,6 +46,24 @@ def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) ->
     metavar="MODEL",
     help="Start from this trained model. Labels and the lexicon may differ from its own.",
 )
+@click.option(
+    "--teacher",
+    multiple=True,
+    metavar="MODEL",
+    help="A trained or exported model that tags the --unlabelled text, for this one to learn "
+    "from. Repeatable; their probabilities are averaged.",
+)
+@click.option(
+    "--unlabelled",
+    multiple=True,
+    metavar="FILE",
+    help="Raw text for --teacher: one text per line, or any corpus that `build` reads. Repeatable.",
+)
+@click.option(
+    "--format", type=click.Choice(FORMATS), help="The raw text's format, if not detected."
+)
+@click.option("--encoding", metavar="NAME", help="The raw text's encoding, if not detected.")
+@text_column_option
 @click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
 @click.option("--seed", type=int, metavar="N", help="[default: 0]")
 @device_option

@@ -24,6 +24,7 @@ MAX_ENTRIES = 256  # so that measuring the cache stays quick
 _NAMES = {
     "lexicons": r"([0-9a-f]{24})(-[0-9a-f]{16})?",
     "states": r"([0-9a-f]{32}-\d+)",
+    "teachers": r"([0-9a-f]{32})",
 }
 _UNITS = {"MB": 1e6, "GB": 1e9, "TB": 1e12}
 

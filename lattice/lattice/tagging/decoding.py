@@ -31,6 +31,9 @@ class Scores(Protocol):
     def entities(self, allowed: Mask | None) -> Found:
         """The best entities whose BMES tags are all `allowed` [B, n, K]."""
 
+    def candidates(self, allowed: Mask | None, floor: float) -> Found:
+        """Every span that is an entity with a probability of at least `floor`. They may overlap."""
+
     def doubts(self, allowed: Mask | None) -> Doubles:
         """For each sample, how unsure the model is. Those of a text's samples are added up."""
 
@@ -72,6 +75,31 @@ class TagScores:
             self if allowed is None else self._barring(~allowed)
         ).forward_backward()
         return np.asarray(-(marginals * np.log(marginals.clip(min=1e-300))).sum((1, 2)))
+
+    def candidates(self, allowed: Mask | None, floor: float) -> Found:
+        """Every span whose probability, among the paths that are `allowed`, is at least `floor`."""
+        scores = self if allowed is None else self._barring(~allowed)
+        _, alpha, marginals, _ = scores.forward_backward()
+        role = (np.arange(len(self.start)) - 1) % 4
+        sample, at, tag = np.nonzero((marginals >= floor) & (role >= 2))
+        # A row is the last characters of an entity: it has `tag` at `at`, and ends at `end`. Each
+        # round lengthens it by a B or an M, which can only lower its probability.
+        sample, at, tag = (column[tag > 0] for column in (sample, at, tag))
+        end, score, found = at + 1, marginals[sample, at, tag], []
+        while True:
+            whole, label = role[tag] % 3 == 0, (tag - 1) // 4
+            found.append([column[whole] for column in (sample, at, end, label, score.clip(max=1))])
+            if whole.all():
+                return Found(*map(np.concatenate, zip(*found, strict=True)))
+            row = np.flatnonzero(~whole).repeat(2)
+            sample, at, tag, end = sample[row], at[row], tag[row], end[row]
+            before = 1 + 4 * label[row] + np.arange(len(row)) % 2
+            step = self.transitions[before, tag] + scores.emissions[sample, at, tag]
+            score = score[row] * np.exp(
+                alpha[sample, at - 1, before] + step - alpha[sample, at, tag]
+            )
+            columns = sample, at - 1, before, end, score
+            sample, at, tag, end, score = (column[score >= floor] for column in columns)
 
     def _barring(self, barred: Mask) -> "TagScores":
         emissions = self.emissions.copy()

@@ -34,6 +34,8 @@ class Training(Struct):
     best_epoch: Positive
     finished: bool
     init: str | None = None  # the hash of the weights that it started from
+    teachers: list[str] = []  # the fingerprint of each that `settings.teacher` names
+    unlabelled: str | None = None  # the raw text's fingerprint
 
 
 class ModelRecord(Struct):

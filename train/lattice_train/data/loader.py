@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from lattice_train.data.batches import States
 from lattice_train.settings import Settings
 
 _MOST_HELD_OUT = 5000  # documents
+
+StatesOf = Callable[[list[Lattices]], States]
 
 
 class Samples(NamedTuple):
@@ -59,6 +61,11 @@ class TrainLoader:
 
     def dev_documents(self) -> Iterator[Document]:
         return self._dataset.documents("dev") if self.has_dev else iter(self._held_documents)
+
+    def scored_texts(self) -> Iterator[str]:
+        """Those of dev and test, and those that are held out."""
+        others = (self._dataset.documents(name) for name in self._dataset.splits if name != "train")
+        return (document.text for document in chain(self._held_documents, *others))
 
     def dev_labels(self) -> Iterable[Container[str] | None]:
         """Beside each dev document, the labels that its file has; None if it has them all."""
@@ -106,45 +113,14 @@ class TrainLoader:
         epoch: int,
         rank: int = 0,
         ranks: int = 1,
-        states_of: Callable[[list[Lattices]], States] | None = None,
+        states_of: StatesOf | None = None,
     ) -> Iterator[Step]:
-        """Every rank cuts the same batches, and takes its share of each step's."""
         settings = self._settings
         random = np.random.default_rng([settings.seed, epoch])
-        at_once = ranks * settings.accumulate
         for buffer in self._buffers(random):
             shards, lattices = self._read(buffer)
-            if not len(lattices):
-                continue
-            states = states_of and states_of(shards)
-            batches = cut_batches(
-                *sizes(lattices), settings.batch_size, settings.batch_cost, random
-            )
-            seeds = random.integers(2**62, size=len(batches)).tolist()
-            # By the mean batch, not each one's own size, so that every sample counts the same.
-            # The ranks' gradients are then averaged.
-            weight = len(batches) / len(lattices) / settings.accumulate
-            for first in range(0, len(batches), at_once):
-                step = range(first, min(first + at_once, len(batches)))
-                own = [
-                    MicroBatch(
-                        self._samples(
-                            lattices.take(batches[i]),
-                            states and [states[sample] for sample in batches[i]],
-                            seeds[i],
-                        ),
-                        weight if step[rank::ranks] else 0.0,
-                        seeds[i],
-                    )
-                    for i in step[rank::ranks] or step[:1]
-                ]
-                yield Step(own, sum(len(batches[i]) for i in step))
-
-    def _samples(self, lattices: Lattices, states: States | None, seed: int) -> Samples:
-        if not self.hiding:
-            return Samples(lattices, states)
-        lattices, hidden = self.hiding(lattices, seed)
-        return Samples(lattices, states, hidden)
+            states = states_of(shards) if states_of and len(lattices) else None
+            yield from cut_steps(lattices, states, settings, random, rank, ranks, self.hiding)
 
     def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
         """The shards in random order, as many together as the shuffle buffer holds."""
@@ -168,3 +144,36 @@ class TrainLoader:
         if not len(self.held_out):
             return lattices
         return lattices.take(np.flatnonzero(~np.isin(lattices.doc, self.held_out)))
+
+
+def cut_steps(
+    lattices: Lattices,
+    states: States | None,
+    settings: Settings,
+    random: np.random.Generator,
+    rank: int,
+    ranks: int,
+    hiding: TermHiding | None = None,
+) -> Iterator[Step]:
+    """Every rank cuts the same batches, and takes its share of each step's."""
+    if not len(lattices):
+        return
+    batches = cut_batches(*sizes(lattices), settings.batch_size, settings.batch_cost, random)
+    seeds = random.integers(2**62, size=len(batches)).tolist()
+
+    def samples(i: int) -> Samples:
+        taken = lattices.take(batches[i])
+        shown, hidden = hiding(taken, seeds[i]) if hiding else (taken, None)
+        return Samples(shown, states and [states[sample] for sample in batches[i]], hidden)
+
+    # By the mean batch, not each one's own size, so that every sample counts the same.
+    # The ranks' gradients are then averaged.
+    weight = len(batches) / len(lattices) / settings.accumulate
+    at_once = ranks * settings.accumulate
+    for first in range(0, len(batches), at_once):
+        step = range(first, min(first + at_once, len(batches)))
+        own = [
+            MicroBatch(samples(i), weight if step[rank::ranks] else 0.0, seeds[i])
+            for i in step[rank::ranks] or step[:1]
+        ]
+        yield Step(own, sum(len(batches[i]) for i in step))

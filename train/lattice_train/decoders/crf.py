@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from lattice.errors import LatticeError
 from lattice_train.decoders.tags import TagDecoder, Transitions, fitting_tags
-from lattice_train.ops.crf import best_tags, negative_log_likelihood, partial_log_loss
+from lattice_train.devices import autocast
+from lattice_train.ops.crf import best_tags, negative_log_likelihood, partial_log_loss, unpadded
 
 
 class CRFDecoder(TagDecoder):
@@ -17,6 +19,27 @@ class CRFDecoder(TagDecoder):
 
     def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
         return partial_log_loss(emissions, fits, lengths, *self.crf())
+
+    def soft_loss(self, emissions: Tensor, marginals: Tensor, lengths: Tensor) -> Tensor:
+        """log Z less the expected score, if a tag depends on the one before only in that the pair
+        must be well formed. So a teacher's marginals give the count of each transition too."""
+        transitions, start, end = scores = self.crf()
+        allowed = transitions.isfinite().float()
+        last = torch.arange(len(lengths), device=lengths.device), lengths - 1
+
+        def score(tags: Tensor) -> Tensor:
+            before, after = tags[:, :-1].flatten(0, 1), tags[:, 1:].flatten(0, 1)
+            pairs = (before / (after @ allowed.T).clamp(min=1e-6)).T @ after * allowed
+            counted = (pairs, transitions), (tags[:, 0], start), (tags[last], end)
+            moves = sum((count * each.nan_to_num(neginf=0)).sum() for count, each in counted)
+            return (tags * emissions).sum() + moves
+
+        # log Z is the loss of any one path plus its score, and all O is always a path.
+        path = torch.zeros(emissions.shape[:2], dtype=torch.int64, device=emissions.device)
+        outside = nn.functional.pad(unpadded(lengths, path.shape[1])[..., None], (0, len(end) - 1))
+        with autocast(emissions.device, "fp32"):
+            loss = negative_log_likelihood(emissions, path, lengths, *scores)
+            return loss + score(outside.float()) - score(marginals)
 
 
 class CRF(nn.Module):

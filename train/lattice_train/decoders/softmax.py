@@ -17,3 +17,6 @@ class SoftmaxDecoder(TagDecoder):
     def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
         fitting = emissions.log_softmax(-1).masked_fill(~fits, -torch.inf).logsumexp(-1)
         return -(fitting * unpadded(lengths, fits.shape[1])).sum()
+
+    def soft_loss(self, emissions: Tensor, marginals: Tensor, lengths: Tensor) -> Tensor:
+        return -(marginals * emissions.log_softmax(-1)).sum()

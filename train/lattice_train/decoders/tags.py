@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
+from lattice.tagging.crf import Doubles
 from lattice.tagging.decoding import allowed_transitions
 from lattice.tagging.decodings import TagDecoding
 from lattice_train.decoders.base import Decoder, Encoded, Targets
@@ -53,30 +54,64 @@ class TagDecoder(Decoder):
     def partial_loss(self, emissions: Tensor, fits: Tensor, lengths: Tensor) -> Tensor:
         """The same, where the gold is any of the tags that `fits` [B, n, K] allows."""
 
+    @abstractmethod
+    def soft_loss(self, emissions: Tensor, marginals: Tensor, lengths: Tensor) -> Tensor:
+        """The same, against a teacher's `marginals` [B, n, K], which are 0 in the padding."""
+
     def forward(self, encoded: Encoded) -> Tensor:
         """The emissions [B, n, K]."""
         emissions: Tensor = self.projection(encoded.characters).float()
         return emissions
 
     def targets(self, lattices: Lattices, n: int) -> Targets:
-        """The `tags` [B, n]. If files differ in their labels, the `known` ones [B, labels]."""
+        """The `tags` [B, n]. If files differ in their labels, the `known` ones [B, labels].
+
+        For a teacher's entities, the `marginals` [B, n, K - 1] of every tag but O.
+        """
+        if lattices.probabilities is not None:
+            return {"marginals": tag_marginals(lattices, n).astype(np.float16)}
         assert lattices.label_ids is not None
         tags, known = np.zeros((len(lattices), n), np.int32), lattices.known_labels
         tags[np.arange(n) < lattices.texts.lengths[:, None]] = lattices.label_ids
         return {"tags": tags} | ({} if known is None else {"known": known})
 
     def loss(self, logits: Tensor, lengths: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
-        tags = targets["tags"].long()
-        if "known" in targets:
-            loss = self.partial_loss(logits, fitting_tags(tags, targets["known"]), lengths)
+        if "marginals" in targets:
+            inside = targets["marginals"].float()
+            outside = (1 - inside.sum(2)).clamp(min=0) * unpadded(lengths, logits.shape[1])
+            loss = self.soft_loss(logits, torch.cat([outside[..., None], inside], 2), lengths)
+        elif "known" in targets:
+            fits = fitting_tags(targets["tags"].long(), targets["known"])
+            loss = self.partial_loss(logits, fits, lengths)
         else:
-            loss = self.tag_loss(logits, tags, lengths)
+            loss = self.tag_loss(logits, targets["tags"].long(), lengths)
         if self.smoothing:
             loss = loss + self.smoothing * label_smoothing(logits, lengths)
         return loss
 
     def decoding(self) -> TagDecoding:
         return TagDecoding(*(part.numpy(force=True).astype(np.float64) for part in self.crf()))
+
+
+def tag_marginals(lattices: Lattices, n: int) -> Doubles:
+    """[B, n, K - 1]: each tag's probability, O's apart, from those of a teacher's entities.
+
+    A character has one tag, so where entities nest, the shorter get only what the longer leave.
+    """
+    spans, given = lattices.entities, lattices.probabilities
+    assert spans is not None and given is not None
+    size, widths = len(lattices) * n, spans.end - spans.start
+    start = spans.start + (n * np.arange(len(lattices))).repeat(np.diff(spans.bounds))
+    marginals, room = np.zeros((size, len(spans.labels), 4)), np.ones(size)
+    for width in np.unique(widths)[::-1].tolist():
+        own = widths == width
+        places, wanted = start[own, None] + np.arange(width), given[own, None]
+        asked = np.bincount(places.ravel(), wanted.repeat(width), size)
+        granted = wanted * (room[places] / asked[places]).min(1, keepdims=True).clip(0, 1)
+        roles = [0, *[1] * (width - 2), 2] if width > 1 else [3]
+        np.add.at(marginals, (places, spans.label[own, None], roles), granted)
+        room -= np.bincount(places.ravel(), granted.repeat(width), size)
+    return marginals.reshape(len(lattices), n, -1)
 
 
 def fitting_tags(tags: Tensor, known: Tensor) -> Tensor:

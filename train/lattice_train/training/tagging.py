@@ -1,12 +1,13 @@
 """The objective of `lattice train`: a dataset's gold tags, scored by entity F1 on dev."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import islice
 from operator import add
 
 from torch import Tensor, nn
 
+from lattice.lattices.lattices import Lattices
 from lattice.tagging.evaluation import tagged
 from lattice.tagging.scoring import Scorer
 from lattice.tagging.tagger import Tagger
@@ -30,9 +31,13 @@ class Tagging(Objective):
         self, spec: ModelSpec, model: Model, loader: TrainLoader, context: DistributedContext
     ) -> None:
         self.model, self.samples = model, loader.samples
-        self._batcher = Batcher(spec.inputs, loader.shards(), context.device)
-        self._spec, self._loader, self._context = spec, loader, context
+        self.spec, self._loader, self._context = spec, loader, context
+        self._batcher = Batcher(spec.inputs, self._resident(), context.device)
         self._states: FrozenStates | None = None
+
+    def _resident(self) -> Iterable[Lattices] | None:
+        """The samples whose pretrained vectors are kept on the device."""
+        return self._loader.shards()
 
     def keep_frozen_states(self, fingerprint: str, stop: Stop) -> None:
         """Let the backbone with this fingerprint read each text once, while it is frozen."""
@@ -44,7 +49,7 @@ class Tagging(Objective):
             return self.model.read(input_ids, lengths)
 
         device, first = self._context.device, self._context.rank / self._context.count
-        self._states = FrozenStates(self._spec, read, fingerprint, device, first)
+        self._states = FrozenStates(self.spec, read, fingerprint, device, first)
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return self.model.backbone_parameters()
@@ -58,8 +63,8 @@ class Tagging(Objective):
     def collate(self, samples: Samples) -> Packed:
         lattices, on_gpu = samples.lattices, self._context.device.type == "cuda"
         shape = (
-            common_shape(lattices, self._spec.inputs)
-            if on_gpu and self._spec.settings.cuda_graphs
+            common_shape(lattices, self.spec.inputs)
+            if on_gpu and self.spec.settings.cuda_graphs
             else None
         )
         return self._batcher.pack(
@@ -73,7 +78,7 @@ class Tagging(Objective):
     def score(self, epoch: int) -> dict[str, float]:
         states, context, scorer = self._frozen_states(epoch), self._context, Scorer()
         for_scoring = states.for_scoring if states else None
-        tagger = Tagger(network_of(self._spec, self.model, context.device, for_scoring))
+        tagger = Tagger(network_of(self.spec, self.model, context.device, for_scoring))
         documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
         labels = islice(self._loader.dev_labels(), context.rank, None, context.count)
         for (document, prediction), known in zip(tagged(tagger, documents), labels, strict=False):
@@ -92,4 +97,4 @@ class Tagging(Objective):
         return f"dev F1 {100 * metrics['dev_f1']:.2f}"
 
     def _frozen_states(self, epoch: int) -> FrozenStates | None:
-        return self._states if epoch < self._spec.settings.freeze else None
+        return self._states if epoch < self.spec.settings.freeze else None

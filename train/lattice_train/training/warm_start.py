@@ -20,7 +20,6 @@ from lattice.tagging.inputs import InputSpec
 from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord
 from lattice.texts import Ints
 from lattice_train.backbones.fit import check_length
-from lattice_train.models.assembly import assemble
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model, stored_settings
 from lattice_train.settings import InputSettings, NetworkSettings, Settings, recipe_names, resolve
@@ -49,19 +48,9 @@ def inherited(folder: Path) -> tuple[str, dict[str, Any]]:
     return recipe, {name: had[name] for name in _INHERITED if had[name] != usual[name]}
 
 
-def warm_start(
-    dataset: Dataset, settings: Settings, vocab: FeatureVocab, *, describe: bool
-) -> tuple[ModelSpec, Model]:
-    """A model for this dataset that, until it learns, scores tags as `settings.init` does."""
-    start = _Start(Path(settings.init))
-    spec = start.spec(dataset, settings, vocab)
-    start.fill(spec, model := assemble(spec))
-    if describe:
-        start.describe(spec)
-    return spec, model
+class WarmStart:
+    """Gives a new model weights with which it scores tags as the trained one in `folder` does."""
 
-
-class _Start:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._old, self._model = load_model(folder)

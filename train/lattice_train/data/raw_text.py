@@ -1,0 +1,88 @@
+"""Unlabelled text, read once and set aside in chunks, so that memory does not grow with it."""
+
+import hashlib
+import json
+import re
+import tempfile
+import unicodedata
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from lattice import progress
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.reading import read_in_parts
+from lattice.errors import LatticeError
+
+# A chunk ends about `_SPREAD` characters past the least, at a text that its own content picks. So
+# lines that are added or removed change the chunks around them, and seldom more.
+_LEAST, _SPREAD, _MOST = 16_000, 16_000, 128_000
+_TELLING = 16  # characters; a shorter sentence may stand in two texts by chance
+_SENTENCE_ENDS = re.compile("[。!?\n\r]")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    key: str  # the hash of its texts
+    characters: int
+    start: int  # of its bytes in the temporary file
+    size: int
+
+
+class RawText:
+    """The texts of some corpus files, as they were when this was made. Blank ones are skipped."""
+
+    def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
+        self._file = file = tempfile.TemporaryFile()  # noqa: SIM115 (no name, so a kill leaves none)
+        weakref.finalize(self, file.close)
+        self.chunks: list[Chunk] = []
+        self.count = 0  # of texts
+        with progress.task("Reading the raw text") as advance:
+            for path in paths:
+                before, parts = len(self.chunks), read_in_parts(path, options)
+                for texts in _chunked(document.text for part in parts for document in part):
+                    data = json.dumps(texts).encode()
+                    key, characters = hashlib.sha256(data).hexdigest()[:32], sum(map(len, texts))
+                    self.chunks.append(Chunk(key, characters, file.tell(), file.write(data)))
+                    self.count += len(texts)
+                    advance(characters)
+                if len(self.chunks) == before:
+                    raise LatticeError("there is no text in it", "Give one text per line.", path)
+        self.fingerprint = hashlib.sha256("".join(c.key for c in self.chunks).encode()).hexdigest()
+
+    def texts(self, chunk: Chunk) -> list[str]:
+        self._file.seek(chunk.start)
+        texts: list[str] = json.loads(self._file.read(chunk.size))
+        return texts
+
+
+def _chunked(texts: Iterable[str]) -> Iterator[list[str]]:
+    chunk: list[str] = []
+    held = 0
+    for text in filter(str.strip, texts):
+        chunk.append(text)
+        held += len(text)
+        ends = held >= _LEAST and zlib.crc32(text.encode(errors="replace")) % _SPREAD < len(text)
+        if ends or held >= _MOST:
+            yield chunk
+            chunk, held = [], 0
+    if chunk:
+        yield chunk
+
+
+class ScoredTexts:
+    """Texts that a model is scored on. A text is `in` them if it is one, or has a long sentence of
+    one, whatever its white space, letter case and width."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._hashes = {hash(piece) for text in texts for piece in _pieces(text)}
+
+    def __contains__(self, text: str) -> bool:
+        return not self._hashes.isdisjoint(map(hash, _pieces(text)))
+
+
+def _pieces(text: str) -> list[str]:
+    sentences = _SENTENCE_ENDS.split(unicodedata.normalize("NFKC", text).casefold())
+    sentences = ["".join(sentence.split()) for sentence in sentences]
+    return ["".join(sentences), *(each for each in sentences if len(each) >= _TELLING)]
