@@ -16,10 +16,11 @@ STEPS = {
     "Prepare a lexicon": ("lexicon", "vectors"),
     "Build a dataset, and look at it": ("build", "inspect", "check"),
     "Train a model, and score it": ("train", "evaluate", "compare"),
-    "Tag new text": ("predict", "serve"),
+    "Tag new text": ("predict",),
+    "Deploy a model": ("export", "serve"),
 }
 COMMANDS = tuple(name for names in STEPS.values() for name in names)
-RUN_A_MODEL = {"train", "evaluate", "compare", "predict", "serve"}
+RUN_A_MODEL = {"train", "evaluate", "compare", "export", "predict", "serve"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lattice_train.data.shards import ShardDataset, collate
     from lattice_train.decoders.crf import CRF
     from lattice_train.evaluation import evaluate
+    from lattice_train.exporting.exporting import export
     from lattice_train.layers.flat_encoder import FlatEncoder
     from lattice_train.tagger import Tagger
     from lattice_train.training.run import train
@@ -27,6 +28,7 @@ __all__ = [
     "collate",
     "compare",
     "evaluate",
+    "export",
     "load_backbone",
     "train",
 ]
@@ -40,6 +42,7 @@ _MODULES = {
     "collate": "lattice_train.data.shards",
     "compare": "lattice_train.comparison",
     "evaluate": "lattice_train.evaluation",
+    "export": "lattice_train.exporting.exporting",
     "load_backbone": "lattice_train.backbones.pretrained",
     "train": "lattice_train.training.run",
 }

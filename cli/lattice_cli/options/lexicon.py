@@ -10,6 +10,12 @@ from lattice.lexicon.options import FORMATS, NORMALIZATIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MAX_WORDS = click.option(
+    "--max-words",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Read only the first N rows of each --gaz file.",
+)
 _READING = (
     click.option(
         "--gaz",
@@ -32,12 +38,7 @@ _READING = (
         metavar="NAME",
         help="The encoding of the --gaz files, if it cannot be detected: once, or once for each.",
     ),
-    click.option(
-        "--max-words",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="Read only the first N rows of each --gaz file.",
-    ),
+    _MAX_WORDS,
     click.option(
         "--exclude",
         multiple=True,
@@ -88,6 +89,11 @@ def _adding(options: Sequence[Callable[[F], F]], command: F) -> F:
 def lexicon_options(command: F) -> F:
     """--gaz, how its files are read, and how words are folded."""
     return _adding(_READING + _FOLDING, command)
+
+
+def whole_lexicon_options(command: F) -> F:
+    """The same without --max-words, for a command that has its own."""
+    return _adding([each for each in _READING + _FOLDING if each is not _MAX_WORDS], command)
 
 
 def vector_options(command: F) -> F:

@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,11 +21,12 @@ from lattice.io.manifests import FolderFormat
 Array = NDArray[Any]
 
 _WRONG_HASH = "its SHA-256 is not the recorded one"
-_SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels"}
+_SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels", "projected"}
 
 
 class Arrays(Mapping[str, Array]):
-    """The arrays of a folder, memory-mapped. They stay usable if the folder is then deleted."""
+    """The arrays of a folder, memory-mapped unless they are compressed. They stay usable if the
+    folder is then deleted."""
 
     def __init__(self, folder: Path, kind: FolderFormat) -> None:
         self.folder = folder.absolute()
@@ -36,20 +38,27 @@ class Arrays(Mapping[str, Array]):
         self.fields: dict[str, Any] = record["contents"]
         self.descriptions: dict[str, dict[str, Any]] = record["arrays"]
         self._arrays: dict[str, Array] = {}
+        self.files: dict[str, Array] = {}  # their bytes as stored, which is what is hashed
         self._stats: dict[str, os.stat_result] = {}
         for name, description in self.descriptions.items():
-            self._map(name, np.dtype(description["dtype"]), description["shape"])
+            self._map(name, description)
 
-    def _map(self, name: str, dtype: np.dtype[Any], shape: list[int]) -> None:
-        path = self.path(name)
+    def _map(self, name: str, description: Mapping[str, Any]) -> None:
+        path, dtype, shape = self.path(name), np.dtype(description["dtype"]), description["shape"]
         if not (re.fullmatch(r"[a-z0-9-]+", name) and path.is_file()):
             raise self.kind.damaged(path, "it is missing")
+        whole = math.prod(shape) * dtype.itemsize
         with path.open("rb") as file:
             stat = self._stats[name] = os.fstat(file.fileno())
-            if stat.st_size != (size := math.prod(shape) * dtype.itemsize):
+            if stat.st_size != (size := description.get("zlib", whole)):
                 raise self.kind.damaged(path, f"it has {stat.st_size:,} bytes, not {size:,}")
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
-        self._arrays[name] = np.frombuffer(mapped, dtype).reshape(shape)
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
+        self.files[name] = np.frombuffer(data, np.uint8)
+        try:
+            data = zlib.decompress(data, bufsize=whole) if "zlib" in description else data
+            self._arrays[name] = np.frombuffer(data, dtype).reshape(shape)
+        except (zlib.error, ValueError):
+            raise self.kind.damaged(path, "it cannot be decompressed") from None
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
@@ -68,7 +77,7 @@ class Arrays(Mapping[str, Array]):
         for name, array in self._arrays.items():
             expected = self.descriptions[name]["sha256"]
             suspect = doubted(self._stats[name]) or _has_hole(array)
-            if suspect and hashlib.sha256(array.data).hexdigest() != expected:
+            if suspect and hashlib.sha256(self.files[name].data).hexdigest() != expected:
                 raise self.kind.damaged(self.path(name), _WRONG_HASH)
 
     def hard_link(self, name: str, target: Path) -> bool:
@@ -105,17 +114,23 @@ class ArrayWriter:
             "sha256": sha256.hexdigest(),
         }
 
+    def add_compressed(self, name: str, array: Array) -> None:
+        """Such an array is read into memory whenever its folder is opened."""
+        array = array.astype(array.dtype.newbyteorder("<"))
+        data = zlib.compress(array.tobytes())
+        ArrayWriter.add(self, name, np.uint8, [np.frombuffer(data, np.uint8)])
+        held = {"dtype": array.dtype.str, "shape": list(array.shape), "zlib": len(data)}
+        self._descriptions[name] |= held
+
     def share(self, name: str, source: Arrays, source_name: str | None = None) -> None:
         """Take another folder's array: a hard link where possible, else a copy."""
         source_name = source_name or name
         description = source.descriptions[source_name]
-        if source.hard_link(source_name, self._folder / f"{name}.bin"):
-            self._descriptions[name] = description
-            return
-        array = source[source_name]
-        self.add(name, array.dtype.type, [array])
-        if self._descriptions[name] != description:
-            raise source.kind.damaged(source.path(source_name), _WRONG_HASH)
+        if not source.hard_link(source_name, self._folder / f"{name}.bin"):
+            self.add(name, np.uint8, [source.files[source_name]])
+            if self._descriptions[name]["sha256"] != description["sha256"]:
+                raise source.kind.damaged(source.path(source_name), _WRONG_HASH)
+        self._descriptions[name] = description
 
     def finish(self, fields: Mapping[str, Any]) -> None:
         fingerprint = digest([fields, self._descriptions])
@@ -129,7 +144,8 @@ def _has_hole(array: Array) -> bool:
     """Whether one of 128 pages, evenly spread over some vectors, is zeros, as a cut copy leaves."""
     values = array.reshape(-1)
     starts = range(0, len(values), max(1024, len(values) // 128))
-    return array.dtype.kind == "f" and not all(values[at : at + 1024].any() for at in starts)
+    is_vectors = array.dtype.kind == "f" or (array.dtype == np.uint8 and array.ndim == 2)
+    return is_vectors and not all(values[at : at + 1024].any() for at in starts)
 
 
 def digest(value: object) -> str:

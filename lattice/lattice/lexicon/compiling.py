@@ -150,6 +150,8 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
     else:
         tables = _share_tables(writer, base)
         whole_size = base.fields["whole_size"] + len(words) - len(old)
+        if "basis" in base:
+            writer.share("basis", base)
         if "ranks" in base:
             ranks = np.arange(base.fields["whole_size"], whole_size)
             writer.add("ranks", np.int32, [base["ranks"], ranks])
@@ -166,6 +168,7 @@ def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
         "sources": sources,
         "tables": tables,
         **({"labels": label_names} if label_names else {}),
+        **({"projected": len(base["basis"])} if base and "basis" in base else {}),
     }
 
 

@@ -23,8 +23,9 @@ from lattice.lexicon.matching.trie import Trie
 from lattice.lexicon.options import NORMALIZATIONS
 from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files, table_files
 from lattice.lexicon.stored import LEXICON, open_saved, stored_folding, stored_words
+from lattice.lexicon.vectors.projected import ProjectedVectors, partial_vectors
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, normalized
+from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors
 from lattice.texts import Floats, Ints, Texts
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,9 @@ class Lexicon:
         self._arrays = arrays
         self._words = stored_words(arrays)
         self._trie = Trie.from_arrays(arrays)
-        self._vectors = WordVectors(arrays, self._words, fields["dim"])
+        self._vectors = (ProjectedVectors if "basis" in arrays else WordVectors)(
+            arrays, self._words, fields["dim"]
+        )
         self.dim: int = fields["dim"]
         self.folding = stored_folding(arrays)
         self.normalize: str = fields["normalize"]
@@ -176,7 +179,7 @@ class Lexicon:
 
     def vectors(self, rows: Rows) -> Floats:
         """Normalised vectors, [len(rows), dim]."""
-        return normalized(self._vectors.take(_checked(rows)), self.normalize)
+        return self._vectors.normalized(_checked(rows), self.normalize)
 
     def origins(self, rows: Rows) -> NDArray[np.uint8]:
         """Which rule gave each word its vector, as an index into `vectors.ORIGINS`."""
@@ -247,6 +250,8 @@ class Lexicon:
 
     def save(self, folder: StrPath, rows: Rows | None = None) -> None:
         """Fill a new or empty folder that `open` takes. `rows` keeps just those, renumbered."""
+        if "basis" in self._arrays:
+            raise partial_vectors()
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):

@@ -12,6 +12,7 @@ from lattice.lexicon import labels
 from lattice.lexicon.arrays import Array, Arrays
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET
+from lattice.lexicon.vectors.projected import EXTRA_BYTES
 from lattice.texts import Texts
 
 LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
@@ -51,12 +52,14 @@ class _Contents(Struct, forbid_unknown_fields=True):
     fold_width: bool = False
     fold_traditional: bool = False
     labels: list[str] = field(default_factory=list)
+    projected: Count | None = None  # in an exported model, the coordinates kept of each vector
 
 
 class _Description(Struct):
     dtype: Literal["|u1", "<u2", "<u4", "<u8", "<i4", "<i8", "<f4"]
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     sha256: str
+    zlib: Count | None = None  # its file's size, if that is compressed
 
 
 class _Record(Struct):
@@ -112,9 +115,12 @@ def _layout(record: _Record) -> dict[str, tuple[str, *tuple[int | None, ...]]]:
     }
     for number in range(sum(name.startswith("vectors-") for name in record.arrays)):
         layout[f"vectors-{number}"] = ("<f4", None, contents.dim)
+    if (kept := contents.projected) is not None:
+        layout["vectors-0"] = ("|u1", None, kept + EXTRA_BYTES)
+        layout["basis"] = ("<f4", kept, contents.dim)
     for name, table in contents.tables.items():
         layout[f"{name}-keys"] = ("<u8", table.words)
-        layout[f"{name}-vectors"] = ("<f4", table.words, table.dim)
+        layout[f"{name}-vectors"] = ("<f4", table.words, table.dim if kept is None else 0)
     if "ranks" in record.arrays:
         layout["ranks"] = ("<i4", n)
     if contents.fold_traditional:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lattice.errors import LatticeError, no_effect
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.sources import for_each
-from lattice.tagging.manifest import MODEL
-from lattice.tagging.rules import ANY_FORM, FILE_OPTIONS
+from lattice.tagging.manifest import EXPORTED, MODEL, RULES, is_exported
+from lattice.tagging.rules import ANY_FORM, FILE_OPTIONS, Always, Never
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +17,18 @@ log = logging.getLogger(__name__)
 def is_dictionary(path: Path) -> bool:
     """Whether it is a dictionary's file, and not a model's folder. Anything else is refused."""
     if not path.exists():
-        hint = "Give a folder made by `lattice train`, or a dictionary such as terms.csv."
+        hint = (
+            "Give a folder made by `lattice train` or `lattice export`, or a dictionary such as "
+            "terms.csv."
+        )
         raise LatticeError("no such folder or file", hint, path)
     if path.is_dir():
-        MODEL.read(path)
-    elif path.name in {MODEL.record, *MODEL.entries} and MODEL.holds(path.parent):
-        raise LatticeError("only one file of a model", "Give the folder that holds it.", path)
-    return not path.is_dir()
+        (EXPORTED if is_exported(path) else MODEL).read(path)
+        return False
+    for kind in (MODEL, EXPORTED):
+        if path.name in {kind.record, *kind.entries} - {*RULES} and kind.holds(path.parent):
+            raise LatticeError("only one file of a model", "Give the folder that holds it.", path)
+    return True
 
 
 def shared_out(
@@ -52,3 +57,16 @@ def shared_out(
         for share in takers:
             share[name] = value
     return shares
+
+
+class RuleFiles(NamedTuple):
+    paths: list[Path]
+    reading: dict[str, Any]  # as `shared_out` gives it
+
+
+def open_rules(
+    labels: Sequence[str], always: RuleFiles, never: RuleFiles
+) -> tuple[Always | None, Never | None]:
+    held = Always(always.paths, labels, **always.reading) if always.paths else None
+    labels = held.labels if held else labels
+    return held, Never(never.paths, labels, **never.reading) if never.paths else None

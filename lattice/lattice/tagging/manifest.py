@@ -1,9 +1,9 @@
-"""A trained model's folder and its `model.json`, as far as they can be read without torch."""
+"""The folders of trained and exported models, as far as they can be read with no back end."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,6 +20,14 @@ CHECKPOINT = "checkpoint.safetensors"
 _ENTRIES = frozenset({WEIGHTS, METRICS, VOCAB, LEXICON, CHECKPOINT})
 MODEL = FolderFormat(
     "model", "model.json", 2, _ENTRIES, "lattice train", frozenset({METRICS, CHECKPOINT})
+)
+NETWORK, ARRAYS, RULES = "network.onnx", "arrays.safetensors", ("always.csv", "never.csv")
+EXPORTED = FolderFormat(
+    "exported model",
+    "export.json",
+    1,
+    frozenset({NETWORK, ARRAYS, VOCAB, LEXICON, *RULES}),
+    "lattice export",
 )
 
 
@@ -38,40 +46,84 @@ class Training(Struct):
     unlabelled: str | None = None  # the raw text's fingerprint
 
 
-class ModelRecord(Struct):
+class Record(Struct):
+    """What the records of trained and exported models share."""
+
+    kind: ClassVar[FolderFormat]
+
     labels: Annotated[list[str], Meta(min_length=1)]
     max_chars: Positive
     max_tokens: Positive
-    settings: dict[str, Any]  # `lattice_train` holds the schemas of these two
-    backbone: dict[str, Any] | None
-    training: Training
     lexicon: str  # its fingerprint
     sha256: dict[FileName, str]
-    text: TextProfile | None = None  # 0.1.0 stored none
-    word_labels: Annotated[list[str], Meta(max_length=MOST_LABELS)] = []
-    spans: SpanLimits | None = None  # of a span decoder
-
-    def __post_init__(self) -> None:
-        for name in (WEIGHTS, VOCAB) if self.backbone else (WEIGHTS,):
-            if name not in self.sha256:
-                raise ValueError(f"sha256 lacks {name}")
 
     def verify(self, folder: Path) -> Lexicon:
         """Check the files beside the record against their hashes, and open the lexicon."""
         for name, expected in self.sha256.items():
             if not (folder / name).is_file():
-                raise MODEL.damaged(folder / name, "it is missing")
+                raise self.kind.damaged(folder / name, "it is missing")
             if sha256(folder / name) != expected:
-                raise MODEL.damaged(folder / name, f"its hash is not the one in {MODEL.record}")
+                raise self.kind.damaged(
+                    folder / name, f"its hash is not the one in {self.kind.record}"
+                )
         return self.open_lexicon(folder)
 
     def open_lexicon(self, folder: Path) -> Lexicon:
         if not (folder / LEXICON).is_dir():
-            raise MODEL.damaged(folder / LEXICON, "it is missing")
+            raise self.kind.damaged(folder / LEXICON, "it is missing")
         lexicon = Lexicon.open(folder / LEXICON)
         if lexicon.fingerprint != self.lexicon:
-            raise MODEL.damaged(folder / LEXICON, "the model was trained with another lexicon")
+            raise self.kind.damaged(folder / LEXICON, "the model was trained with another lexicon")
         return lexicon
+
+    def _require(self, *names: str) -> None:
+        for name in names:
+            if name not in self.sha256:
+                raise ValueError(f"sha256 lacks {name}")
+
+
+class ModelRecord(Record):
+    kind = MODEL
+
+    settings: dict[str, Any]  # `lattice_train` holds the schemas of these two
+    backbone: dict[str, Any] | None
+    training: Training
+    text: TextProfile | None = None  # 0.1.0 stored none
+    word_labels: Annotated[list[str], Meta(max_length=MOST_LABELS)] = []
+    spans: SpanLimits | None = None  # of a span decoder
+
+    def __post_init__(self) -> None:
+        self._require(WEIGHTS, *([VOCAB] if self.backbone else []))
+
+
+class ExportRecord(Record, forbid_unknown_fields=True):
+    kind = EXPORTED
+
+    text: TextProfile
+    word_labels: Annotated[list[str], Meta(max_length=MOST_LABELS)]
+    uses_words: bool
+    uses_char_vectors: bool
+    trained_sources: Positive  # the lexicon's first sources; the rest were added in exporting
+    rule_folding: list[Literal["lowercase", "fold_digits"]]
+    int8: bool
+    format: str = EXPORTED.format
+    format_version: int = EXPORTED.version
+
+    def __post_init__(self) -> None:
+        self._require(NETWORK, ARRAYS)
+
+
+def record_of(folder: Path) -> ModelRecord | ExportRecord:
+    """That of a trained or an exported model."""
+    if is_exported(folder):
+        return EXPORTED.load(folder, ExportRecord)
+    return MODEL.load(folder, ModelRecord)
+
+
+def is_exported(folder: Path) -> bool:
+    """Also where its record is damaged or lost, so that the error names the right file."""
+    found = (folder / EXPORTED.record).exists() or (folder / NETWORK).exists()
+    return found and not (folder / MODEL.record).exists()
 
 
 def write_metrics(folder: Path, epochs: Sequence[Mapping[str, float]]) -> None:

@@ -17,7 +17,8 @@ from lattice.lexicon.sources import Paths, paths_of
 from lattice.tagging.batching import chunks
 from lattice.tagging.crf import Doubles
 from lattice.tagging.dictionary import Dictionary
-from lattice.tagging.loading import is_dictionary, shared_out
+from lattice.tagging.loading import RuleFiles, is_dictionary, open_rules, shared_out
+from lattice.tagging.manifest import is_exported
 from lattice.tagging.network import Network
 from lattice.tagging.predictions import PredictedEntity, Prediction, Predictions
 from lattice.tagging.rules import Always, Never, Rules, Ruling
@@ -63,7 +64,8 @@ class Tagger:
         never: Paths = (),
         **reading: Any,
     ) -> Self:
-        """Open a dictionary file or, with `lattice_train.Tagger`, a trained model's folder too.
+        """Open an exported model or a dictionary file; with `lattice_train.Tagger`, also a trained
+        model's folder.
 
         The words of `gaz` join its lexicon, and those of `exclude` leave it, for this tagger only.
         The terms of `always` are always entities, and those of `never` never are. `reading` are
@@ -72,21 +74,30 @@ class Tagger:
         path, always, never = Path(path), paths_of(always), paths_of(never)
         own = [path] if is_dictionary(path) else []
         words = [*own, *paths_of(gaz)]
-        for_words, for_always, for_never = shared_out([words, always, never], reading, bool(own))
+        for_words, *for_rules = shared_out([words, always, never], reading, bool(own))
+        rules = list(map(RuleFiles, (always, never), for_rules))
         finder: Finder
         if own:
             if device not in ("auto", "cpu"):
                 log.warning(no_effect("device", "on a dictionary"))
             finder = Dictionary(words, **for_words)
+        elif is_exported(path):
+            from lattice.tagging import exported
+
+            if device not in ("auto", "cpu"):
+                log.warning(no_effect("device", "on an exported model, which runs on the CPU"))
+            finder = exported.load_network(path, words, for_words)
+            rules = exported.with_built_in(path, rules)
         else:
             finder = cls._open_model(path, device, words, for_words)
-        held = Always(always, finder.labels, **for_always) if always else None
-        banned = Never(never, (held or finder).labels, **for_never) if never else None
-        return cls(finder, held, banned)
+        return cls(finder, *open_rules(finder.labels, *rules))
 
     @staticmethod
     def _open_model(folder: Path, device: str, gaz: Paths, reading: dict[str, Any]) -> Finder:
-        hint = "Open it with `lattice_train.Tagger.load`, which takes the same arguments."
+        hint = (
+            "Open it with `lattice_train.Tagger.load`, which takes the same arguments, or make a "
+            "folder that needs no torch with `lattice export`."
+        )
         raise LatticeError("a trained model needs torch", hint, folder)
 
     @property

@@ -15,7 +15,7 @@ from lattice_train.settings import Settings
 _RANK = 32  # of the product of a span's two ends
 _WORD_WIDTH = 64
 _PRIOR = -5.0  # few spans are entities
-_IMPOSSIBLE = -1e4
+IMPOSSIBLE = -1e4
 # The spans one character away, as moves of the start and of the end.
 _NEIGHBOURS = np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])
 
@@ -58,8 +58,8 @@ class SpanDecoder(Decoder):
         inside = nn.functional.logsigmoid(self.inside(states).float() + 2)
         running, real = inside.cumsum(1), layout.mask[:, :n, None]
         first = self.first(states) - running + inside
-        last = torch.where(real, self.last(states) + running, _IMPOSSIBLE)
-        logits = logits + ahead(last, _IMPOSSIBLE) + (first[:, :, None] + self.widths.T)
+        last = torch.where(real, self.last(states) + running, IMPOSSIBLE)
+        logits = logits + ahead(last, IMPOSSIBLE) + (first[:, :, None] + self.widths.T)
         return self._with_words(logits, encoded)
 
     def _with_words(self, logits: Tensor, encoded: Encoded) -> Tensor:

@@ -9,7 +9,7 @@ from lattice_train.layers.dropout import Dropout
 from lattice_train.layers.positions import Layout
 
 # Added to a word's likelihood when pooling, so that an unlikely word still has some say.
-_LEAST_WEIGHT = 0.15
+LEAST_WEIGHT = 0.15
 
 
 def token_dropout(values: Tensor, p: float, training: bool) -> Tensor:
@@ -88,7 +88,7 @@ class WordPool(nn.Module):
         n, (head, tail, mask) = layout.n, layout.words()
         at, head, tail = torch.arange(n, device=words.device)[:, None], head[:, None], tail[:, None]
         roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
-        weights = roles * ((likelihood + _LEAST_WEIGHT) * mask)[:, None]  # [B, 3n, m]
+        weights = roles * ((likelihood + LEAST_WEIGHT) * mask)[:, None]  # [B, 3n, m]
         weights /= weights.sum(-1, keepdim=True).clamp(min=1)
         pooled: Tensor = self.linear((weights @ words).view(len(words), n, -1))
         return pooled

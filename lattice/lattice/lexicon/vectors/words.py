@@ -39,13 +39,14 @@ class WordVectors:
         vectors = np.empty((len(rows), self._dim), np.float32)
         vectors[single] = self._gather(starts[single])
         if (several := counts > 1).any():
-            starts, n_parts = starts[several], counts[several]
-            parts = self._gather(ranges(starts, n_parts))
-            sums = np.add.reduceat(parts, bounds_of(n_parts)[:-1], dtype=np.float64)
-            vectors[several] = sums / n_parts[:, None]
+            n_parts = counts[several]
+            vectors[several] = self._means(self._gather(ranges(starts[several], n_parts)), n_parts)
         if not counts.all():
-            vectors[counts == 0] = drawn(self._words.take(rows[counts == 0]), self._dim)
+            vectors[counts == 0] = self._drawn(self._words.take(rows[counts == 0]))
         return vectors
+
+    def normalized(self, rows: Ints, method: str) -> Floats:
+        return normalized(self.take(rows), method)
 
     def in_steps(self, rows: Ints) -> Iterator[Floats]:
         """`take`, a bounded number of rows at a time. There is always a first step."""
@@ -61,13 +62,23 @@ class WordVectors:
     def _gather(self, parts: Ints) -> Floats:
         rows = self._parts.take(parts)
         if len(self._matrices) == 1:
-            return self._matrices[0].take(rows, axis=0)
+            return self._read(self._matrices[0], rows)
         vectors = np.empty((len(rows), self._dim), np.float32)
         for matrix in self._matrices:
             here = (rows >= 0) & (rows < len(matrix))
-            vectors[here] = matrix[rows[here]]
+            vectors[here] = self._read(matrix, rows[here])
             rows -= len(matrix)
         return vectors
+
+    def _read(self, matrix: Array, rows: Ints) -> Floats:
+        return matrix.take(rows, axis=0)
+
+    def _means(self, parts: Floats, counts: Ints) -> Floats:
+        sums = np.add.reduceat(parts, bounds_of(counts)[:-1], dtype=np.float64)
+        return np.asarray(sums / counts[:, None], np.float32)
+
+    def _drawn(self, words: Texts) -> Floats:
+        return drawn(words, self._dim)
 
 
 def matrix_names(arrays: Mapping[str, Array]) -> list[str]:

@@ -25,7 +25,7 @@ from lattice.report.checks.findings import (
 )
 from lattice.report.checks.quality import quality_findings
 from lattice.report.languages import say
-from lattice.tagging.manifest import MODEL, WEIGHTS
+from lattice.tagging.manifest import MODEL, WEIGHTS, is_exported
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 
@@ -36,6 +36,9 @@ def check(data: Dataset | StrPath) -> Report:
     What would stop training or tagging fails; what would weaken a model or inflate its score warns.
     """
     if not isinstance(data, Dataset) and not Path(data, DATASET.record).exists():
+        if is_exported(Path(data)):
+            again = say(" Copy the model again, or export it again.")
+            return Report((_files(integrity.damaged_model_files(Path(data)), again),))
         if Path(data, MODEL.record).exists() or Path(data, WEIGHTS).exists():
             again = say(" Copy the model again, or train it again.")
             return Report((_files(integrity.damaged_model_files(Path(data)), again),))

@@ -15,7 +15,7 @@ from lattice.errors import LatticeError
 from lattice.io.files import sha256
 from lattice.report.checks.findings import Example
 from lattice.report.languages import say
-from lattice.tagging.manifest import MODEL, ModelRecord, read_metrics
+from lattice.tagging.manifest import read_metrics, record_of
 from lattice.texts import Ints, Texts, ranges
 
 _ROWS_AT_ONCE = 1 << 14  # of the embeddings
@@ -29,7 +29,7 @@ def damaged_files(dataset: Dataset) -> list[Example]:
 
 
 def damaged_model_files(folder: Path) -> list[Example]:
-    record = MODEL.load(folder, ModelRecord)
+    record = record_of(folder)
     return [
         *_mismatches({folder / name: digest for name, digest in record.sha256.items()}),
         *_failure(lambda: record.open_lexicon(folder).verify()),

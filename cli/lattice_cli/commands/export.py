@@ -1,0 +1,46 @@
+"""`lattice export`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lattice_cli.display.shell import command_line
+from lattice_cli.display.terminal import printable
+from lattice_cli.options.lexicon import whole_lexicon_options
+from lattice_cli.options.model import rule_options
+
+
+@click.command("export")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="The folder to write.",
+)
+@click.option(
+    "--max-words",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Keep N of the vector files' words: those that training met, then the commonest. "
+    "Word lists and --gaz files stay whole.  [default: all]",
+)
+@click.option("--int8", is_flag=True, help="Store the network's weights in 8 bits.")
+@rule_options
+@whole_lexicon_options
+def command(model: Path, output: Path, **options: Any) -> None:
+    """Make a small, quick copy of a trained model, which needs no torch.
+
+    The files of --gaz, --always and --never are built in. More can be given when it is loaded.
+    """
+    from rich.filesize import decimal
+
+    from lattice_train import export
+
+    made = export(model, output, **options)
+    click.echo(printable(f"Wrote {output}: {decimal(made['bytes'])}, {made['words']:,} words"))
+    click.echo(f"On sample text, its logits are within {made['difference']:.2%} of torch's.")
+    click.echo(printable(f"Next: {command_line('lattice', 'predict', output, 'FILE')}"), err=True)

@@ -1,0 +1,109 @@
+"""ONNX Runtime as the back end of `lattice.tagging`."""
+
+import ctypes
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from mmap import mmap
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from lattice.errors import LatticeError
+from lattice.lattices.lattices import Lattices
+from lattice.lexicon.projecting import coordinates
+from lattice.tagging.batches import Shape, make_arrays
+from lattice.tagging.crf import Singles
+from lattice.tagging.decoding import Scores
+from lattice.tagging.decodings import Decoding
+from lattice.tagging.inputs import InputSpec
+from lattice.texts import Ints
+
+_A_WORD = Shape(words=1)  # some operators refuse an empty tensor
+_MOST_THREADS = 8
+
+
+class OnnxBackend:
+    """A backbone's products are large, so threads share each one. Without a backbone they are
+    small, and each thread takes whole batches."""
+
+    batch_limits = (64, 100_000)
+
+    def __init__(self, network: mmap | bytes, inputs: InputSpec, decoding: Decoding) -> None:
+        self._network, self._inputs, self._decoding = network, inputs, decoding
+        threads = _threads()
+        self._within, self._across = (threads, 1) if inputs.vocabulary else (1, threads)
+        self._session, self._process = self._new_session(), os.getpid()
+        self._names = [each.name for each in self._session.get_inputs()]
+
+    def __reduce__(self) -> tuple[type["OnnxBackend"], tuple[bytes, InputSpec, Decoding]]:
+        return OnnxBackend, (self._network[:], self._inputs, self._decoding)
+
+    def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Scores]:
+        def scored(chosen: Ints) -> Scores:
+            samples = lattices if len(lattices) == 1 else lattices.take(chosen)
+            return self._decoding.scores(self.logits(samples), samples.texts.lengths)
+
+        if min(self._across, len(batches)) <= 1:
+            yield from map(scored, batches)
+            return
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        with ThreadPoolExecutor(self._across) as pool:  # for this call only, so none is forked
+            ahead: deque[Future[Scores]] = deque()
+            for chosen in batches:
+                ahead.append(pool.submit(scored, chosen))
+                if len(ahead) > self._across:
+                    yield ahead.popleft().result()
+            yield from (each.result() for each in ahead)
+
+    def logits(self, lattices: Lattices) -> Singles:
+        arrays = dict(vars(make_arrays(self._inputs, lattices, _A_WORD)))
+        if "word_vectors" in self._names:
+            rows = arrays["word_rows"]
+            vectors = coordinates(self._inputs.lexicon, np.maximum(rows.ravel(), 0))
+            arrays["word_vectors"] = vectors.reshape(*rows.shape, -1)
+        if self._process != os.getpid():
+            # A forked process has none of the session's threads, and its locks may be held. So it
+            # makes its own, and never frees the one that it inherited.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+            self._session, self._process = self._new_session(), os.getpid()
+        logits: Singles = self._session.run(["logits"], {n: arrays[n] for n in self._names})[0]
+        return logits
+
+    def _new_session(self) -> Any:
+        runtime = _runtime()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = self._within, 3
+        options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        session = runtime.InferenceSession(self._network[:], options, ["CPUExecutionProvider"])
+        session.disable_fallback()
+        session._model_bytes = None  # a second copy of the weights, which only a fallback reads
+        return session
+
+
+def _threads() -> int:
+    """`OMP_NUM_THREADS`, which torch obeys too; else one for each core."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked):
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
+def _runtime() -> ModuleType:
+    """ONNX Runtime reports its use to Microsoft, unless this variable is set when it starts."""
+    unset = (name := "ORT_DISABLE_TELEMETRY") not in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as error:
+        hint = 'In a checkout of flat-lattice, run: pip install ".[serve]"'
+        raise LatticeError(f"this needs {error.name}, which is not installed", hint) from None
+    finally:
+        if unset:
+            os.environ.pop(name, None)
+    module: ModuleType = onnxruntime
+    return module

@@ -1,0 +1,175 @@
+"""An ONNX graph that is written like array code, and how it stores weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import DTypeLike, NDArray
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from lattice.lexicon.vectors.projected import quantized
+
+_OPSET, _IR_VERSION = 20, 9
+_FEW_ROWS = 16_384  # a table this short may grow wider, if that saves a multiplication
+_INTEGER_FROM = 256  # a narrower matrix is multiplied sooner than its input is quantised
+END = 2**62  # of a slice
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in the graph. An operand may also be an array, a float, an int or a list of ints."""
+
+    graph: "Graph"
+    name: str
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Value":
+        return self.graph.op(kind, self, *others, **attributes)
+
+    def __add__(self, other: Any) -> "Value":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.op("Div", other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.op("MatMul", other)
+
+    def __and__(self, other: Any) -> "Value":
+        return self.op("And", other)
+
+    def __lt__(self, other: Any) -> "Value":
+        return self.op("Less", other)
+
+    def __gt__(self, other: Any) -> "Value":
+        return self.op("Greater", other)
+
+    def cast(self, dtype: DTypeLike) -> "Value":
+        return self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def reshape(self, *shape: int) -> "Value":
+        """A size of 0 stays as it is."""
+        return self.op("Reshape", shape)
+
+    def transpose(self, *order: int) -> "Value":
+        return self.op("Transpose", perm=order)
+
+    def unsqueeze(self, *axes: int) -> "Value":
+        return self.op("Unsqueeze", axes)
+
+    def slice(self, axis: int, start: Any, end: Any) -> "Value":
+        """Each bound is an int, or a value of shape [1]."""
+        bounds = ([each] if isinstance(each, int) else each for each in (start, end))
+        return self.op("Slice", *bounds, [axis])
+
+    def size(self, axis: int) -> "Value":
+        """[1]"""
+        return self.op("Shape", start=axis, end=axis + 1)
+
+    def places(self, axis: int) -> "Value":
+        """0, 1, 2 and so on, along one of its axes."""
+        return self.graph.op("Range", 0, self.size(axis).op("Squeeze"), 1)
+
+    def take(self, index: Any, axis: int = 0) -> "Value":
+        return self.op("Gather", index, axis=axis)
+
+    def join(self, *others: Any, axis: int) -> "Value":
+        return self.op("Concat", *others, axis=axis)
+
+    def linear(self, weight: Tensor, bias: Tensor | None = None) -> "Value":
+        """With a `weight` [outputs, inputs], as torch has it."""
+        product = self.graph.product(self, weight)
+        return product if bias is None else product + bias
+
+    def through(self, layer: nn.Module) -> "Value":
+        if isinstance(layer, nn.LayerNorm):
+            return self.op("LayerNormalization", layer.weight, layer.bias, epsilon=layer.eps)
+        if isinstance(layer, nn.Linear):
+            return self.linear(layer.weight, layer.bias)
+        assert isinstance(layer, nn.Identity)
+        return self
+
+
+class Graph:
+    def __init__(self, int8: bool) -> None:
+        self._int8 = int8
+        self._names = (f"v{number}" for number in count())
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: dict[str, NDArray[Any]] = {}
+
+    def input(self, name: str, dtype: DTypeLike, *shape: str | int) -> Value:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        return Value(self, name)
+
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
+        return self.outputs(1, kind, *operands, **attributes)[0]
+
+    def outputs(self, number: int, kind: str, *operands: Any, **attributes: Any) -> list[Value]:
+        inputs = ["" if each is None else self._value(each).name for each in operands]
+        names = [next(self._names) for _ in range(number)]
+        self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
+        return [Value(self, name) for name in names]
+
+    def look_up(self, table: Tensor, rows: Value, weight: Tensor | None = None) -> Value:
+        """`table[rows]`, through a linear map with this `weight` if there is one."""
+        if weight is not None:
+            if len(table) > _FEW_ROWS and len(weight) > table.shape[1]:
+                return self.look_up(table, rows).linear(weight)
+            table = table @ weight.T
+        if not self._int8:
+            return self.op("Gather", table.half(), rows).cast(np.float32)
+        codes, scales = quantized(table.numpy(force=True))
+        return self.op("Gather", codes, rows).cast(np.float32) * self.op("Gather", scales, rows)
+
+    def product(self, x: Value, weight: Tensor) -> Value:
+        if not self._int8:
+            return x @ weight.T
+        codes, scales = quantized(weight.numpy(force=True))
+        if min(weight.shape) < _INTEGER_FROM:  # the runtime makes floats of it once, on loading
+            return x @ (self._value(codes.T).cast(np.float32) * scales.T)
+        # Each token has a scale of its own, so that its neighbours in a batch change nothing.
+        # Inputs have seven bits, since processors without VNNI add two products in 16.
+        step = x.op("Abs").op("ReduceMax", [-1]).op("Max", 1e-20) / 63.0
+        zero = np.uint8(64)
+        integers = (x / step).op("QuantizeLinear", 1.0, zero).op("MatMulInteger", codes.T, zero)
+        return integers.cast(np.float32) * scales.T * step
+
+    def serialized(self, logits: Value, shape: Sequence[str | int]) -> bytes:
+        """The model, without whatever the logits do not depend on."""
+        nodes, needed = [helper.make_node("Identity", [logits.name], ["logits"])], {logits.name}
+        for node in reversed(self._nodes):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(node.input)
+        inputs = [each for each in self._inputs if each.name in needed]
+        output = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, shape)
+        model = helper.make_model(
+            helper.make_graph(nodes[::-1], "flat-lattice", inputs, [output]),
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="flat-lattice",
+        )
+        for name, array in self._constants.items():
+            if name in needed:
+                model.graph.initializer.append(numpy_helper.from_array(array, name))
+        return bytes(model.SerializeToString())
+
+    def _value(self, operand: Any) -> Value:
+        if isinstance(operand, Value):
+            return operand
+        array = np.asarray(operand.numpy(force=True) if torch.is_tensor(operand) else operand)
+        name = next(self._names)
+        self._constants[name] = array.astype(np.float32) if array.dtype == np.float64 else array
+        return Value(self, name)

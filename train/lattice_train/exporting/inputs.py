@@ -1,0 +1,139 @@
+"""The graph's inputs, and the vectors of characters and words that are made of them."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lattice.lexicon.vectors.tables import VectorTable
+from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
+from lattice.tagging.inputs import InputSpec
+from lattice.texts import Ints
+from lattice_train.exporting.graph import Graph, Value
+from lattice_train.layers.inputs import TokenVectors
+from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
+
+
+class Feed:
+    """The fields of an `ArrayBatch`, and where its tokens lie. There is always a place for a word.
+
+    `word_vectors` are the words' coordinates in `basis` [k, dim], as an exported lexicon has them.
+    """
+
+    def __init__(self, graph: Graph, inputs: InputSpec, basis: Tensor, kept_ids: Ints) -> None:
+        self.graph, self.inputs, self.basis, self.kept_ids = graph, inputs, basis, kept_ids
+
+        def by_character(name: str, dtype: type = np.int32) -> Value:
+            return graph.input(name, dtype, "B", "n")
+
+        def by_word(name: str, dtype: type = np.int32) -> Value:
+            return graph.input(name, dtype, "B", "m")
+
+        self.lengths = graph.input("lengths", np.int32, "B")
+        self.input_ids = graph.input("input_ids", np.int32, "B", "n + 2")
+        self.char_ids, self.char_rows = by_character("char_ids"), by_character("char_rows")
+        self.bigram_ids, self.bigram_rows = by_character("bigram_ids"), by_character("bigram_rows")
+        self.kinds = by_character("char_kinds", np.uint8).cast(np.int32)
+        self.word_ids = by_word("word_ids")
+        self.word_vectors = graph.input("word_vectors", np.float32, "B", "m", len(basis))
+        self.length_buckets = by_word("length_buckets", np.uint8).cast(np.int32)
+        self.rank_buckets = by_word("rank_buckets", np.uint8).cast(np.int32)
+        self.source_bits = by_word("source_bits", np.int64)
+        self.likelihoods = by_word("likelihoods", np.float32)
+        self.label_bits = by_word("label_bits", np.int64)
+        self.outermost = by_word("outermost", np.uint8).cast(np.float32)
+
+        self.n, self.places = self.char_ids.size(1), self.char_ids.places(1)
+        self.ends = self.lengths.cast(np.int64).unsqueeze(1)  # [B, 1]
+        self.real_characters = self.places < self.ends
+        self.real_words = by_word("word_rows") > np.int32(-1)
+        self.reaches = graph.input("reaches", np.int32, "A").cast(np.int64)
+        self.reach_index = by_word("word_reaches", np.int16).cast(np.int64)
+        self.head = by_word("word_heads").cast(np.int64)
+        self.reach = self.reaches.take(self.reach_index)
+        self.tail = self.head + self.reach
+
+        # [B, 3n, m]: 1 where the character begins the word, lies within it, and ends it
+        at = self.places.unsqueeze(1, 2)
+        head, tail = self.head.unsqueeze(1, 2), self.tail.unsqueeze(1, 2)
+        before = (head - 1).join(head, tail - 1, axis=2)
+        after = (head + 1).join(tail, tail + 1, axis=2)
+        roles = ((at > before) & (at < after)).cast(np.float32)
+        self.roles = roles.op("Reshape", graph.op("Concat", [0, -1], self.head.size(1), axis=0))
+
+
+def characters(feed: Feed, layer: CharacterInput, states: Value | None) -> Value:
+    """[B, n, d]. The projection of a sum is a sum of projections, so each part is a table."""
+    graph, linear = feed.graph, layer.projection.linear
+    weights, terms = linear.weight, []
+    for part, table, ids, rows in (
+        (layer.characters, feed.inputs.char_vectors, feed.char_ids, feed.char_rows),
+        (layer.bigrams, feed.inputs.bigram_vectors, feed.bigram_ids, feed.bigram_rows),
+    ):
+        own, weights = weights[:, : part.width], weights[:, part.width :]
+        if table:
+            terms.append(graph.look_up(_standardized(part, table), rows, own[:, : table.dim]))
+        if part.table:
+            terms.append(graph.look_up(part.table.weight, ids, own[:, -part.table.embedding_dim :]))
+    if layer.kinds:
+        own, weights = weights.tensor_split([layer.kinds.embedding_dim], 1)
+        terms.append(graph.look_up(layer.kinds.weight, feed.kinds, own))
+    if states:
+        normed = states.op("LayerNormalization", torch.ones(weights.shape[1]))
+        terms.append(normed.linear(weights * layer.settings.backbone_scale))
+    return _total(terms) + linear.bias
+
+
+def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
+    """With a last row of zeros, for row -1."""
+    vectors = torch.from_numpy(table.vectors(np.arange(len(table))))
+    return torch.nn.functional.pad((vectors - part.mean) * part.scale, (0, 0, 0, 1))
+
+
+def word_vectors(feed: Feed, part: TokenVectors, weight: Tensor, bias: Tensor) -> Value:
+    """The words' standardised vectors, through a linear map."""
+    weight = weight * part.scale
+    return feed.word_vectors.linear(weight @ feed.basis.T, bias - weight @ part.mean)
+
+
+def words(feed: Feed, layer: WordInput) -> Value:
+    """[B, m, d]"""
+    graph, linear, dim = feed.graph, layer.projection.linear, feed.inputs.lexicon.dim
+    terms = [word_vectors(feed, layer.words, linear.weight[:, :dim], linear.bias)]
+    if table := layer.words.table:
+        kept = table.weight[torch.from_numpy(feed.kept_ids)]
+        terms.append(graph.look_up(kept, feed.word_ids, linear.weight[:, dim:]))
+    if layer.features:
+        lengths, ranks, rest = layer.features.weight.tensor_split(
+            [LENGTH_BUCKETS, LENGTH_BUCKETS + RANK_BUCKETS], 1
+        )
+        sources = _bits(feed.source_bits, rest.shape[1] - 1)
+        terms += [
+            graph.op("Gather", lengths.T, feed.length_buckets),
+            graph.op("Gather", ranks.T, feed.rank_buckets),
+            sources.join(feed.likelihoods.unsqueeze(2), axis=2).linear(rest),
+        ]
+    return _total(terms)
+
+
+def word_labels(feed: Feed, layer: LabelInput) -> tuple[Value, Value]:
+    """What to add to the characters, and to the words. Padding has no labels."""
+    count = layer.words.shape[1]
+    labels = _bits(feed.label_bits, count)
+    labels = labels.join(labels * feed.outermost.unsqueeze(2), axis=2)
+    around = (feed.roles @ labels).op("Min", 1.0).reshape(0, -1, 3 * 2 * count)
+    to_characters, to_words = (each.flatten(0, 1).T for each in (layer.characters, layer.words))
+    return around.linear(to_characters), labels.linear(to_words)
+
+
+def _bits(numbers: Value, count: int) -> Value:
+    """[B, m] -> [B, m, count]"""
+    masks = np.int64(1) << np.arange(count)
+    return numbers.unsqueeze(2).op("BitwiseAnd", masks).cast(np.bool_).cast(np.float32)
+
+
+def _total(terms: Sequence[Value]) -> Value:
+    return reduce(add, terms)

@@ -1,0 +1,106 @@
+"""A whole model as a graph: its encoder, and then its decoder's logits."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lattice.errors import LatticeError
+from lattice.texts import Ints
+from lattice_train.decoders.span import IMPOSSIBLE, SpanDecoder
+from lattice_train.decoders.tags import TagDecoder
+from lattice_train.exporting import backbones, flat, inputs
+from lattice_train.exporting.graph import Graph, Value
+from lattice_train.exporting.inputs import Feed
+from lattice_train.models.backbone import BackboneAlone, InlineWordsModel
+from lattice_train.models.base import Model
+from lattice_train.models.bilstm import BiLSTMModel
+from lattice_train.models.flat import Flat
+from lattice_train.spec import ModelSpec
+
+
+@torch.no_grad()
+def word_basis(spec: ModelSpec, model: Model) -> Tensor:
+    """Orthonormal rows [k, dim] that span all that the model reads of a word's vector."""
+    lexicon = spec.inputs.lexicon
+    if not spec.inputs.uses_words:
+        return torch.zeros(0, lexicon.dim)
+    # minmax scales a vector by its extreme values, so it needs them all.
+    if isinstance(model, Flat) and model.words and lexicon.normalize != "minmax":
+        weight = model.words.projection.linear.weight[:, : lexicon.dim]
+        if len(weight) < lexicon.dim:
+            left, _, right = torch.linalg.svd(weight.double(), full_matrices=False)
+            basis: Tensor = (left @ right).float()  # spreads a vector evenly, which suits 8 bits
+            return basis
+    return torch.eye(lexicon.dim)
+
+
+@torch.no_grad()
+def onnx_model(spec: ModelSpec, model: Model, basis: Tensor, word_ids: Ints, int8: bool) -> bytes:
+    """`word_ids` are the rows of the model's own table of words that are kept."""
+    feed = Feed(Graph(int8), spec.inputs, basis, word_ids)
+    characters, words = _encoded(feed, model)
+    decoder = model.decoder
+    if isinstance(decoder, SpanDecoder):
+        logits = _span_logits(feed, decoder, characters, words)
+        return feed.graph.serialized(logits, ["B", "n", *decoder.widths.T.shape])
+    assert isinstance(decoder, TagDecoder)
+    emissions = characters.through(decoder.projection)
+    return feed.graph.serialized(emissions, ["B", "n", decoder.projection.out_features])
+
+
+def _encoded(feed: Feed, model: Model) -> tuple[Value, Value | None]:
+    """As `Model.encode`."""
+    states = words = None
+    if backbone := model.backbone:
+        if isinstance(model, InlineWordsModel) and backbone.inline and feed.inputs.uses_words:
+            linear = backbone.inline.projection
+            words = inputs.word_vectors(feed, model.words, linear.weight, linear.bias)
+        states = backbones.states(feed, backbone, model.settings.backbone_layers, words)
+    if isinstance(model, BackboneAlone) and states:
+        return states, None
+    if not isinstance(model, Flat | BiLSTMModel):
+        raise LatticeError(f"the model {model.settings.model!r} cannot be exported")
+    characters = inputs.characters(feed, model.characters, states)
+    if isinstance(model, BiLSTMModel):
+        return flat.recurrent(feed, model.recurrent, characters), None
+    if model.words:
+        words = inputs.words(feed, model.words)
+        if model.labels:
+            to_characters, to_words = inputs.word_labels(feed, model.labels)
+            characters, words = characters + to_characters, words + to_words
+        if model.pool:
+            characters += flat.pooled(feed, model.pool, words)
+    if model.recurrent:
+        characters = flat.recurrent(feed, model.recurrent, characters) * 2.0
+    return flat.lattice(feed, model.lattice, characters, words), words
+
+
+def _span_logits(feed: Feed, decoder: SpanDecoder, states: Value, words: Value | None) -> Value:
+    """As `SpanDecoder.forward`."""
+    (labels, reach), rank = decoder.widths.shape, decoder.biaffine.shape[1]
+    places = feed.places.unsqueeze(1) + np.arange(reach)
+
+    def ahead(values: Value, padding: float = 0.0) -> Value:
+        return values.op("Pad", [0, reach], padding, [1]).take(places, axis=1)
+
+    ends = states.through(decoder.ends)
+    starts = ends.slice(2, 0, rank).linear(decoder.biaffine.permute(1, 2, 0).flatten(1).T)
+    logits = ahead(ends.slice(2, rank, 2 * rank)) @ starts.reshape(0, 0, rank, labels)
+    costs = (states.through(decoder.inside) + 2.0).op("Neg").op("Softplus")
+    running = costs.op("CumSum", 1)
+    first = states.through(decoder.first) + running - costs
+    last = states.through(decoder.last) - running
+    last = feed.real_characters.unsqueeze(2).op("Where", last, IMPOSSIBLE)
+    logits = logits + ahead(last, IMPOSSIBLE) + (first.unsqueeze(2) + decoder.widths.T)
+    if not (words and decoder.word_input and decoder.word):
+        return logits
+
+    edges = (states.op("GatherND", at.unsqueeze(2), batch_dims=1) for at in (feed.head, feed.tail))
+    said = words.join(*edges, axis=2).through(decoder.word_input).op("Relu").through(decoder.word)
+    said *= (feed.real_words & (feed.reach < reach)).cast(np.float32).unsqueeze(2)
+    cells = feed.head * reach + feed.reach.op("Min", reach - 1)
+    cells = cells.unsqueeze(2).op("Expand", [labels])
+    added = logits.reshape(0, -1, labels).op(
+        "ScatterElements", cells, said, axis=1, reduction="add"
+    )
+    return added.reshape(0, -1, reach, labels)
