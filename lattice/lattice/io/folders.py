@@ -44,7 +44,7 @@ def check_replaceable(target: Path, kind: FolderFormat) -> None:
             continue
         cause = f"holds {name}, which writing the {kind.name} would delete"
         if name == "." or (folder == target and not kind.holds(target)):
-            cause = f"exists and is not a {kind.name}, so it will not be replaced"
+            cause = f"exists and is not {kind.one}, so it will not be replaced"
         hint = Hint("Move or delete it yourself, or choose another {output}.", output=...)
         raise LatticeError(cause, hint, folder)
 

@@ -36,6 +36,10 @@ class FolderFormat:
     def format(self) -> str:
         return f"flat-lattice {self.name}"
 
+    @property
+    def one(self) -> str:
+        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name}"
+
     def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
         record = {"format": self.format, "format_version": self.version, **fields}
         write_text(folder / self.record, json.dumps(record, ensure_ascii=False, indent=2) + "\n")
@@ -72,7 +76,7 @@ class FolderFormat:
         path = folder / self.record
         hint = f"Give a folder made by `{self.made_by}`."
         if not path.is_file():
-            cause = f"not a {self.name}: it has no {self.record}"
+            cause = f"not {self.one}: it has no {self.record}"
             raise LatticeError(cause if folder.exists() else "no such folder", hint, folder)
         try:
             record = json.loads(path.read_bytes())

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from lattice.errors import LatticeError
 from lattice.io.files import sha256, write_text
 from lattice.io.manifests import Count, FileName, FolderFormat, Positive
 from lattice.lexicon.lexicon import Lexicon
@@ -111,6 +112,12 @@ class ExportRecord(Record, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         self._require(NETWORK, ARRAYS)
+
+    def open_lexicon(self, folder: Path) -> Lexicon:
+        try:
+            return super().open_lexicon(folder)
+        except LatticeError as error:  # whose hint may be to build the lexicon again
+            raise LatticeError(error.cause, EXPORTED.damaged(folder, "").hint, error.file) from None
 
 
 def record_of(folder: Path) -> ModelRecord | ExportRecord:

@@ -1,0 +1,270 @@
+"""An exported model gives what the trained one does, with no torch."""
+
+import json
+import logging
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import lattice
+import lattice_train
+from lattice import LatticeError
+from lattice.tagging.exported import load_network
+from lattice.tagging.manifest import Training
+from lattice_train import export
+from lattice_train.backbones.config import SIZES, Size
+from lattice_train.exporting import exporting, graph
+from lattice_train.serialization import save_model
+from lattice_train.settings import recipe_names
+from tests.training.small import NARROW, changes, make_batch, untrained
+
+TEXTS = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店", "在北京工作" * 18]
+MADE = Training("flat", {}, "", None, 1, True)
+
+
+@pytest.fixture(scope="module")
+def rich(fixtures, tmp_path_factory):
+    """A dataset with every kind of input: a dictionary, and vectors of characters and bigrams."""
+    vectors, output = fixtures / "vectors.vec", tmp_path_factory.mktemp("rich") / "data"
+    gaz, train = [vectors, fixtures / "dictionary.csv"], fixtures / "corpus" / "dev.bmes"
+    return lattice.build(train=train, gaz=gaz, bigram_vectors=vectors, output=output)
+
+
+@pytest.fixture(scope="module")
+def exported(model, tmp_path_factory):
+    export(model, output := tmp_path_factory.mktemp("exported") / "small")
+    return output
+
+
+@pytest.fixture(scope="module")
+def texts(dataset):
+    return [document.text for document in dataset.documents("dev")][:60] + TEXTS
+
+
+def shaken(dataset, folder, recipe="flat", **settings):
+    """Save a model whose every weight matters, gates and biases too."""
+    spec, model, _ = untrained(dataset, recipe, **changes(recipe, dataset, folder) | settings)
+    with torch.no_grad():
+        for parameter in model.eval().parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    (folder / "model").mkdir()
+    save_model(folder / "model", spec, model, MADE)
+    return spec, model
+
+
+def assert_same_logits(spec, model, folder, tolerance):
+    network = load_network(folder, (), {})
+    for texts in (TEXTS, TEXTS[1:2], TEXTS[2:3]):
+        with torch.no_grad():
+            expected = model.logits(make_batch(spec, spec.inputs.lattices(texts))).numpy()
+        found = network.backend.logits(network.inputs.lattices(texts))
+        for text, ours, theirs in zip(texts, found, expected, strict=True):
+            ours, theirs = (each[: len(text)].clip(-100) for each in (ours, theirs))
+            np.testing.assert_allclose(ours, theirs, atol=tolerance)
+
+
+def assert_same_entities(found, expected, tolerance=0.02):
+    def close(text):
+        return pytest.approx(float(text), abs=tolerance)
+
+    assert any(each.entities for each in expected)
+    expected = json.loads(json.dumps([each.to_dict() for each in expected]), parse_float=close)
+    assert [each.to_dict() for each in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [
+        *((recipe, {}) for recipe in recipe_names()),
+        ("flat", {"decoder": "span"}),
+        ("flat", {"layers": 3, "decoder": "softmax", "char_vectors": False}),
+        ("flat", {"lexicon": False, "decoder": "span", "layers": 2}),
+        ("flat-paper", {"layers": 2, "width": 64}),
+    ],
+    ids=str,
+)
+def test_every_recipe_gives_torchs_logits(recipe, settings, rich, tmp_path):
+    spec, model = shaken(rich, tmp_path, recipe, **settings)
+    export(tmp_path / "model", tmp_path / "out")
+    assert_same_logits(spec, model, tmp_path / "out", 0.06)
+
+
+def test_int8_is_smaller_and_blind_to_neighbours(rich, tmp_path, monkeypatch):
+    monkeypatch.setitem(SIZES, "tiny", Size(32, 64, 2, 1))
+    monkeypatch.setattr(graph, "_INTEGER_FROM", 32)
+    monkeypatch.setattr(graph, "_FEW_ROWS", 100)  # so that long tables are left narrow
+    spec, model = shaken(rich, tmp_path, "nezha-flat", backbone="", size="tiny", bigram_width=8)
+    sizes = []
+    for int8 in (False, True):
+        export(tmp_path / "model", tmp_path / "out", int8=int8)
+        sizes.append((tmp_path / "out" / "network.onnx").stat().st_size)
+    assert sizes[1] < 0.7 * sizes[0]
+    assert_same_logits(spec, model, tmp_path / "out", 0.3)
+    network = load_network(tmp_path / "out", (), {})
+    together, alone = (network.backend.logits(network.inputs.lattices(TEXTS[:n])) for n in (4, 1))
+    np.testing.assert_allclose(together[0, : len(TEXTS[0])], alone[0], atol=1e-3)
+
+
+def test_the_same_entities_through_every_command(model, exported, dataset, texts, run):
+    trained, small = lattice_train.Tagger.load(model, device="cpu"), lattice.Tagger.load(exported)
+    long = "".join(texts)
+    assert_same_entities(small([*texts, "", long]), trained([*texts, "", long]))
+    assert small.labels == trained.labels
+    assert small.least_sure(texts, 1) == trained.least_sure(texts, 1)
+    [first, second] = lattice_train.compare(dataset, [model, exported], split="dev")["models"]
+    assert (second["kind"], second["f1"]) == ("model", first["f1"])
+    scores = json.loads(run("evaluate", exported, dataset.path, "--split=dev", "--json").stdout)
+    assert scores["f1"] == first["f1"]
+
+
+def test_threads_and_copies_agree(exported, texts, monkeypatch):
+    expected = lattice.Tagger.load(exported)(texts)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    tagger = lattice.Tagger.load(exported)
+    assert_same_entities(tagger(texts * 8), expected * 8, 2e-4)
+    with ThreadPoolExecutor(4) as pool:
+        assert_same_entities(list(pool.map(tagger, texts)), expected, 2e-4)
+    assert pickle.loads(pickle.dumps(tagger))(texts) == expected
+
+
+WITHOUT_TORCH = """
+import os, shutil, signal, sys
+sys.modules["torch"] = sys.modules["onnx"] = None
+import lattice
+tagger = lattice.Tagger.load(sys.argv[1])
+expected = tagger("重庆人和药店")
+assert "ORT_DISABLE_TELEMETRY" not in os.environ
+shutil.rmtree(sys.argv[1])
+if not os.fork():
+    signal.alarm(30)
+    same = tagger("重庆人和药店") == expected
+    del tagger
+    sys.exit(not same)
+assert os.wait()[1] == 0 and tagger("重庆人和药店") == expected
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_with_no_torch_and_across_a_fork(rich, tmp_path):
+    shaken(rich, tmp_path, "bert")  # a backbone's session has threads
+    export(tmp_path / "model", tmp_path / "out")
+    env = {k: v for k, v in os.environ.items() if not k.startswith("ORT_")}
+    env |= {"OMP_NUM_THREADS": "2", "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": ""}
+    (tmp_path / "home").mkdir()
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, tmp_path / "out"], env=env, check=True)
+    assert not any((tmp_path / "home").iterdir())  # where the runtime's telemetry would keep an id
+
+
+def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, texts, tmp_path):
+    def file(name, text, encoding="utf-8"):
+        (tmp_path / name).write_text(text, encoding)
+        return tmp_path / name
+
+    first = next(p.entities[0] for p in lattice.Tagger.load(exported)(texts) if p.entities)
+    built_in = {
+        "gaz": [file("words.txt", "人和药店\n北方工业\n😀😀\n")],
+        "always": [file("always.tsv", '博物馆\tORG\nA,"b\tORG\n', "gb18030")],
+        "never": [file("never.txt", f"{first.text}\n")],
+    }
+    more = {
+        "gaz": [file("more.vec", "1 50\n任北方 " + " ".join(["0.5", "-1"] * 25) + "\n")],
+        "always": [file("more.csv", "词语,类别\n重庆,NEW\n")],
+        "never": [file("more.txt", "教授\n")],
+    }
+    both = {name: [*built_in[name], *more[name]] for name in more}
+    texts = [*texts, '去a,"B', "😀😀"]
+    expected = lattice_train.Tagger.load(model, device="cpu", lowercase=True, **both)(texts)
+    assert [e.text for e in expected[-2].entities] == ['a,"B']
+    export(model, tmp_path / "out", lowercase=True, **built_in)
+    for [path] in built_in.values():
+        path.unlink()
+    tagger = lattice.Tagger.load(tmp_path / "out", **more)
+    assert "任北方" in tagger.lexicon
+    assert_same_entities(tagger(texts), expected)
+
+
+def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exported, tmp_path):
+    from lattice.lexicon.projecting import coordinates
+
+    words = ["北京博物馆", "工作教授", "😀😀", "北京"]
+    (tmp_path / "words.txt").write_text("\n".join(words), "utf-8")
+    whole, small = (
+        lattice.Lexicon.open([each, tmp_path / "words.txt"]) for each in (model, exported)
+    )
+    expected = whole.vectors(whole.rows(words)) @ small._arrays["basis"].T
+    found = coordinates(small, small.rows(words))
+    assert found.shape == (4, NARROW["width"])
+    errors = np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    assert (errors < [0.15, 0.15, 1e-4, 0.01]).all()
+    with pytest.raises(LatticeError, match="only the part of each vector"):
+        small.save(tmp_path / "copy")
+
+
+def test_max_words_keeps_lists_and_prefers_the_words_of_training(rich, texts, tmp_path, caplog):
+    spec, _ = shaken(rich, tmp_path)
+    inputs, lexicon = spec.inputs, spec.inputs.lexicon
+    rows = np.arange(len(lexicon))
+    listed = set(lexicon.words(rows[inputs.word_features.listed(rows)]))
+    seen = [word for word in lexicon.words(inputs.feature_vocab.words) if word not in listed]
+    (tmp_path / "exclude.txt").write_text(seen[0], "utf-8")
+    export(tmp_path / "model", tmp_path / "out", max_words=2, exclude=tmp_path / "exclude.txt")
+    small = lattice.Tagger.load(tmp_path / "out")
+    kept = set(small.lexicon.words(np.arange(len(small.lexicon))))
+    assert kept == listed | set(seen[1:3])
+    with caplog.at_level(logging.WARNING):
+        export(tmp_path / "model", tmp_path / "out", max_words=10**6)
+    assert "max_words= has no effect" in caplog.text
+
+
+def test_a_network_that_differs_leaves_nothing_behind(model, tmp_path, monkeypatch):
+    def wrong(spec, network, *others):
+        network = pickle.loads(pickle.dumps(network))
+        network.pool = None
+        return right(spec, network, *others)
+
+    right = exporting.onnx_model
+    monkeypatch.setattr(exporting, "onnx_model", wrong)
+    with pytest.raises(LatticeError, match="differs from the trained one"):
+        export(model, tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+
+
+def test_wrong_input_is_refused(model, exported, fixtures, tmp_path, run):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "notes.txt").touch()
+    out = "-o", tmp_path / "out"
+    for arguments, message in (
+        ((exported, *out), "exported already"),
+        ((fixtures / "dictionary.csv", *out), "not a model"),
+        ((model, "-o", model), "not an exported model"),
+        ((model, "-o", model / "out"), "inside the trained model"),
+        ((model, "-o", tmp_path / "mine"), "will not be replaced"),
+        ((model, *out, "--always", fixtures / "never.txt"), "never.txt: none of its terms"),
+    ):
+        assert message in run("export", *arguments, code=1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+    assert "one file of a model" in run("predict", exported / "network.onnx", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["network.onnx", "arrays.safetensors", "lexicon/vectors-0.bin", "lexicon/trie-cells.bin"],
+)
+def test_damage_is_named(name, exported, tmp_path):
+    assert lattice.check(exported).status == "pass"
+    path = shutil.copytree(exported, tmp_path / "copy") / name
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.unlink()
+    path.write_bytes(data)
+    [finding] = lattice.check(tmp_path / "copy").checks
+    assert (finding.status, finding.examples[0].file) == ("fail", str(path))
+    with pytest.raises(LatticeError, match=rf"(?s){path.name}: damaged.*lattice export"):
+        lattice.Tagger.load(tmp_path / "copy")
