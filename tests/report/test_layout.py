@@ -1,11 +1,12 @@
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations, pairwise, permutations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lattice.corpus.nesting import crossing
 from lattice.report.excerpts import visible
-from lattice.report.render.layout import break_costs, lanes, spread, wrap
+from lattice.report.render.layout import break_costs, lanes, nested_lanes, spread, wrap
 
 LENGTH = 30
 spans = st.lists(
@@ -21,6 +22,16 @@ def test_lanes_never_overlap_and_are_as_few_as_can_be(spans):
         assert lane_a != lane_b or a[1] <= b[0] or b[1] <= a[0]
     deepest = max(sum(start <= i < end for start, end in spans) for i in range(LENGTH))
     assert set(placed) == set(range(deepest))
+
+
+@given(spans)
+def test_an_outer_span_is_drawn_beyond_those_inside_it(spans):
+    placed = list(zip(spans, nested_lanes(spans), strict=True))
+    nest = not crossing(spans)
+    for (a, lane_a), (b, lane_b) in permutations(placed, 2):
+        assert lane_a != lane_b or a[1] <= b[0] or b[1] <= a[0]
+        if nest and a != b and a[0] <= b[0] and b[1] <= a[1]:
+            assert lane_a > lane_b
 
 
 @given(spans)

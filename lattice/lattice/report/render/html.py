@@ -15,7 +15,7 @@ from typing import Protocol
 from lattice.report.checks.mistakes import Labelled
 from lattice.report.excerpts import shortened, visible
 from lattice.report.languages import say
-from lattice.report.render.layout import Span, break_costs, lanes, spread, wrap
+from lattice.report.render.layout import Span, break_costs, lanes, nested_lanes, spread, wrap
 
 MAX_DRAWN = 4096  # characters and words in one picture; a longer text is cut short, and says so
 _BLOCK = 10  # the browser breaks lines between blocks, so a block must fit a phone's screen
@@ -48,8 +48,11 @@ class Bar:
 def fragment(text: str, entities: Iterable[Labelled] | None, words: Iterable[Matched] = ()) -> str:
     """The picture with its style sheet, for a notebook."""
     entities = list(entities or ())
-    # By hash, so that a label keeps its colour from one output to the next.
-    hues = {e.label: _HUES[zlib.crc32(safe(e.label).encode()) % len(_HUES)] for e in entities}
+    hues: dict[str, int] = {}
+    for label in sorted({entity.label for entity in entities}):
+        # By hash, so that a label keeps its colour from one output to the next, unless it is taken.
+        own = zlib.crc32(safe(label).encode()) % len(_HUES)
+        hues[label] = min(_HUES[own:] + _HUES[:own], key=[*hues.values()].count)
     above = [entity_bar(text, entity, hues) for entity in entities]
     drawn = picture(text, above, word_bars(text, words, above))
     return f"<style>{asset('picture.css')}</style>{drawn}"
@@ -109,14 +112,14 @@ def picture(
 
     # Grid rows count from 1 at the top; lane 0 of a tier is the nearest to the text.
     bars = [bar for bar in above if bar.start < length]
-    taken = lanes([(bar.start, bar.end) for bar in bars])
+    taken = _lanes(bars, length)
     text_row = max(taken, default=-1) + 2
     rows = [text_row - 1 - lane for lane in taken]
     name_rows = [text_row - 1 if bars else None]
     for tier in below:
         drawn = [bar for bar in tier if bar.start < length]
         first = max([text_row, *rows]) + 1
-        rows += [first + lane for lane in lanes([(bar.start, bar.end) for bar in drawn])]
+        rows += [first + lane for lane in _lanes(drawn, length)]
         bars += drawn
         name_rows.append(first if drawn else None)
 
@@ -135,6 +138,12 @@ def picture(
         parts += [_piece(text, bars[i], block, rows[i], text_row) for i in reaching]
         parts.append("</div>")
     return "".join([*parts, note, "</div>"])
+
+
+def _lanes(bars: Sequence[Bar], length: int) -> list[int]:
+    """Inner entities are the nearest to the text, so that an outer one's box can enclose them."""
+    spans = [(bar.start, min(bar.end, length)) for bar in bars]
+    return (lanes if bars and bars[0].label is None else nested_lanes)(spans)
 
 
 def _drawn_length(text: str, bars: Sequence[Bar]) -> int:
@@ -168,8 +177,10 @@ def _piece(text: str, bar: Bar, block: Span, row: int, text_row: int) -> str:
         tag, content = "i", text[start:end]
     else:
         tag, content = "u", shortened(bar.label, _LABEL) if start == bar.start else ""
-        classes.append("tint" if row == text_row - 1 else "under" if row > text_row else "")
+        classes.append("tint" if row < text_row else "under")
     style = f"grid-area:{row}/{start - block[0] + 1}/auto/{end - block[0] + 1}"
+    if row < text_row - 1:
+        style += f";--lane:{text_row - 1 - row}"
     if bar.hue is not None:
         style += f";--hue:{bar.hue}"
     named = f' class="{" ".join(filter(None, classes))}"' if any(classes) else ""

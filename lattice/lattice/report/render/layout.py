@@ -2,8 +2,9 @@
 
 import heapq
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 
 Span = tuple[int, int]
 
@@ -23,6 +24,16 @@ def lanes(spans: Sequence[Span]) -> list[int]:
             heapq.heappush(free, heapq.heappop(busy)[1])
         placed[i] = heapq.heappop(free) if free else len(busy)
         heapq.heappush(busy, (end, placed[i]))
+    return placed
+
+
+def nested_lanes(spans: Sequence[Span]) -> list[int]:
+    """Like `lanes`, but a span's lane is higher than those of the spans inside it."""
+    placed = [0] * len(spans)
+    busy: dict[int, set[int]] = defaultdict(set)  # each lane's positions
+    for i in sorted(range(len(spans)), key=lambda i: (spans[i][1] - spans[i][0], -i)):
+        placed[i] = next(lane for lane in count() if busy[lane].isdisjoint(range(*spans[i])))
+        busy[placed[i]].update(range(*spans[i]))
     return placed
 
 
