@@ -248,3 +248,9 @@ sys.exit(sorted({{"torch", "gensim", "numba", "pandas"}} & set(sys.modules)) or 
 """
     done = subprocess.run([sys.executable, "-Xutf8", "-c", program], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_corpus_options_do_nothing_to_a_text(run, fixtures):
+    given = "inspect", "--gaz", fixtures / "terms.txt", "--encoding", "utf-8", "--limit", 1, "重庆"
+    assert "--encoding has no effect" in run(*given).stderr
+    assert "no effect" not in run(*given, fixtures / "corpus/dev.bmes").stderr

@@ -13,7 +13,7 @@ import click
 from click.core import ParameterSource
 
 from lattice.corpus.options import ReadOptions
-from lattice.errors import LatticeError
+from lattice.errors import LatticeError, no_effect
 from lattice_cli.display.terminal import print_json
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
@@ -110,6 +110,9 @@ def _documents(inputs: Sequence[str], reading: dict[str, Any]) -> Iterator["str 
     from lattice.dataset.dataset import Dataset
     from lattice.dataset.manifest import DATASET
 
+    if not any(each == "-" or (_exists(each) and not DATASET.holds(Path(each))) for each in inputs):
+        for option in filter(reading.get, reading):
+            log.warning(no_effect(option, "here, since no argument is a corpus file"))
     for given in inputs:
         if given == "-" and sys.stdin.isatty():
             log.info("Type one text per line; Ctrl-D ends.")
