@@ -357,3 +357,14 @@ def test_label_studios_corrected_exports_have_the_same_offsets(write, tmp_path):
     short["label"] = [region["value"] for region in regions]
     for record in (full, short):
         assert exported(tmp_path / "a.json", [record]) == [("兰州", "LOC"), ("西宁", "LOC")]
+
+
+def test_a_column_of_mentions_for_each_label(save, caplog):
+    rows = "1,林岚从西宁到兰州,西宁; 兰州,林岚,,,好\n2,买了茶叶,,,,茶叶,\n"
+    path = save("id,text,LOC,PER,ORG,GOODS,备注\n" + rows)
+    found = [[(d.text[e.start : e.end], e.label) for e in d.entities] for d in read_corpus(path)]
+    assert found == [[("林岚", "PER"), ("西宁", "LOC"), ("兰州", "LOC")], [("茶叶", "GOODS")]]
+    assert not caplog.text
+    path = save("id,text,城市,客户,单位,商品,备注\n" + rows)
+    assert [document.entities for document in read_corpus(path)] == [None, None]
+    assert "labels: '城市', '客户', '商品'. To read a column of mentions" in caplog.text

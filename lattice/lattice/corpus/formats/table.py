@@ -175,9 +175,9 @@ def _report(file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
             log.warning("%s is left out: it has no text column.", table.name)
             continue
         if unread := [quoted(sheet.header.names[i]) for i in sheet.labels.unread]:
-            log.warning(
-                "%s: columns that are not read as labels: %s", table.name, ", ".join(unread)
-            )
+            note = "%s: columns that are not read as labels: %s"
+            hint = ". To read a column of mentions, head it entities:LABEL, as in entities:LOC."
+            log.warning(note + hint * (not sheet.labelled), table.name, ", ".join(unread))
         if sheet.text.guessed:
             name = sheet.text.names[sheet.text.column]
             column = quoted(name) if name else f"{sheet.text.column + 1}, under no header"

@@ -32,6 +32,7 @@ _OF_A_SPAN = "(?:entity|span|mention|char|实体)?"  # before any of those
 _EDGES = {"start", "end"}
 _LABELS_NAME = re.compile(r"labels?|(?:ner)?tags|ner|spans|entities|annotations?|标签|标注|实体")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[}\d])(\s++(?=['"{\d]))?""")
+_USUAL_LABEL = re.compile("PER(SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|GPE|人名|地名|(组织)?机构名")
 _SEPARATOR = re.compile(r"[;；\n]")
 
 
@@ -41,7 +42,7 @@ class Labels:
 
     cell: int | None = None  # tags, or spans as JSON
     span: tuple[tuple[str, int], ...] = ()  # the parts of one span per row
-    mentions: tuple[tuple[str, int], ...] = ()  # by label, the columns that `predict` writes
+    mentions: tuple[tuple[str, int], ...] = ()  # by label, columns such as `predict` writes
     annotation: int | None = None  # Label Studio's annotation_id
     unread: tuple[int, ...] = ()  # other columns that look like labels
 
@@ -54,7 +55,9 @@ class Labels:
     def variant(self) -> str:
         if self.annotation is not None:
             return "Label Studio"
-        return "predictions" if self.mentions else "one span per row" if self.span else ""
+        if self.mentions:
+            return "mentions" if self.cell is None else "predictions"
+        return "one span per row" if self.span else ""
 
     def spans(self, rows: Sequence[Cells]) -> list[dict[str, str]]:
         spans = ({part: _part(part, row[i]) for part, i in self.span} for row in rows)
@@ -106,6 +109,12 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
         labels = Labels(cell=next(iter(own), None), mentions=mentions)
     likely = holding + [i for part, i in parts.items() if part in _EDGES and "label" in parts]
     if not labels.columns:
+        # A customer's name may stand in the text too, so such columns need a label's usual name.
+        quoting = [i for i in others if _holds_mentions([(r[text], r[i]) for r in rows])]
+        if any(_USUAL_LABEL.fullmatch(names[i]) for i in quoting):
+            quoting += [i for i in others if _USUAL_LABEL.fullmatch(names[i])]
+            labels = Labels(mentions=tuple((names[i], i) for i in sorted({*quoting}) if names[i]))
+        likely += quoting
         likely += [parts["text"]] if {"text", "label"} <= parts.keys() else []
         likely += [i for i in range(len(names)) if _may_label(names[i], [r[i] for r in rows])]
     return replace(labels, unread=tuple(sorted({*likely} - labels.columns)))
@@ -130,6 +139,15 @@ def _may_label(name: str, cells: Sequence[str]) -> bool:
     """Whether a column has marks in its texts, or lists under a name for labels."""
     lists = _LABELS_NAME.fullmatch(column_key(name)) and any(c.startswith("[") for c in cells)
     return bool(lists) or any(map(is_marked, cells))
+
+
+def _holds_mentions(pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether most of a column's filled cells begin with a word of their row's text."""
+    firsts = [
+        (text, re.split("[;；\n,，、]", cell)[0].strip()) for text, cell in pairs if cell.strip()
+    ]
+    quotes = (word in text and word != text and not word.isdecimal() for text, word in firsts)
+    return 2 * sum(quotes) > len(firsts)
 
 
 def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
