@@ -89,6 +89,19 @@ def test_doccanos_members_give_one_document_for_each_text(tmp_path, pack, ids):
     assert (agreed(source), counts(source)) == (expected, {"disagreements": 1})
 
 
+@pytest.mark.parametrize("container", ["lines", "pretty array"])
+def test_doccanos_members_may_be_named_json(tmp_path, container):
+    work = {"admin.json": [], "lan.JSON": [[0, 2, "LOC"]]}
+    rows = {name: [{"id": 1, "text": "合肥下雨", "label": spans}] for name, spans in work.items()}
+    fill(tmp_path, {f"train/{name}": CONTAINERS[container](rows[name]) for name in rows})
+    assert list(map(agreed, find_splits([tmp_path])["train"])) == [[RAIN]]
+
+
+def test_documents_in_a_file_each_are_not_joined(save):
+    record = json_lines([{"text": "合肥下雨", "label": [[0, 2, "LOC"]]}])
+    assert agreed(save(zipped({"1.json": record, "2.json": record}))) == [RAIN, RAIN]
+
+
 def test_shards_that_share_a_text_by_chance_are_not_joined(save):
     rows = [{"text": text, "label": []} for text in ("甲", "乙", "甲", "丙")]
     path = save(zipped({"a.jsonl": json_lines(rows[:2]), "b.jsonl": json_lines(rows[2:])}))
@@ -175,7 +188,8 @@ def test_what_is_passed_over_is_named(save, caplog, content, named):
     assert named in "".join(built(path)[1].warnings())
 
 
-def test_uie_has_a_row_for_each_label_in_any_order(save):
+@pytest.mark.parametrize("in_parquet", [False, True])
+def test_uie_has_a_row_for_each_label_in_any_order(save, in_parquet):
     def row(text, prompt, *spans):
         results = [{"text": text[a:b], "start": a, "end": b} for a, b in spans]
         return {"content": text, "result_list": results, "prompt": prompt}
@@ -187,6 +201,8 @@ def test_uie_has_a_row_for_each_label_in_any_order(save):
         row("林岚从兰州到西宁", "人名", (0, 2)),
     ]
     path = save(json_lines(rows))
+    if in_parquet:
+        pq.write_table(pa.Table.from_pylist(rows), path)
     found = [[("林岚", "人名"), ("兰州", "地名"), ("西宁", "地名")], []]
     assert (list(map(mentions, agreed(path))), counts(path)) == (found, {"other_labels": 1})
 
@@ -310,6 +326,14 @@ def test_labels_that_are_not_read_are_named_in_json_and_parquet(save, others):
     for path in (save(json_lines(records)), table):
         [example] = built(path)[1].notes["unread_labels"].examples
         assert example.found == ", ".join(others)
+
+
+def test_a_number_for_a_label_is_reported_in_json_and_parquet(save):
+    records = [{"text": "合肥下雨", "entities": [{"start": 0, "end": 2, "label": 1}]}]
+    pq.write_table(pa.Table.from_pylist(records), table := save("", "table"))
+    for path in (save(json_lines(records)), table):
+        [warning] = built(path)[1].warnings()
+        assert "line 1: '合肥' 1" in warning and "ClassLabel" in warning
 
 
 def test_a_records_own_fields_are_not_taken_for_labels(save):

@@ -35,6 +35,7 @@ MEANINGS = {
     "ambiguous_offsets": "records whose spans differ if an emoji or a rare character counts as two",
     "mismatched_spans": "spans whose own text differs from that at their offsets, which stand",
     "padded_spans": "spans that begin or end in white space, so their offsets may be wrong",
+    "numbered_labels": "spans whose label is a number that the file does not name",
     "missing_mentions": "mentions that are not where the file says, skipped",
     "empty_spans": "empty spans, skipped",
     "discontinuous_spans": "spans in several pieces, skipped",
@@ -50,6 +51,9 @@ _ADVICE = {
     "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
     "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),
     "single_characters": Hint("To join them into sentences, add {format}.", format="columns"),
+    "numbered_labels": Hint(
+        "The number becomes the label. Replace it by a name, or in Parquet, use a ClassLabel."
+    ),
     "ambiguous_offsets": Hint(
         "For spans marked in doccano's editor, add {offsets}; for spans made by Python, its other "
         "value, code-points.",

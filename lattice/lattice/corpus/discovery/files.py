@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.diagnostics import Diagnostics
-from lattice.corpus.discovery.companions import brat_annotations, brat_text, doccano_members
+from lattice.corpus.discovery.companions import (
+    brat_annotations,
+    brat_text,
+    doccano_members,
+    is_json_name,
+)
 from lattice.corpus.formats import reader_for
 from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Reader, UnreadLabelsError
 from lattice.corpus.options import ReadOptions
@@ -135,9 +139,7 @@ def _members(source: StrPath) -> Iterator[tuple[StrPath, Member]]:
 
 def annotators_in(source: StrPath, options: ReadOptions) -> list[str]:
     """The files of a folder or archive that are the members of one doccano export."""
-    with suppress(NotTextError):
-        return doccano_members((member for _, member in _members(source)), options)
-    return []
+    return doccano_members((member for _, member in _members(source)), options)
 
 
 def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[CorpusFile]:
@@ -152,7 +154,7 @@ def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[Corpu
             file.companions = annotations(os.fspath(path)).get(name[:-4], {})
             if name in file.companions:
                 continue
-        elif name.endswith(".jsonl") and options.format in (None, "json") and name in annotators():
+        elif is_json_name(name) and options.format in (None, "json") and name in annotators():
             if name != annotators()[0]:
                 continue
             others = (other for _, other in _members(source) if other.name in annotators()[1:])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from lattice.corpus.discovery.companions import brat_text
+from lattice.corpus.discovery.companions import brat_text, is_json_name
 from lattice.corpus.discovery.files import (
     Selection,
     annotators_in,
@@ -88,7 +88,7 @@ def find_splits(
 
 def _pooled(sources: list[StrPath], options: ReadOptions) -> list[StrPath]:
     """The sources, with the members of an unpacked doccano export as one."""
-    files = [s for s in sources if os.fspath(s).endswith(".jsonl") and not is_pipe(s)]
+    files = [s for s in sources if is_json_name(os.fspath(s)) and not is_pipe(s)]
     files = [file for file in files if Path(file).parent == Path(files[0]).parent]
     if len(files) < 2:
         return sources

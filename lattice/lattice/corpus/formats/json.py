@@ -25,12 +25,12 @@ _DOCUMENT_NAME = re.compile(r"\d+|.+\.(?:json|txt)")
 @dataclass(frozen=True, kw_only=True)
 class Json(RecordReader):
     format = "json"
-    by_line: bool
-    keeps_blanks: bool  # on a pipe every line is answered, so a blank one is an empty record
+    by_line: bool = False
+    keeps_blanks: bool = False  # a pipe's every line is answered, so a blank is an empty record
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Json":
-        values, by_line = _first_values(file)
+        values, by_line = first_values(file)
         conventions = Conventions(file.options.offsets, ccks_counting([v for _, v in values]))
         records = first_records(values, lambda value: read_record(value, conventions), file.name)
         usual = mode([record.counting for record in records if record.counting] or [None])
@@ -71,10 +71,15 @@ class JoinedJson(Json):
     """Records about one text may stand anywhere in the file and its companions, so all are held."""
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        segments = [(file.name, segment) for segment in super().segments(file, size)]
-        segments += ((name, Segment(data, 1)) for name, data in file.companions.items())
-        rows = ((name, *row) for name, segment in segments for row in self._values(segment, name))
-        return _packed(map(json.dumps, grouped(rows, across_files=bool(file.companions))), size)
+        groups = grouped(self.rows(file, size), across_files=bool(file.companions))
+        return _packed((json.dumps(rows, default=str) for rows in groups), size)
+
+    def rows(self, file: CorpusFile, size: int) -> Iterator[Row]:
+        for segment in super().segments(file, size):
+            yield from ((file.name, *row) for row in self._values(segment, file.name))
+        for name, data in file.companions.items():
+            for line, _, value in Scanner(iter([data]), name).values():
+                yield from ((name, line, each) for each in _unwrapped(value))
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         groups = map(json.loads, _unpacked(segment))
@@ -100,7 +105,7 @@ def _unpacked(segment: Segment) -> list[str]:
     return segment.data.decode().split("\0")[:-1]
 
 
-def _first_values(file: CorpusFile) -> tuple[list[tuple[int, Any]], bool]:
+def first_values(file: CorpusFile) -> tuple[list[tuple[int, Any]], bool]:
     """The first records with their lines, and whether the file has one a line."""
     rows = [(n, row.strip()) for n, row in file.numbered_rows]
     if rows and not rows[0][1].startswith("["):

@@ -12,10 +12,12 @@ from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
+from lattice.corpus.formats.joining import Row
+from lattice.corpus.formats.json import JoinedJson
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
 from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
-from lattice.corpus.formats.schemas import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, read_record
+from lattice.corpus.formats.schemas import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, UIE, read_record
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import check_expansion, spooled
@@ -32,7 +34,7 @@ class Parquet(RecordReader):
     tag_column: str | None = None  # of numbered tags, where it has no usual name
 
     @classmethod
-    def open(cls, file: CorpusFile) -> "Parquet":
+    def open(cls, file: CorpusFile) -> RecordReader:
         if not file.member.stream.peek().startswith(MAGIC):
             hint = Hint("Leave {format} out.", format=...)
             raise NotCorpusError("not a Parquet file", hint, file.name)
@@ -49,7 +51,10 @@ class Parquet(RecordReader):
         )
         with _explained(file.name):
             rows = first.to_pylist()
-        return replace(trial, **judge(first_records(enumerate(rows, 1), trial.parse, file.name)))
+        judged = judge(first_records(enumerate(rows, 1), trial.parse, file.name))
+        if judged["variant"] == UIE:
+            return JoinedParquet(conventions=trial.conventions, **judged)
+        return replace(trial, **judged)
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Batches of rows, in Arrow's stream format."""
@@ -80,6 +85,18 @@ class Parquet(RecordReader):
         if not isinstance(row.get("id"), str | int | None):
             row["id"] = str(row["id"])
         return read_record(row, self.conventions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinedParquet(JoinedJson):
+    """UIE's rows, which are joined by their text as they are in JSON."""
+
+    format = "parquet"
+
+    def rows(self, file: CorpusFile, size: int) -> Iterator[Row]:
+        with _explained(file.name):
+            values = chain.from_iterable(batch.to_pylist() for batch in file.batches)
+            yield from ((file.name, *row) for row in enumerate(values, 1))
 
 
 def _batches(file: CorpusFile) -> Iterator[Any]:
@@ -118,8 +135,8 @@ def _columns(schema: Any, file: str) -> list[str]:
     # Labels may go by any name, but floats are a wide embedding, and bytes an image.
     kinds = {field.name: str(field.type) for field in schema if "binary" not in str(field.type)}
     plain = {name for name, kind in kinds.items() if re.search(r"string|int\d", kind)}
-    plain -= {"annotation_id", "prompt"}  # these would ask for rows to be joined, as JSON's are
-    known = {"id", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *plain}
+    plain -= {"annotation_id"}  # it would ask for rows to be joined, as JSON's are
+    known = {"id", "result_list", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *plain}
     return [name for name in names if name in known]
 
 

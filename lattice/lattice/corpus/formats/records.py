@@ -195,14 +195,20 @@ def _entities(record: Record, diagnostics: Diagnostics, line: int) -> tuple[Enti
     diagnostics.add_many(
         "repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text))
     )
+    for entity in entities:
+        if entity.label.isdecimal():
+            diagnostics.add("numbered_labels", line, _shown(entity, text))
     if any(second.start < first.end for first, second in pairwise(entities)):
         spans = Block.of([Document("", tuple(entities))]).spans
         assert spans is not None
         crossed = crossing((entity.start, entity.end) for entity in entities)
         for entity, has_tags in zip(entities, flatten(spans), strict=True):
-            found = f"{quoted(text[entity.start : entity.end])} {entity.label}"
             if not has_tags:
-                diagnostics.add("overlapping_spans", line, found)
+                diagnostics.add("overlapping_spans", line, _shown(entity, text))
             if (entity.start, entity.end) in crossed:
-                diagnostics.add("crossing_spans", line, found)
+                diagnostics.add("crossing_spans", line, _shown(entity, text))
     return tuple(entities)
+
+
+def _shown(entity: Entity, text: str) -> str:
+    return f"{quoted(text[entity.start : entity.end])} {entity.label}"
