@@ -25,6 +25,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def cache_of_the_module(tmp_path_factory):
+    """Each new lexicon looks over the whole cache, so one that all tests filled would be slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LATTICE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def fixtures():
     return Path(__file__).parent.parent / "fixtures"

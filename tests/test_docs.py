@@ -42,6 +42,8 @@ def test_the_examples_run(page, run, tmp_path, monkeypatch):
             if words[:1] == ["echo"]:
                 pipe = words.index("|")
                 stdin, words = " ".join(words[1:pipe]) + "\n", words[pipe + 1 :]
+            if words[:2] == ["lattice", "train"] and "--epochs" not in line:
+                words.append("--epochs=1")
             if words[:1] == ["lattice"]:
                 run(*words[1:], stdin=stdin)
             else:

@@ -3,6 +3,11 @@ import pytest
 from lattice import Lexicon
 
 
+@pytest.fixture(autouse=True)
+def cache_of_the_test(tmp_path, monkeypatch):
+    monkeypatch.setenv("LATTICE_CACHE", f"{tmp_path}-cache")
+
+
 @pytest.fixture
 def write(tmp_path):
     """Put text or bytes in a file, and give its path."""

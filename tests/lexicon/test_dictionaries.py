@@ -238,9 +238,10 @@ ROWS = st.lists(st.tuples(st.text("甲aA", min_size=1, max_size=2), st.sampled_f
 
 @settings(max_examples=20)
 @given(st.lists(ROWS, min_size=1, max_size=3), st.sets(st.integers(0, 5)))
-def test_labels_follow_their_words(tmp_path_factory, files, kept):
+def test_labels_follow_their_words(tmp_path_factory, monkeypatch, files, kept):
     """Through folding, exclusion, extension and saving, beside a dictionary of lists."""
     folder = tmp_path_factory.mktemp("labels")
+    monkeypatch.setenv("LATTICE_CACHE", str(folder / "cache"))
     files = [[*rows, ("乙", "")] for rows in files]
     for number, rows in enumerate(files):
         text = "word,label\n" + "".join(f"{word},{label}\n" for word, label in rows)

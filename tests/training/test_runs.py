@@ -187,36 +187,49 @@ def test_the_current_folder_is_not_replaced(prebuilt, fixtures, run, tmp_path, m
         assert "runs in" in run(*command, "-o", ".", code=1).stderr
 
 
-@pytest.mark.parametrize(("recipe", "extra"), [("flat", {}), ("bert-flat", {"freeze": 1})])
-def test_two_ranks_equal_one_process_that_accumulates_two(recipe, extra, prebuilt, tmp_path):
-    # 120 samples make nine batches, the last a short one, so one rank sits a step out.
-    settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 14, "epochs": 4}
-    settings |= {"optimizer": "sgd", "rate": 0.03, "clip": 10}
-    train(
-        prebuilt,
-        tmp_path / "one",
-        recipe=recipe,
-        device="cpu",
-        settings=settings | {"accumulate": 2},
-    )
+# Starting torch three times takes longer than the training, so one launch runs every command.
+# The first joins the process group, and the next finds it already made.
+EACH_RANK = """
+import json, sys
+from unittest.mock import patch
+import torch.distributed
+from lattice_cli.main import cli
+with patch("torch.distributed.destroy_process_group") as destroy:
+    for arguments in json.loads(sys.argv[1]):
+        cli(arguments, standalone_mode=False)
+destroy.assert_called_once()
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_two_ranks_equal_one_process_that_accumulates_two(prebuilt, tmp_path):
+    recipes, commands = {"flat": {}, "bert-flat": {"freeze": 1}}, []
+    for recipe, extra in recipes.items():
+        # 120 samples make nine batches, the last a short one, so one rank sits a step out.
+        settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 14, "epochs": 4}
+        settings |= {"optimizer": "sgd", "rate": 0.03, "clip": 10}
+        one, two = (tmp_path / f"{recipe}-{ranks}" for ranks in (1, 2))
+        train(prebuilt, one, recipe=recipe, device="cpu", settings=settings | {"accumulate": 2})
+        flags = [
+            f"--recipe={recipe}",
+            "--device=cpu",
+            *(f"--set={k}={v}" for k, v in settings.items()),
+        ]
+        commands.append(["train", str(prebuilt.path), "-o", str(two), *flags])
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     command += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-    command += ["-m", "lattice_cli", "train", prebuilt.path, "-o", tmp_path / "two"]
-    command += [
-        f"--recipe={recipe}",
-        "--device=cpu",
-        *(f"--set={k}={v}" for k, v in settings.items()),
-    ]
+    command += ["--no-python", sys.executable, "-c", EACH_RANK, json.dumps(commands)]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Saved") == 1 and done.stderr.count("Epoch 1/") == 1
+    assert done.stdout.count("Saved") == done.stderr.count("Epoch 1/") == len(recipes)
 
-    one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
-    torch.testing.assert_close(one, two, atol=1e-4, rtol=1e-3)
-    curves = (read_metrics(tmp_path / name) for name in ("one", "two"))
-    for alone, shared in zip(*curves, strict=True):
-        assert shared | {"seconds": 0} == pytest.approx(alone | {"seconds": 0}, rel=1e-4)
-    assert json.loads((tmp_path / "two" / "model.json").read_bytes())["training"]["finished"]
+    for recipe in recipes:
+        one, two = (tmp_path / f"{recipe}-{ranks}" for ranks in (1, 2))
+        tensors = (load_file(folder / "model.safetensors") for folder in (one, two))
+        torch.testing.assert_close(*tensors, atol=1e-4, rtol=1e-3)
+        for alone, shared in zip(read_metrics(one), read_metrics(two), strict=True):
+            assert shared | {"seconds": 0} == pytest.approx(alone | {"seconds": 0}, rel=1e-4)
+        assert json.loads((two / "model.json").read_bytes())["training"]["finished"]

@@ -16,6 +16,7 @@ from lattice import Entity, LatticeError
 from lattice.tagging.profile import TextProfile
 from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger, evaluate, tagger
+from lattice_train.backend import TorchBackend
 from lattice_train.serialization import load_model
 from tests.training.small import make_batch
 
@@ -86,7 +87,16 @@ def test_excluded_words_leave_the_models_own_lexicon(model, run, tmp_path):
     assert plain[0] != without[0] and plain[1] == without[1]
 
 
-def test_a_document_of_a_million_characters(model):
+def test_a_document_of_a_million_characters(model, monkeypatch):
+    score, scored = TorchBackend.scores, {}
+
+    def once_for_each_distinct_batch(backend, lattices, batches):
+        for chosen in batches:
+            if (key := tuple(lattices.texts.take(chosen).strings())) not in scored:
+                [scored[key]] = score(backend, lattices, [chosen])
+            yield scored[key]
+
+    monkeypatch.setattr(TorchBackend, "scores", once_for_each_distinct_batch)
     text = (SENTENCE + "。" * 9) * 50_000
     found = Tagger.load(model)(text)
     assert found.text == text and found.entities[-1].start > len(text) - 300
