@@ -2,12 +2,11 @@
 
 import pickle
 import shutil
+import sys
 import tomllib
 from importlib.metadata import EntryPoint
 
 import pytest
-import spacy
-from spacy.tokens import Doc, DocBin
 
 import lattice_train
 from lattice import LatticeError
@@ -17,14 +16,15 @@ TEXT = "😀 李白  曾任北方工业大学教授"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def entry_point(fixtures):
-    """Loaded as spaCy loads it, so that an environment installed earlier will do."""
+def spacy(fixtures):
+    """Imported late, since it is slow, and with our entry point as pyproject.toml has it now."""
     project = tomllib.loads((fixtures.parent / "pyproject.toml").read_text("utf-8"))["project"]
     EntryPoint("", project["entry-points"]["spacy_factories"]["flat_lattice"], "").load()
+    return sys.modules["spacy"]
 
 
 @pytest.fixture
-def pipeline(fixtures):
+def pipeline(spacy, fixtures):
     def pipeline(model=fixtures / "dictionary.csv", **config):
         nlp = spacy.blank("zh")
         nlp.add_pipe("flat_lattice", config={"model": str(model), **config})
@@ -37,11 +37,11 @@ def found(spans):
     return [(span.text, span.label_) for span in spans]
 
 
-def test_a_trained_model_gives_the_taggers_entities(pipeline, fixtures):
+def test_a_trained_model_gives_the_taggers_entities(spacy, pipeline, fixtures):
     model = fixtures.parent / "tests/stored/v1/flat"
     entities = lattice_train.Tagger.load(model)(TEXT).entities
     doc = pipeline(model)(TEXT)
-    (doc,) = DocBin(docs=[doc]).get_docs(doc.vocab)
+    (doc,) = spacy.tokens.DocBin(docs=[doc]).get_docs(doc.vocab)
     assert found(doc.ents) == found(doc.spans["lattice"]) == [(e.text, e.label) for e in entities]
     assert [*doc.spans["lattice"].attrs["scores"]] == [e.score for e in entities] != []
 
@@ -62,25 +62,27 @@ def test_ents_are_the_outermost_and_then_the_surest(pipeline):
     assert found(doc.ents) == [("北京大学", "ORG"), ("北京", "LOC")]
 
 
-def segmented(nlp):
+def segmented(spacy, nlp):
     words, deps = ["北京市长", "见", "李白杜甫们"], ["nsubj", "ROOT", "dobj"]
-    return nlp(Doc(nlp.vocab, words, [False] * 3, heads=[1, 1, 1], deps=deps))
+    return nlp(spacy.tokens.Doc(nlp.vocab, words, [False] * 3, heads=[1, 1, 1], deps=deps))
 
 
-def test_an_edge_inside_a_token_widens_the_span(pipeline):
-    doc = segmented(pipeline())
+def test_an_edge_inside_a_token_widens_the_span(spacy, pipeline):
+    doc = segmented(spacy, pipeline())
     assert len(doc) == 3
     assert found(doc.ents) == [("北京市长", "LOC"), ("李白杜甫们", "PER")]
     assert doc.spans["lattice"].attrs["offsets"] == [[0, 2], [5, 7], [7, 9]]
 
 
-def test_or_it_splits_the_token(pipeline):
-    doc = segmented(pipeline(split_tokens=True))
+def test_or_it_splits_the_token(spacy, pipeline):
+    doc = segmented(spacy, pipeline(split_tokens=True))
     assert found(doc.ents) == [("北京", "LOC"), ("李白", "PER"), ("杜甫", "PER")]
     heads = {"北京": "见", "市长": "北京", "见": "见", "李白": "见", "杜甫": "李白", "们": "李白"}
     assert {token.text: token.head.text for token in doc} == heads
     nlp = pipeline(split_tokens=True)
-    doc = nlp(Doc(nlp.vocab, ["北京人", "来"], tags=["NN", "VV"], sent_starts=[True, True]))
+    doc = nlp(
+        spacy.tokens.Doc(nlp.vocab, ["北京人", "来"], tags=["NN", "VV"], sent_starts=[True, True])
+    )
     assert [token.tag_ for token in doc] == ["NN", "NN", "VV"]
     assert [sentence.text for sentence in doc.sents] == ["北京人", "来"]
 
@@ -93,7 +95,7 @@ def test_pipe_tags_a_batch_at_a_time(pipeline, held):
     assert held.batches == [texts[:3], texts[3:]]
 
 
-def test_a_saved_or_pickled_pipeline_needs_no_other_file(pipeline, fixtures, tmp_path):
+def test_a_saved_or_pickled_pipeline_needs_no_other_file(spacy, pipeline, fixtures, tmp_path):
     model = shutil.copytree(fixtures.parent / "tests/stored/v1/flat", tmp_path / "own/model")
     (always := tmp_path / "own/terms.csv").write_text("曾任,VERB", "utf-8")
     nlp = pipeline(model, always=str(always))
