@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice_train.layers.dropout import Dropout
+from lattice_train.layers.inputs import Projection
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.positions import Layout, PositionTable
 from lattice_train.layers.recurrent import BiLSTM
-from lattice_train.ops import position_scores
+from lattice_train.ops import dropout_cpu, kernels, position_scores
 from tests.training.dense import DenseEncoder
 
 WIDTH = 12
@@ -111,3 +112,25 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([p] * 3, abs=0.01)
     assert float(dropped.mean()) == pytest.approx(1, abs=0.01)
     assert Dropout(p).eval()(ones) is ones
+
+
+@pytest.mark.parametrize("learned", [(), (1, 3), (0, 3)])
+@pytest.mark.parametrize("count", [0, 7, 41])
+def test_the_dropout_kernels_draw_and_drop_what_plain_torch_does(monkeypatch, learned, count):
+    torch.manual_seed(0)
+    projection, dropout = Projection(40, 6, 0.4), Dropout(0.2)
+    parts = [
+        torch.randn(3, count, width, requires_grad=i in learned)
+        for i, width in enumerate([30, 3, 0, 7])
+    ]
+    inputs = [*projection.parameters(), *(parts[i] for i in learned)]
+
+    def outcome():
+        torch.manual_seed(1)
+        states = dropout(projection(parts))
+        return states, torch.autograd.grad(states, inputs, torch.randn(states.shape)), torch.rand(9)
+
+    assert dropout_cpu._twists_like_torch()
+    found = outcome()
+    monkeypatch.setattr(kernels, "suits_cpu_kernels", lambda _: False)
+    torch.testing.assert_close(found, outcome())

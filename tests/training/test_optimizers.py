@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lattice_train.training.optimizers import make_optimizer, rate_factor
+from lattice_train.training.optimizers import clip_gradients, make_optimizer, rate_factor
 
 NAMES = ["sgd", "adamw", "bert-adamw", "lamb"]
 DECAY, MOMENTUM = 0.1, 0.8
@@ -125,3 +125,14 @@ def test_a_step_never_reads_a_value_from_the_device(name):
 )
 def test_the_rate_warms_up_and_then_decays(total, warmup, decay, factors):
     assert [rate_factor(step, total, warmup, decay) for step in range(len(factors))] == factors
+
+
+@pytest.mark.parametrize("most", [0.5, 100])
+def test_clipping_equals_torchs(most):
+    ours, theirs = make_parameters(), make_parameters()
+    for own, other in zip(ours[1:], theirs[1:], strict=True):  # the first is frozen
+        own.grad = torch.randn_like(own)
+        other.grad = own.grad.clone()
+    clip_gradients(ours, most)
+    torch.nn.utils.clip_grad_norm_(theirs, most)
+    assert_close([p.grad for p in ours], [p.grad for p in theirs])

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from lattice_train.ops.kernels import cpu_kernel
+
 _LEVELS = 2**16
 
 
@@ -18,8 +20,14 @@ class Dropout(nn.Module):
             return x
         if x.device.type != "cpu":
             return nn.functional.dropout(x, self.p)
-        dropped = min(round(self.p * _LEVELS), _LEVELS - 1)
+        least, scale = self.rule()
+        if dropout := cpu_kernel("dropout_cpu:dropout", x):
+            return dropout(least, scale, x)
         bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64, device=x.device)
         draws = bits.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
-        kept = draws.to(torch.float32).ge_(dropped - _LEVELS // 2)
-        return x * kept.mul_(_LEVELS / (_LEVELS - dropped)).to(x.dtype)
+        return x * draws.to(torch.float32).ge_(least).mul_(scale).to(x.dtype)
+
+    def rule(self) -> tuple[int, float]:
+        """The least int16 draw that keeps an element, and what the element is multiplied by."""
+        dropped = min(round(self.p * _LEVELS), _LEVELS - 1)
+        return dropped - _LEVELS // 2, _LEVELS / (_LEVELS - dropped)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from lattice.texts import Floats
 from lattice_train.layers.dropout import Dropout
 from lattice_train.layers.positions import Layout
+from lattice_train.ops.kernels import cpu_kernel
 
 # Added to a word's likelihood when pooling, so that an unlikely word still has some say.
 LEAST_WEIGHT = 0.15
@@ -68,6 +69,9 @@ class Projection(nn.Module):
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         """[B, k, ...] each -> [B, k, d]. Kept apart, the frozen parts cost no gradient."""
+        drops = self.training and self.dropout.p
+        if drops and (linear := cpu_kernel("dropout_cpu:dropped_linear", parts[0])):
+            return linear(*self.dropout.rule(), self.linear, *parts)
         weights = self.linear.weight.split([part.shape[-1] for part in parts], 1)
         total: Tensor = self.linear.bias
         for part, weight in zip(parts, weights, strict=True):

@@ -57,14 +57,16 @@ class PositionTable(nn.Module):
         n, reaches = layout.n, len(layout.reaches)
         count = 2 * n - 1  # distances from 1 - n to n - 1, each known by its place in that range
         places = torch.arange(count, device=layout.head.device)
-        # The linear map splits over the distances: terms[k][p] is the kth one's part at place p.
         weight = self.fuse.weight.view(self.width, self.distances, self.width).transpose(0, 1)
+        if self.distances == 4 and not words_ask:  # a character's tail is its head
+            weight = weight[:2] + weight[2:]
+        # The linear map splits over the distances: terms[k][p] is the kth one's part at place p.
         projected = sinusoids(places - (n - 1), self.width) @ weight.flatten(0, 1).T
-        terms = projected.view(count, self.distances, self.width).unbind(1)
+        terms = projected.view(count, -1, self.width).unbind(1)
 
         def table(asking: Tensor) -> Tensor:
             query, key = asking[:, None, None], layout.reaches[:, None]
-            shifts = (-key, query, query - key) if self.distances == 4 else (query - key,)
+            shifts = (-key, query, query - key) if len(terms) == 4 else (query - key,)
             total = terms[0] + self.fuse.bias
             for term, shift in zip(terms[1:], shifts, strict=True):
                 # A triple whose distance leaves the range belongs to no real pair of tokens.

@@ -4,7 +4,7 @@
 
 A key's rows of the position table follow each other as the query moves along, so each lane takes
 one query. Queries are [B, n, H, z], keys and values [B, L, H, z], `first` and `mask` [B, L], and
-the table [H, z, T + LANES]. Inside a kernel, `_t` marks a matrix with a column for each query.
+the table [T, H, z], with z in whole lanes. Inside a kernel, `_t` marks a transposed matrix.
 """
 
 # mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
@@ -18,14 +18,27 @@ from torch import Tensor
 
 from lattice.kernels import kernel
 from lattice_train.ops.kernels import arrays
-from lattice_train.ops.lanes import LANES, at_least, exp, load, multiply, spread, store, zeros
+from lattice_train.ops.lanes import (
+    LANES,
+    at_least,
+    exp,
+    following,
+    load,
+    multiply,
+    spread,
+    store,
+    zeros,
+)
 
 
 def attend(heads: int, first: Tensor, mask: Tensor, table: Tensor, *vectors: Tensor) -> Tensor:
     """[B, n, d], from table [T, d], and for_keys, for_table, keys and values [B, ..., d]."""
-    table = torch.nn.functional.pad(table.T, (0, LANES)).unflatten(0, (heads, -1))
-    by_head = (each.unflatten(2, (heads, -1)).contiguous() for each in vectors)
-    return _Attention.apply(first.contiguous(), mask, table.contiguous(), *by_head).flatten(2)
+    z = table.shape[1] // heads
+    by_head = [each.unflatten(-1, (heads, z)).contiguous() for each in (table, *vectors)]
+    if z % LANES == 0:
+        return _Attention.apply(first, mask, *by_head).flatten(2)
+    padded = (torch.nn.functional.pad(each, (0, -z % LANES)) for each in by_head)
+    return _Attention.apply(first, mask, *padded)[..., :z].flatten(2)
 
 
 class _Attention(torch.autograd.Function):
@@ -47,40 +60,62 @@ class _Attention(torch.autograd.Function):
 
 @register_jitable
 def _copy(source, target):
-    """As much as both have room for."""
-    for i in range(np.uint64(min(source.shape[0], target.shape[0]))):
-        for j in range(np.uint64(min(source.shape[1], target.shape[1]))):
-            target[i, j] = source[i, j]
+    for i in range(len(source)):
+        for k in range(0, source.shape[1], LANES):
+            store(target, (i, k), load(source, (i, k)))
+
+
+@register_jitable
+def _transpose(source, target):
+    for i in range(np.uint64(source.shape[0])):
+        for k in range(np.uint64(source.shape[1])):
+            target[k, i] = source[i, k]
+
+
+@register_jitable
+def _used(mask):
+    """The number of tokens up to the last real one."""
+    count = len(mask)
+    while count and not mask[count - 1]:
+        count -= 1
+    return count
 
 
 @kernel
 def _forward(first, mask, table, for_keys, for_table, keys, values, weights, attended):
     batch, n, heads, z = attended.shape
-    for_keys_t, for_table_t, attended_t = zeros(z, n), zeros(z, n), zeros(z, n)
-    for b in range(batch):
-        for h in range(heads):
-            weights_t = weights[b, h]
-            _copy(for_keys[b, :, h].T, for_keys_t)
-            _copy(for_table[b, :, h].T, for_table_t)
-            multiply(keys[b, :, h], for_keys_t, weights_t)
+    given_t, table_t = zeros(z, n), zeros(z, len(table) + LANES)
+    for h in range(heads):
+        _transpose(table[:, h], table_t)
+        for b in range(batch):
+            tokens = _used(mask[b])
+            weights_t = weights[b, h, :tokens]
+            _transpose(for_keys[b, :, h], given_t)
+            multiply(keys[b, :tokens, h], given_t, weights_t)
+            _transpose(for_table[b, :, h], given_t)
             for i in range(0, n, LANES):
                 top, total = spread(-np.inf), spread(0)
-                for j in range(len(weights_t)):
-                    if mask[b, j]:
-                        score, row = load(weights_t, (j, i)), first[b, j] + i
-                        for k in range(z):
-                            score += load(for_table_t, (k, i)) * load(table, (h, k, row))
+                for p in range(0, tokens, 4):
+                    q, r, s = following(p, tokens)
+                    at_p, at_q = load(weights_t, (p, i)), load(weights_t, (q, i))
+                    at_r, at_s = load(weights_t, (r, i)), load(weights_t, (s, i))
+                    for k in range(z):
+                        query = load(given_t, (k, i))
+                        at_p += query * load(table_t, (k, first[b, p] + i))
+                        at_q += query * load(table_t, (k, first[b, q] + i))
+                        at_r += query * load(table_t, (k, first[b, r] + i))
+                        at_s += query * load(table_t, (k, first[b, s] + i))
+                    for j, score in (p, at_p), (q, at_q), (r, at_r), (s, at_s):
                         store(weights_t, (j, i), score)
-                        top = at_least(top, score)
-                for j in range(len(weights_t)):
+                        top = at_least(top, score) if mask[b, j] else top
+                for j in range(tokens):
                     weight = exp(load(weights_t, (j, i)) - top) if mask[b, j] else spread(0)
                     store(weights_t, (j, i), weight)
                     total += weight
                 share = 1 / total
-                for j in range(len(weights_t)):
+                for j in range(tokens):
                     store(weights_t, (j, i), load(weights_t, (j, i)) * share)
-            multiply(values[b, :, h].T, weights_t, attended_t)
-            _copy(attended_t.T, attended[b, :, h])
+            multiply(weights_t.T[:n], values[b, :tokens, h], attended[b, :, h])
 
 
 @kernel
@@ -88,16 +123,17 @@ def _backward(
     first, mask, table, for_keys, for_table, keys, values, weights, grad,
     of_table, of_for_keys, of_for_table, of_keys, of_values,
 ):  # fmt: skip
-    (batch, n, heads, z), tokens = grad.shape, mask.shape[1]
-    given_t, found_t, of_scores_t = zeros(z, n), zeros(z, n), zeros(tokens, n)
-    given, found = zeros(n, z), zeros(tokens, z)
+    batch, n, heads, z = grad.shape
+    given_t, room_t = zeros(z, n), zeros(mask.shape[1], n)
+    given, rows = zeros(n, z), zeros(len(table), z)
     for h in range(heads):
+        _copy(table[:, h], rows)
+        of_rows = zeros(len(table), z)
         for b in range(batch):
-            weights_t = weights[b, h]
-            _copy(grad[b, :, h].T, given_t)
-            multiply(values[b, :, h], given_t, of_scores_t)  # so far, the weights' gradient
-            _copy(for_table[b, :, h].T, given_t)
-            found_t[:] = 0
+            tokens = _used(mask[b])
+            weights_t, of_scores_t = weights[b, h, :tokens], room_t[:tokens]
+            _transpose(grad[b, :, h], given_t)
+            multiply(values[b, :tokens, h], given_t, of_scores_t)  # so far, of the weights
             for i in range(0, n, LANES):
                 mean = spread(0)
                 for j in range(tokens):
@@ -105,15 +141,19 @@ def _backward(
                 for j in range(tokens):
                     of_score = load(weights_t, (j, i)) * (load(of_scores_t, (j, i)) - mean)
                     store(of_scores_t, (j, i), of_score)
-                    row = first[b, j] + i
-                    for k in range(z if mask[b, j] else 0):
-                        at = h, k, row
-                        store(found_t, (k, i), load(found_t, (k, i)) + of_score * load(table, at))
-                        store(of_table, at, load(of_table, at) + of_score * load(given_t, (k, i)))
-            _copy(found_t.T, of_for_table[b, :, h])
-            multiply(keys[b, :, h].T, of_scores_t, found_t)
-            _copy(found_t.T, of_for_keys[b, :, h])
-            for left, right, out in (of_scores_t, for_keys, of_keys), (weights_t, grad, of_values):
-                _copy(right[b, :, h], given)
-                multiply(left[:, :n], given, found)
-                _copy(found, out[b, :, h])
+
+            # Here the lanes run along z, so that every store fills one cache line.
+            _copy(for_table[b, :, h], given)
+            found = zeros(n, z)
+            for j in range(tokens):
+                for k in range(0, z if mask[b, j] else 0, LANES):
+                    for i in range(n):
+                        of_score, own, at = of_scores_t[j, i], (i, k), (first[b, j] + i, k)
+                        store(found, own, load(found, own) + of_score * load(rows, at))
+                        store(of_rows, at, load(of_rows, at) + of_score * load(given, own))
+            _copy(found, of_for_table[b, :, h])
+
+            multiply(of_scores_t.T[:n], keys[b, :tokens, h], of_for_keys[b, :, h])
+            multiply(of_scores_t[:, :n], for_keys[b, :, h], of_keys[b, :, h])
+            multiply(weights_t[:, :n], grad[b, :, h], of_values[b, :, h])
+        _copy(of_rows, of_table[:, h])

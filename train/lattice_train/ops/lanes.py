@@ -133,14 +133,21 @@ def zeros(rows, columns):
 
 
 @register_jitable
+def following(first, count):
+    """The three places after `first`, so that four sums run at once. The last place repeats."""
+    last = count - 1
+    return min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+@register_jitable
 def multiply(left, right, out):
     """out[:R] = left [R, K] @ right[:K]. `right` and `out` are as wide, in whole lanes."""
     rows, inner = left.shape
     for column in range(0, right.shape[1], LANES):
-        for a in range(0, rows, 4):  # four rows at a time; at the end, the last one repeats
-            b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
+        for a in range(0, rows, 4):
+            b, c, d = following(a, rows)
             at_a = at_b = at_c = at_d = spread(0)
-            for k in range(np.uint64(inner)):
+            for k in range(np.uint64(inner)):  # an unsigned index needs no check for wrapping
                 factor = load(right, (k, column))
                 at_a += factor * left[np.uint64(a), k]
                 at_b += factor * left[np.uint64(b), k]

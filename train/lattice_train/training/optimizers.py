@@ -1,5 +1,6 @@
 """The optimisers, the schedule of their learning rates, and the loss scale."""
 
+import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Literal
 
@@ -46,7 +47,7 @@ class ScheduledOptimizer:
         settings = self._settings
         if settings.clip:
             self.scaler.unscale_(self._optimizer)
-            nn.utils.clip_grad_norm_(self._learned.values(), settings.clip)
+            clip_gradients(list(self._learned.values()), settings.clip)
         factor = rate_factor(position, total, settings.warmup, settings.decay)
         for group in self._optimizer.param_groups:
             group["lr"] = group["full_rate"] * factor
@@ -63,6 +64,17 @@ class ScheduledOptimizer:
         numbers = {parameter: number for number, parameter in enumerate(order)}
         state = {numbers[self._learned[name]]: each for name, each in moments.items()}
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+
+
+def clip_gradients(parameters: list[Tensor], most: float) -> None:
+    """Scale them down to a norm of `most`. A CPU may look at the norm, and so do less."""
+    if not parameters[0].is_cpu:
+        nn.utils.clip_grad_norm_(parameters, most)
+        return
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    norm = math.sqrt(sum(float(flat.dot(flat)) for flat in map(torch.flatten, gradients)))
+    if norm > most:
+        torch._foreach_mul_(gradients, torch.tensor(most / (norm + 1e-6)))
 
 
 def make_optimizer(

@@ -46,13 +46,13 @@ class ForwardBackward:
     ) -> None:
         self._objective, self._device, self._scale = objective, context.device, scale
         self._loss: nn.Module = _Loss(objective, context.device, settings.precision)
-        self._graphs = None
+        self._parameters, self._graphs = list(objective.model.parameters()), None
         if settings.cuda_graphs and (context.count > 1 or context.device.type != "cuda"):
             log.warning("cuda_graphs has no effect here: it needs a single process on a GPU.")
         if context.count > 1:
             self._loss = DistributedDataParallel(self._loss)
         elif settings.cuda_graphs and context.device.type == "cuda":
-            learned = [p for p in objective.model.parameters() if p.requires_grad]
+            learned = [p for p in self._parameters if p.requires_grad]
             self._graphs = GraphedPasses(self._loss, scale, learned)
 
     def collated(self, steps: Iterable[Step]) -> Iterator[Step]:
@@ -69,7 +69,11 @@ class ForwardBackward:
 
     def __call__(self, step: Step) -> Tensor:
         """Leave a collated step's gradients in the parameters, and return its summed loss."""
-        (self._graphs or self._objective.model).zero_grad()
+        if self._graphs:
+            self._graphs.zero_grad()
+        else:
+            for parameter in self._parameters:  # sooner than walking the model
+                parameter.grad = None
         total = torch.zeros((), device=self._device)
         for batch in step.batches:
             _seed_dropout(batch.seed, self._device)
