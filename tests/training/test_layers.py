@@ -102,6 +102,8 @@ def test_the_bilstm_equals_torchs_on_each_sample_alone(width):
     found = outcome(ours, (states[:n] for states, n in zip(ours(x, lengths), lengths, strict=True)))
     expected = outcome(theirs, (theirs(each[:n])[0] for each, n in zip(x, lengths, strict=True)))
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
+    ours(x, lengths).sum().backward()  # clipping and accumulating change each gradient in place
+    assert len({parameter.grad.data_ptr() for parameter in ours.parameters()}) == 8
 
 
 @pytest.mark.parametrize("p", [0.15, 0.5])

@@ -21,7 +21,8 @@ from lattice_train.ops.lanes import LANES, exp, load, multiply, spread, store, z
 def bilstm(x: Tensor, lengths: Tensor, *directions: torch.nn.LSTM) -> Tensor:
     """x [B, n, d] -> [B, n, 2h]"""
     input_weights, weights, *biases = zip(*(d.all_weights[0] for d in directions), strict=True)
-    bias = torch.cat(biases[0]) + torch.cat(biases[1])
+    # Added before they are joined: otherwise two biases' gradients would share their memory.
+    bias = torch.cat([ih + hh for ih, hh in zip(*biases, strict=True)])
     inputs = torch.nn.functional.linear(x, torch.cat(input_weights), bias).unflatten(2, (2, -1))
     return _Recurrence.apply(inputs, torch.stack(weights), lengths.long()).flatten(2)
 
