@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lattice
+from lattice import Document, Entity
+from lattice.corpus.documents import Block
 from lattice.lattices.lattices import make_lattices
 from lattice.tagging.decoding import TagScores, allowed_transitions
 from lattice.tagging.feature_vocab import FeatureVocab
@@ -54,11 +56,10 @@ def learned(tmp_path_factory):
 
     def learned(texts=SENTENCES, entity="兰州", stored_by_0_1=False, **changes):
         lattices = make_lattices(Texts.of(texts * 3), lexicon, max_chars=256, max_tokens=1024)
-        tags = np.zeros(len(lattices.texts.codes), np.int32)
-        for found in re.finditer(entity, "".join(texts * 3)):
-            tags[slice(*found.span())] = [1, *[2] * (len(found[0]) - 2), 3]
+        gold = ([Entity(*each.span(), "X") for each in re.finditer(entity, t)] for t in texts * 3)
+        spans = Block.of([Document("", tuple(each)) for each in gold]).spans
         vocab = FeatureVocab.count([lattices])
-        profile = TextProfile.measure([replace(lattices, label_ids=tags)])
+        profile = TextProfile.measure([replace(lattices, entities=spans)])
         profile = TextProfile.guess(vocab) if stored_by_0_1 else profile
         inputs = InputSpec(lexicon, lexicon.sources, vocab, 256, 1024, None, True, False, profile)
         return replace(inputs, **changes)

@@ -54,17 +54,19 @@ class Coverage:
         return self._label[rows]
 
     def _add(self, part: Lattices) -> None:
-        assert part.label_ids is not None
-        label, role = np.divmod(part.label_ids.astype(np.int64) - 1, 4)  # O has the role of S
-        first, last = np.flatnonzero(role == 0), np.flatnonzero(role == 2)
-        last_of = np.full(len(role), -1)
-        last_of[first] = last
-        sample = _samples(part)
-        start = part.texts.bounds[sample]
-        gold = last_of[start + part.head] == start + part.tail
-        rows, labels, docs = part.row[gold], label[start + part.head][gold], part.doc[sample[gold]]
+        spans, bounds, sample = part.entities, part.texts.bounds, _samples(part)
+        assert spans is not None
+        origin = bounds[:-1].repeat(np.diff(spans.bounds))
+        # A span as one number, which ascends with the words' order: by start, then longest first.
+        keys = ((origin + spans.start) << 32) - spans.end
+        word_keys = ((bounds[sample] + part.head) << 32) - (part.tail + 1)
+        word = word_keys.searchsorted(keys)
+        matched = np.append(word_keys, 0)[word] == keys
+        word, labels = word[matched], spans.label[matched]
+        rows, docs = part.row[word], part.doc[sample[word]]
 
-        self.entities += np.bincount(label[first], minlength=len(self.entities))
+        longer = spans.label[spans.end - spans.start > 1]
+        self.entities += np.bincount(longer, minlength=len(self.entities))
         sources = self._lexicon.membership(rows)
         for source, held in enumerate(self.held):
             held += np.bincount(labels[_has(sources, source)], minlength=len(held))

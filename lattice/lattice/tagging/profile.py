@@ -34,11 +34,11 @@ class TextProfile:
         census, edges = _Census(), np.zeros(DIGIT + 1, np.int64)
         for part in parts:
             census.add(part.texts)
-            if (tags := part.label_ids) is not None:
-                role = np.where(tags > 0, (tags - 1) % 4, 1)  # B, M, E, S; O is no edge, like M
-                at_edge = (role >= 2) | np.roll(role % 3 == 0, -1)
+            if (spans := part.entities) is not None:
+                origin = part.texts.bounds[:-1].repeat(np.diff(spans.bounds))
                 at, kinds = runs(part.texts)
-                edges += np.bincount(kinds[at_edge[at]], minlength=len(edges))
+                at_edge = np.isin(at + 1, [origin + spans.start, origin + spans.end])
+                edges += np.bincount(kinds[at_edge], minlength=len(edges))
         breaks = census.breaks(_MARKS_A_CHARACTER * census.characters.total())
         return cls(breaks, *census.forms(), *(edges[[LETTER, DIGIT]] >= _EDGES).tolist())
 
