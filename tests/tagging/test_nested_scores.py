@@ -23,7 +23,7 @@ def test_the_tables_and_the_page_show_both_recalls(run, tmp_path):
     terms.write_text("兰州,LOC\n甘肃,LOC\n", "utf-8")
     table = run("evaluate", terms, gold, "--html", page).stdout
     assert "(inside a longer one): 100.00% of 1" in table and "others): 50.00% of 2" in table
-    assert "inner entities</dt><dd>100.00" in page.read_text("utf-8")
+    assert "Inner recall</dt><dd>100.00" in page.read_text("utf-8")
     assert "inner recall (1) 100.00 outer recall (2) 50.00" in " ".join(
         run("compare", gold, terms).stdout.split()
     )

@@ -25,8 +25,8 @@ def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
         yield from _unseen_labels(train, splits)
         if count := train.counts.cut_entities:
             yield Hint(
-                f"Entities in train that no window can hold: {count:,}. Each is cut, and its "
-                "pieces are trained on as entities. Raise {max_chars} or {max_tokens}.",
+                f"Entities in train that no window can hold: {count:,}. Each is cut, so no model "
+                "learns it whole. Raise {max_chars} or {max_tokens}.",
                 max_chars=...,
                 max_tokens=...,
             )

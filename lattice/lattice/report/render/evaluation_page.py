@@ -53,8 +53,8 @@ def evaluation_page(
     overall = {"F1": "f1", say("Precision"): "precision", say("Recall"): "recall"}
     figures = {name: scores[key] for name, key in overall.items()}
     if "inner" in scores:
-        figures[say("Recall of inner entities")] = scores["inner"]["recall"]
-        figures[say("Recall of outer entities")] = scores["outer"]["recall"]
+        figures[say("Inner recall")] = scores["inner"]["recall"]
+        figures[say("Outer recall")] = scores["outer"]["recall"]
     figures[say("Documents wholly right")] = scores["sentence_accuracy"]
     left_out = kinds.total() - len(cards)
     cut = say(
