@@ -4,7 +4,6 @@ python -m benchmarks.least_sure CORPUS --gaz VECTORS --work FOLDER
 
 CORPUS holds train.bio, dev.bio and test.bio. For each seed, `flat` is trained on `--first` random
 train texts. Each measure then picks `--add` of the others, and `flat` is trained afresh on both.
-With `--by-characters`, `--add` counts characters, so that every measure costs the same labelling.
 Finished runs are kept in FOLDER, and are not repeated.
 """
 
@@ -38,7 +37,6 @@ MEASURES = {
     "path": path_doubt,  # -log P(best tags)
     "path-per-character": lambda scores: path_doubt(scores) / scores.lengths.clip(1),
     "entropy": lambda scores: scores.doubts(),  # what --least-sure uses
-    "entropy-per-character": lambda scores: scores.doubts() / scores.lengths.clip(1),
     "weakest-entity": weakest_entity,  # all that `predict`'s own scores can tell
 }
 
@@ -80,7 +78,6 @@ def main():
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--first", type=int, default=200)
     parser.add_argument("--add", type=int, default=200)
-    parser.add_argument("--by-characters", action="store_true")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--measures", nargs="+", default=["random", *MEASURES])
     arguments = parser.parse_args()
@@ -97,8 +94,7 @@ def main():
             if name != "random":
                 texts = [document.text for document in pool]
                 order = np.argsort(-doubts(work / "none" / "model", texts, MEASURES[name]))
-            costs = np.cumsum([len(pool[i].text) if arguments.by_characters else 1 for i in order])
-            added = [pool[i] for i in order[: costs.searchsorted(arguments.add, "right")]]
+            added = [pool[i] for i in order[: arguments.add]]
             rows[name].append(trained(work / name, first + added, seed, arguments))
     for name, runs in rows.items():
         columns = {key: [run[key] for run in runs] for key in runs[0]}
