@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lattice_train.exporting.exporting import export
     from lattice_train.layers.flat_encoder import FlatEncoder
     from lattice_train.tagger import Tagger
+    from lattice_train.training.pretraining import pretrain
     from lattice_train.training.run import train
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate",
     "export",
     "load_backbone",
+    "pretrain",
     "train",
 ]
 
@@ -44,6 +46,7 @@ _MODULES = {
     "evaluate": "lattice_train.evaluation",
     "export": "lattice_train.exporting.exporting",
     "load_backbone": "lattice_train.backbones.pretrained",
+    "pretrain": "lattice_train.training.pretraining",
     "train": "lattice_train.training.run",
 }
 

@@ -1,6 +1,6 @@
 """Everything that defines a model, apart from its weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lattice.dataset.dataset import Dataset
 from lattice.tagging.feature_vocab import FeatureVocab
@@ -11,6 +11,7 @@ from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.fit import MARKERS, check_fit
 from lattice_train.backbones.pretrained import Pretrained
+from lattice_train.backbones.scratch import sized_for
 from lattice_train.settings import Settings
 
 
@@ -66,7 +67,4 @@ def _backbone(
     if pretrained:
         check_fit(dataset, pretrained, settings.architecture, settings.backbone)
         return pretrained.config
-    config = BackboneConfig.sized(settings.architecture, settings.size, len(dataset.vocabulary))
-    if config.max_positions and config.max_positions < dataset.max_chars + MARKERS:
-        return replace(config, max_positions=dataset.max_chars + MARKERS)
-    return config
+    return sized_for(dataset, settings)

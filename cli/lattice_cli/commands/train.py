@@ -10,13 +10,7 @@ from lattice.corpus.options import FORMATS
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import text_column_option
-from lattice_cli.options.model import device_option
-
-
-def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) -> dict[str, str]:
-    if wrong := next((value for value in values if "=" not in value), None):
-        raise click.BadParameter(f"{wrong!r} is not KEY=VALUE, as in lexicon=false")
-    return {key.strip(): value.strip() for key, _, value in (v.partition("=") for v in values)}
+from lattice_cli.options.training import SIZES, run_options
 
 
 @click.command("train")
@@ -36,11 +30,7 @@ def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) ->
     "nezha-inline, or a TOML file.  [default: flat, or that of --init]",
 )
 @click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")
-@click.option(
-    "--size",
-    type=click.Choice(["tiny", "small", "base", "large"]),
-    help="Train the recipe's backbone from scratch, at this size.",
-)
+@click.option("--size", type=SIZES, help="Train the recipe's backbone from scratch, at this size.")
 @click.option(
     "--init",
     metavar="MODEL",
@@ -64,18 +54,7 @@ def _pairs(_context: click.Context, _option: object, values: tuple[str, ...]) ->
 )
 @click.option("--encoding", metavar="NAME", help="The raw text's encoding, if not detected.")
 @text_column_option
-@click.option("--epochs", type=int, metavar="N", help="[default: the recipe's]")
-@click.option("--seed", type=int, metavar="N", help="[default: 0]")
-@device_option
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=_pairs,
-    help="Change one of the recipe's settings. Repeatable.",
-)
-@click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+@run_options(epochs="the recipe's")
 def command(data: Path, output: Path, **options: Any) -> None:
     """Train a model on a dataset, and keep its best epoch."""
     from lattice_train import train

@@ -137,10 +137,10 @@ def write_metrics(folder: Path, epochs: Sequence[Mapping[str, float]]) -> None:
     write_text(folder / METRICS, "".join(json.dumps(epoch) + "\n" for epoch in epochs))
 
 
-def read_metrics(folder: Path) -> list[dict[str, float]]:
+def read_metrics(folder: Path, kind: FolderFormat = MODEL) -> list[dict[str, float]]:
     path = folder / METRICS
     lines = path.read_bytes().splitlines() if path.exists() else []
     try:
         return [msgspec.json.decode(line, type=dict[str, Count | float]) for line in lines]
     except ValueError as error:
-        raise MODEL.damaged(path, str(error)) from None
+        raise kind.damaged(path, str(error)) from None

@@ -17,7 +17,7 @@ from lattice_train.layers.dropout import Dropout
 
 __all__ = ["Backbone", "InlineWords"]
 
-_ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
@@ -33,7 +33,7 @@ class Layer(nn.Module):
         self.attention = SelfAttention(config)
         self.attention_norm = nn.LayerNorm(config.width, config.norm_eps)
         self.intermediate = nn.Linear(config.width, config.feed_forward)
-        self.activation = _ACTIVATIONS[config.activation]
+        self.activation = ACTIVATIONS[config.activation]
         self.output = nn.Linear(config.feed_forward, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width, config.norm_eps)
         self.dropout = Dropout(config.dropout)
@@ -45,9 +45,16 @@ class Layer(nn.Module):
 
     def forward(self, hidden: Tensor, attend: Attend, queries: int) -> Tensor:
         """hidden [B, L, d] -> the new states of its first `queries` tokens, [B, queries, d]"""
+        return self.finish(self.read(hidden, attend, queries))
+
+    def read(self, hidden: Tensor, attend: Attend, queries: int) -> Tensor:
+        """The part in which tokens meet: attention and its residual."""
         normed = self.attention_norm(hidden) if self.pre_norm else hidden
         read: Tensor = self.dropout(self.attention(normed, attend, queries))
-        hidden = hidden[:, :queries] + read
+        return hidden[:, :queries] + read
+
+    def finish(self, hidden: Tensor) -> Tensor:
+        """The rest, which takes each token [..., d] by itself."""
         if self.pre_norm:
             return hidden + self._feed_forward(self.feed_forward_norm(hidden))
         hidden = self.attention_norm(hidden)
@@ -107,14 +114,40 @@ class Backbone(nn.Module):
         words: InlineWords | None = None,
     ) -> Tensor:
         """As `forward`, but the mean output [B, n, d] of the `last` layers. Words have no rows."""
+        if last < 1:
+            raise ValueError(f"last must be at least 1, not {last}")
+        n = input_ids.shape[1]
+        hidden, rules = self._enter(input_ids, attention_mask, words)
+        outputs: list[Tensor] = []
+        for index, (layer, attend) in enumerate(zip(self.layers, rules, strict=True)):
+            remaining = len(self.layers) - index
+            # Nothing reads the words after the last layer, so there only the characters ask.
+            hidden = layer(hidden, attend, hidden.shape[1] if remaining > 1 else n)
+            if remaining <= last:
+                outputs.append(self.final_norm(hidden[:, :n]))
+        return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(dim=0)
+
+    def states_at(self, input_ids: Tensor, attention_mask: Tensor, places: Tensor) -> Tensor:
+        """`forward(…).flatten(0, 1)[places]`, without the last layer's work for other places."""
+        hidden, rules = self._enter(input_ids, attention_mask, None)
+        *lower, top = self.layers
+        assert isinstance(top, Layer)
+        for layer, attend in zip(lower, rules, strict=False):
+            hidden = layer(hidden, attend, hidden.shape[1])
+        read = top.read(hidden, rules[-1], hidden.shape[1]).flatten(0, 1).index_select(0, places)
+        states: Tensor = self.final_norm(top.finish(read))
+        return states
+
+    def _enter(
+        self, input_ids: Tensor, attention_mask: Tensor | None, words: InlineWords | None
+    ) -> tuple[Tensor, Sequence[Attend]]:
+        """The first layer's input, and each layer's rule of attention."""
         n = input_ids.shape[1]
         if self.config.max_positions is not None and n > self.config.max_positions:
             raise LatticeError(
                 f"the backbone reads at most {self.config.max_positions} positions, not {n}",
                 "Cut the text into shorter samples, or use NEZHA, which has no limit.",
             )
-        if last < 1:
-            raise ValueError(f"last must be at least 1, not {last}")
         if words is not None and self.inline is None:
             raise ValueError("this backbone reads words only after admit_words")
         mask = (torch.ones_like(input_ids) if attention_mask is None else attention_mask).bool()
@@ -127,12 +160,4 @@ class Backbone(nn.Module):
             rules = [Relative.among_characters(self.config, mask)] * len(self.layers)
         else:
             hidden, rules = self.inline(hidden, Relative.among_characters(self.config, mask), words)
-
-        outputs: list[Tensor] = []
-        for index, (layer, attend) in enumerate(zip(self.layers, rules, strict=True)):
-            remaining = len(self.layers) - index
-            # Nothing reads the words after the last layer, so there only the characters ask.
-            hidden = layer(hidden, attend, hidden.shape[1] if remaining > 1 else n)
-            if remaining <= last:
-                outputs.append(self.final_norm(hidden[:, :n]))
-        return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(dim=0)
+        return hidden, rules

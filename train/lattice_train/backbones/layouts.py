@@ -25,6 +25,7 @@ VOCABULARY_FILE = "vocab.txt"
 TENSORFLOW_FILES = ("*.ckpt*", "tf_model.h5")
 
 CONVERT_UER = "Convert it with UER-py's scripts/convert_bert_from_uer_to_huggingface.py."
+_WHOLE = "The config and the weights must be of one whole model: fetch both again."
 _SUPPORTED = "Use a BERT (RoBERTa-wwm and MacBERT are BERTs) or a NEZHA."
 
 _REQUIRED_SETTINGS = {
@@ -68,6 +69,14 @@ _LAYER_NAMES = {
     "output": "output.dense",
     "feed_forward_norm": "output.LayerNorm",
 }
+_HEAD_NAMES = {
+    "dense.weight": "cls.predictions.transform.dense.weight",
+    "dense.bias": "cls.predictions.transform.dense.bias",
+    "norm.weight": "cls.predictions.transform.LayerNorm.weight",
+    "norm.bias": "cls.predictions.transform.LayerNorm.bias",
+    "bias": "cls.predictions.bias",
+}
+HEAD_OUTPUT = "cls.predictions.decoder.weight"
 _POSITIONS, _SEGMENTS = _INPUT_NAMES["inputs.positions"], _INPUT_NAMES["inputs.segment"]
 _ENCODER_TENSOR = re.compile(
     r"(?:module\.)?(?:bert\.|nezha\.|roberta\.)?((?:embeddings|encoder)\..+)"
@@ -107,6 +116,52 @@ def config_from(settings: Mapping[str, Any], file: Path) -> BackboneConfig:
         raise LatticeError(error.cause, "Restore the model's own config.", file) from None
 
 
+def foreign_config(config: BackboneConfig) -> dict[str, Any]:
+    """The config.json of a masked language model, from which `config_from` gives `config` again."""
+    names = _REQUIRED_SETTINGS | _OPTIONAL_SETTINGS
+    settings = {theirs: getattr(config, ours) for theirs, ours in names.items()}
+    if config.architecture == "nezha":
+        settings["use_relative_position"] = True
+    else:
+        del settings["max_relative_position"]
+        settings["max_position_embeddings"] = config.max_positions
+    return {
+        "model_type": config.architecture,
+        "architectures": [f"{config.architecture.title()}ForMaskedLM"],
+        "hidden_act": next(
+            name for name, ours in _ACTIVATIONS.items() if ours == config.activation
+        ),
+        "type_vocab_size": 2,
+        **settings,
+    }
+
+
+def foreign_tensors(
+    architecture: str, encoder: Mapping[str, Tensor], head: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """The states of a `Backbone` and its `Head`, as transformers stores a masked language model."""
+    named = {foreign_name(name): tensor for name, tensor in encoder.items()}
+    named[_SEGMENTS] = named[_SEGMENTS].repeat(2, 1)
+    prefixed = {f"{architecture}.{name}": tensor for name, tensor in named.items()}
+    return prefixed | {_HEAD_NAMES[name]: tensor for name, tensor in head.items()}
+
+
+def head_from(
+    tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor], file: Path
+) -> dict[str, Tensor] | None:
+    """The masked-word head among foreign `tensors`, under our names, if there is one."""
+    found = {_modern(name.removeprefix("module.")): tensor for name, tensor in tensors.items()}
+    if (bias := found.get("cls.predictions.decoder.bias")) is not None:
+        found[_HEAD_NAMES["bias"]] = bias  # the same, or else the one that was used
+    if found.keys().isdisjoint(_HEAD_NAMES.values()):
+        return None
+    for ours, theirs in _HEAD_NAMES.items():
+        if theirs not in found or found[theirs].shape != expected[ours].shape:
+            cause = f"the masked-word head lacks a {theirs} of shape {list(expected[ours].shape)}"
+            raise LatticeError(cause, _WHOLE, file)
+    return {ours: found[theirs] for ours, theirs in _HEAD_NAMES.items()}
+
+
 def require_bert_names(tensors: Iterable[str], file: Path) -> None:
     """For a config that says RoBERTa, whose own code would count positions from another row."""
     if not any(name.startswith(("bert.", "module.bert.")) for name in tensors):
@@ -143,11 +198,10 @@ def state_from(
             'If the model is a NEZHA, set "model_type": "nezha" in its config.',
             file,
         )
-    hint = "The config and the weights must be of one whole model: fetch both again."
     if missing := names.keys() - found.keys():
-        raise LatticeError(f"the file lacks {_some(missing)}", hint, file)
+        raise LatticeError(f"the file lacks {_some(missing)}", _WHOLE, file)
     if surplus := [name for name in found if name not in names and not _STORED_TABLE.search(name)]:
-        raise LatticeError(f"the config has no place for {_some(surplus)}", hint, file)
+        raise LatticeError(f"the config has no place for {_some(surplus)}", _WHOLE, file)
 
     state = {}
     for theirs, ours in names.items():
@@ -156,7 +210,7 @@ def state_from(
             tensor = tensor[0]
         if tensor.shape != expected[ours].shape:
             shapes = f"{list(tensor.shape)}, but the config implies {list(expected[ours].shape)}"
-            raise LatticeError(f"{theirs} has the shape {shapes}", hint, file)
+            raise LatticeError(f"{theirs} has the shape {shapes}", _WHOLE, file)
         if not tensor.is_floating_point():
             raise LatticeError(f"{theirs} holds {tensor.dtype}", "Use unquantised weights.", file)
         state[ours] = tensor
@@ -168,11 +222,14 @@ def _encoder_tensors(tensors: Mapping[str, Tensor], file: Path) -> dict[str, Ten
     found = {}
     for stored, tensor in tensors.items():
         if match := _ENCODER_TENSOR.fullmatch(stored):
-            name = match[1].replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
-            if name in found:
+            if (name := _modern(match[1])) in found:
                 raise LatticeError(f"{name} is stored twice", "Save one encoder alone.", file)
             found[name] = tensor
     return found
+
+
+def _modern(name: str) -> str:
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _some(names: Iterable[str]) -> str:

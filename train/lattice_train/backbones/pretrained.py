@@ -17,13 +17,19 @@ from torch.overrides import TorchFunctionMode
 from lattice.errors import LatticeError
 from lattice.io import hub
 from lattice.io.files import sha256
+from lattice.io.manifests import FolderFormat
+from lattice.tagging.manifest import CHECKPOINT, METRICS, VOCAB, WEIGHTS
 from lattice_train.backbones import files, layouts
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
+from lattice_train.backbones.masked_lm import Head
 
 log = logging.getLogger(__name__)
 
 _CONTENTS = "Give a folder with config.json, vocab.txt, and model.safetensors or pytorch_model.bin."
+
+_ENTRIES = frozenset({layouts.CONFIG_FILES[0], WEIGHTS, VOCAB, METRICS, CHECKPOINT})
+BACKBONE = FolderFormat("backbone", "backbone.json", 1, _ENTRIES, "lattice pretrain", _ENTRIES)
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,27 @@ class Pretrained:
 
     def load(self) -> Backbone:
         """The backbone in float32 and eval mode."""
+        return self._backbone(self._tensors())
+
+    def load_with_head(self) -> tuple[Backbone, Head | None]:
+        """The backbone, and its masked-word head if the files hold one."""
+        tensors, head = self._tensors(), Head(self.config)
+        backbone = self._backbone(tensors)
+        if (state := layouts.head_from(tensors, head.state_dict(), self.weights)) is None:
+            return backbone, None
+        head.load_state_dict(state)
+        output = tensors.get(layouts.HEAD_OUTPUT)
+        if output is not None and not torch.equal(output.float(), backbone.embedding.weight):
+            log.warning("This head has an output layer of its own. The embeddings replace it.")
+        return backbone, head
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
         tensors = {}
         for file in files.weight_files(self.weights):
             tensors.update(files.read_tensors(file))
+        return tensors
+
+    def _backbone(self, tensors: Mapping[str, torch.Tensor]) -> Backbone:
         if self.called_roberta:
             layouts.require_bert_names(tensors, self.weights)
         with torch.device("meta"), _NoInitialisation():
@@ -71,6 +95,8 @@ def find_pretrained(name_or_dir: str | PathLike[str]) -> Pretrained:
         raise LatticeError("a backbone is a folder, and this is a file", _CONTENTS, name)
     if not folder.is_dir():
         folder = _download(name)
+    if BACKBONE.holds(folder):
+        BACKBONE.read(folder)  # refuses a newer format
     config, model_type = _read_config(folder)
     vocabulary = _read_vocabulary(folder, config)
     return Pretrained(config, vocabulary, _find_weights(folder), model_type == "roberta")

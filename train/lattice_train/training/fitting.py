@@ -5,17 +5,39 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import torch
+
 from lattice.errors import Hint, LatticeError
 from lattice.io.folders import staged, staging_folder
 from lattice.io.manifests import FolderFormat
 from lattice.tagging.manifest import CHECKPOINT, write_metrics
+from lattice_train.devices import explaining_memory
+from lattice_train.settings import Settings
 from lattice_train.training.checkpoints import restore, save_checkpoint, saved_run
+from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.learner import Learner
 from lattice_train.training.loop import Diverged, Loop, OnEpoch
 from lattice_train.training.resuming import Run
 from lattice_train.training.signals import Interrupted, Stop, deferring_signals
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def isolated(settings: Settings, context: DistributedContext) -> Iterator[None]:
+    """Leave the caller's random numbers and current GPU alone, and explain a lack of memory."""
+    hint = Hint(
+        "Make the batches smaller with {settings}, or build the dataset with a lower {max_chars}.",
+        settings={"batch_cost": max(settings.batch_cost // 4, 1), "accumulate": 4},
+        max_chars=...,
+    )
+    gpus = [context.device] if context.device.type == "cuda" else []
+    with (
+        explaining_memory(hint),
+        torch.random.fork_rng(gpus),
+        torch.cuda.device(context.device if gpus else -1),
+    ):
+        yield
 
 
 def fit(

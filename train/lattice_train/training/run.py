@@ -21,7 +21,7 @@ from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.manifest import METRICS, MODEL, ModelRecord, Training, read_metrics
 from lattice_train.data.loader import TrainLoader
 from lattice_train.data.raw_text import ScoredTexts
-from lattice_train.devices import default_precision, explaining_memory
+from lattice_train.devices import default_precision
 from lattice_train.models.assembly import assemble
 from lattice_train.serialization import save_model, stored_changes, stored_settings
 from lattice_train.settings import Settings, checked, resolve
@@ -30,7 +30,7 @@ from lattice_train.training.checkpoints import saved_run
 from lattice_train.training.decoder_choice import describe_decoder
 from lattice_train.training.distillation import Distillation, RawLoader
 from lattice_train.training.distributed import DistributedContext, joined
-from lattice_train.training.fitting import fit
+from lattice_train.training.fitting import fit, isolated
 from lattice_train.training.learner import Learner
 from lattice_train.training.loop import OnEpoch
 from lattice_train.training.resuming import Run, choose_run
@@ -124,18 +124,7 @@ def train(
                 log.info("%s is already finished.", output)
             return run.best
 
-        hint = Hint(
-            "Make the batches smaller with {settings}, "
-            "or build the dataset with a lower {max_chars}.",
-            settings={"batch_cost": max(run.settings.batch_cost // 4, 1), "accumulate": 4},
-            max_chars=...,
-        )
-        gpus = [context.device] if context.device.type == "cuda" else []
-        with (
-            explaining_memory(hint),
-            torch.random.fork_rng(gpus),
-            torch.cuda.device(context.device if gpus else -1),
-        ):
+        with isolated(run.settings, context):
             _train(sources, output, run, context, run is earlier, on_epoch)
     return run.best
 
