@@ -62,8 +62,9 @@ def pretrain(
     """
     dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
     check_replaceable(output, BACKBONE)
-    named = {"architecture": architecture, "size": size, "epochs": epochs, "seed": seed}
-    named["backbone"] = backbone and os.fspath(backbone)
+    backbone = backbone and os.fspath(backbone)
+    named: dict[str, Any] = {"architecture": architecture, "size": size, "backbone": backbone}
+    named |= {"epochs": epochs, "seed": seed}
     changes = checked({**(settings or {}), **{k: v for k, v in named.items() if v is not None}})
     unfinished = saved_run(staging_folder(output))
     earlier = unfinished or (finished_run(output, _RECIPE) if resume else None)
