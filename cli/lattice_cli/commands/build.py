@@ -142,6 +142,8 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     step = f"lattice train {place} -o model" if trainable else f"lattice check {place}"
     yield _line("Next", f"lattice inspect {place} --limit 3")
     yield _line("", step)
+    if "train" in splits and not trainable:
+        yield _line("", f"lattice pretrain {place} -o backbone")
 
 
 def _lexicon_lines(report: Mapping[str, Any]) -> Iterator[str]:

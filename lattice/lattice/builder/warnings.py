@@ -18,8 +18,9 @@ def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
     train = next((split for split in splits if split.name == "train"), None)
     if train and not train.labelled:
         yield (
-            "The train split has no labels, so no tagger can be trained on this dataset. If its "
-            "files have labels, docs/formats.md shows the forms that are read."
+            "The train split has no labels, so this dataset can pretrain a backbone but cannot "
+            "train a tagger. If its files have labels, docs/formats.md shows the forms that are "
+            "read."
         )
     elif train:
         yield from _unseen_labels(train, splits)
