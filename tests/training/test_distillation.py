@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lattice
+import lattice_train
 from lattice import LatticeError
 from lattice.corpus.documents import Spans
 from lattice.corpus.options import ReadOptions
@@ -217,6 +218,19 @@ def test_teachers_are_averaged_and_each_tags_a_text_once(few, model, texts, tagg
     assert teach(texts[:100], model) == first and tagged == texts[:100]
 
 
+def test_an_exported_teacher_says_what_the_trained_one_does(few, model, raw, tmp_path):
+    pytest.importorskip("onnxruntime")
+    lattice_train.export(model, tmp_path / "exported")
+    text, labels = RawText([raw], ReadOptions()), few.entity_types("train")
+    trained, exported = (
+        Teacher(folder, labels, CPU).candidates(text, text.chunks[0]).tolist()
+        for folder in (model, tmp_path / "exported")
+    )
+    sure = {row[:3]: row[3] for row in trained if row[3] > 0.02}
+    assert len(sure) > 10
+    assert {row[:3]: row[3] for row in exported if row[:3] in sure} == pytest.approx(sure, abs=0.01)
+
+
 def test_the_cache_limit_covers_teachers(few, model, raw, tmp_path, monkeypatch):
     teacher = Teacher(model, few.entity_types("train"), CPU)
     monkeypatch.setenv("LATTICE_CACHE_LIMIT", "0MB")
@@ -307,6 +321,14 @@ def test_held_out_and_test_texts_are_left_out(fixtures, model, texts, run, tmp_p
     flags = ["--teacher", model, "--unlabelled", raw, "--text-column=内容", "--encoding=gb18030"]
     flags += ["--recipe=bilstm", "--set=width=8", "--epochs=1"]
     assert "1 used, and 4 left out" in run("train", data.path, "-o", tmp_path / "m", *flags).stderr
+
+
+def test_a_dataset_is_raw_text_and_a_chunk_may_have_nothing_to_teach(few, model, tmp_path):
+    """Most chunks of this dataset are dev's, and the other file has no entity."""
+    unlabelled = few.path, written(tmp_path / "none.txt", ["。"])
+    raw = RawText(unlabelled, ReadOptions())
+    assert raw.count == 1 + sum(len(list(few.documents(split))) for split in few.splits)
+    assert train(few, tmp_path / "m", teacher=model, unlabelled=unlabelled, **QUICK)["loss"] > 0
 
 
 def test_what_cannot_teach_is_refused(few, model, raw, fixtures, tmp_path):

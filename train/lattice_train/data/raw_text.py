@@ -9,10 +9,14 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
 from lattice import progress
+from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_in_parts
+from lattice.dataset.dataset import DATASET, Dataset
 from lattice.errors import LatticeError
 
 # A chunk ends about `_SPREAD` characters past the least, at a text that its own content picks. So
@@ -31,7 +35,7 @@ class Chunk:
 
 
 class RawText:
-    """The texts of some corpus files, as they were when this was made. Blank ones are skipped."""
+    """The texts of corpus files or datasets, as they were when it was made, less the blank ones."""
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
         self._file = file = tempfile.TemporaryFile()  # noqa: SIM115 (no name, so a kill leaves none)
@@ -40,8 +44,8 @@ class RawText:
         self.count = 0  # of texts
         with progress.task("Reading the raw text") as advance:
             for path in paths:
-                before, parts = len(self.chunks), read_in_parts(path, options)
-                for texts in _chunked(document.text for part in parts for document in part):
+                before = len(self.chunks)
+                for texts in _chunked(document.text for document in _documents(path, options)):
                     data = json.dumps(texts).encode()
                     key, characters = hashlib.sha256(data).hexdigest()[:32], sum(map(len, texts))
                     self.chunks.append(Chunk(key, characters, file.tell(), file.write(data)))
@@ -55,6 +59,13 @@ class RawText:
         self._file.seek(chunk.start)
         texts: list[str] = json.loads(self._file.read(chunk.size))
         return texts
+
+
+def _documents(path: str, options: ReadOptions) -> Iterator[Document]:
+    if (Path(path) / DATASET.record).is_file():
+        dataset = Dataset(path)
+        return chain.from_iterable(map(dataset.documents, dataset.splits))
+    return chain.from_iterable(read_in_parts(path, options))
 
 
 def _chunked(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -21,7 +21,7 @@ from lattice.io.cache import Hold, cache_folder, trim
 from lattice.io.files import replacing, sha256
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.loading import is_dictionary
-from lattice.tagging.manifest import MODEL
+from lattice.tagging.manifest import is_exported, record_of
 from lattice.tagging.network import Backend, Network
 from lattice.texts import Ints
 from lattice_train.data.raw_text import Chunk, RawText
@@ -46,9 +46,11 @@ class Teacher:
         if is_dictionary(folder):
             hint = "Give a folder made by `lattice train` or `lattice export`."
             raise LatticeError("a teacher must be a model, and this is a file", hint, folder)
-        _check_labels(folder, MODEL.read(folder)["labels"], labels)
+        record = record_of(folder)
+        _check_labels(folder, record.labels, labels)
+        self._record = folder / record.kind.record  # which holds the hashes of the other files
         self._folder, self._labels, self._context = folder, labels, context
-        self.fingerprint = sha256(folder / MODEL.record)  # which holds the other files' hashes
+        self.fingerprint = sha256(self._record)
         name = hashlib.sha256(f"{self.fingerprint} {_VERSION}".encode()).hexdigest()[:32]
         self._kept = cache_folder() / "teachers" / name
         self._hold = Hold(self._kept)
@@ -89,14 +91,13 @@ class Teacher:
         return self._load(lambda _: None)
 
     def _load(self, on_batch: progress.Advance) -> Tagger:
-        if sha256(self._folder / MODEL.record) != self.fingerprint:
+        if sha256(self._record) != self.fingerprint:
             cause = "this teacher was replaced after the run began"
             raise LatticeError(cause, "Run the same again.", self._folder)
-        tagger = Tagger.load(self._folder, device=str(self._context.device))
-        network = tagger._finder
+        device = "cpu" if is_exported(self._folder) else str(self._context.device)
+        network = Tagger.load(self._folder, device=device)._finder  # without any built-in rules
         assert isinstance(network, Network)
-        tagger._finder = replace(network, backend=_SoftBackend(network.backend, on_batch))
-        return tagger
+        return Tagger(replace(network, backend=_SoftBackend(network.backend, on_batch)))
 
     def _stored(self, chunk: Chunk) -> Candidates | None:
         """None if the file is missing or damaged."""
@@ -167,10 +168,7 @@ class _Pace:
 
 
 class _SoftBackend:
-    """Its scores' entities are all their probable spans, and not only the best ones.
-
-    So cutting, constraints and an exported model's rules work as they do in prediction.
-    """
+    """Its scores' entities are all their probable spans, and not only the best ones."""
 
     def __init__(self, backend: Backend, on_batch: progress.Advance) -> None:
         self._backend, self._on_batch, self.batch_limits = backend, on_batch, backend.batch_limits
