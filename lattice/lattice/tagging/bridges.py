@@ -46,4 +46,4 @@ class Bridges:
 
         taken = on_bridge & touching()
         near[ranges(start[taken], (end - start)[taken])] = True
-        return on_bridge == touching()
+        return np.asarray(on_bridge == touching())

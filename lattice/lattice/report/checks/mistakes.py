@@ -77,5 +77,6 @@ def _overlapping(truths: Set[_Key], guesses: Set[_Key]) -> Iterator[tuple[_Key, 
 
 def _distance(pair: tuple[_Key, _Key]) -> tuple[float, bool]:
     """By the share of their characters that they have in common, and then by label."""
-    starts, ends, labels = zip(*pair, strict=True)
-    return (max(starts) - min(ends)) / (max(ends) - min(starts)), labels[0] != labels[1]
+    truth, guess = pair
+    first, second, third, last = sorted(truth[:2] + guess[:2])
+    return -(third - second) / (last - first), truth[2] != guess[2]
