@@ -10,6 +10,7 @@ from lattice_train.layers.positions import Layout, PositionTable
 from lattice_train.layers.recurrent import BiLSTM
 from lattice_train.ops import dropout_cpu, kernels, position_scores
 from tests.training.dense import DenseEncoder
+from tests.training.small import make_batch, untrained
 
 WIDTH = 12
 
@@ -136,3 +137,24 @@ def test_the_dropout_kernels_draw_and_drop_what_plain_torch_does(monkeypatch, le
     found = outcome()
     monkeypatch.setattr(kernels, "suits_cpu_kernels", lambda _: False)
     torch.testing.assert_close(found, outcome())
+
+
+@pytest.mark.parametrize("recipe", ["flat", "flat-paper"])
+def test_a_step_is_the_same_in_plain_torch_and_in_any_number_of_threads(
+    monkeypatch, dataset, recipe
+):
+    spec, model, loader = untrained(dataset, recipe)
+    batch = make_batch(spec, next(loader.shards()).take(range(5)), model.decoder)
+
+    def outcome():
+        torch.manual_seed(0)
+        loss = model(batch)
+        return loss, torch.autograd.grad(loss, list(model.parameters()))
+
+    monkeypatch.setattr(kernels, "_THREADS_WORTH", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    found = outcome()
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    torch.testing.assert_close(found, outcome(), atol=0, rtol=0)
+    monkeypatch.setattr(kernels, "suits_cpu_kernels", lambda _: False)
+    torch.testing.assert_close(found, outcome(), atol=1e-3, rtol=1e-3)

@@ -90,9 +90,15 @@ class WordPool(nn.Module):
     def forward(self, words: Tensor, layout: Layout, likelihood: Tensor) -> Tensor:
         """words [B, m, d], likelihood [B, m] -> [B, n, d]"""
         n, (head, tail, mask) = layout.n, layout.words()
-        at, head, tail = torch.arange(n, device=words.device)[:, None], head[:, None], tail[:, None]
-        roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
-        weights = roles * ((likelihood + LEAST_WEIGHT) * mask)[:, None]  # [B, 3n, m]
-        weights /= weights.sum(-1, keepdim=True).clamp(min=1)
-        pooled: Tensor = self.linear((weights @ words).view(len(words), n, -1))
+        weights = (likelihood + LEAST_WEIGHT) * mask
+        means = cpu_kernel("pooling_cpu:means", words) or _means
+        pooled: Tensor = self.linear(means(words, n, head, tail, weights).view(len(words), n, -1))
         return pooled
+
+
+def _means(words: Tensor, n: int, head: Tensor, tail: Tensor, weights: Tensor) -> Tensor:
+    at, head, tail = torch.arange(n, device=words.device)[:, None], head[:, None], tail[:, None]
+    roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
+    shares = roles * weights[:, None]  # [B, 3n, m]
+    shares /= shares.sum(-1, keepdim=True).clamp(min=1)
+    return shares @ words

@@ -33,13 +33,16 @@ class RelativeAttention(nn.Module):
         mask: Tensor,  # [B, L]
     ) -> Tensor:
         queries, values = self.query(asking), self.value(tokens)
-        for_keys, for_table = (
-            ((queries + bias) * self.scale).to(queries.dtype) for bias in (self.u, self.v)
-        )
         if len(relations) == 1 and (attend := cpu_kernel("attention_cpu:attend", queries)):
-            first, table = relations[0].index[:, 0], self.relation(relations[0].table)
-            return attend(self.heads, first, mask, table, for_keys, for_table, tokens, values)
-        for_keys, for_table = self._by_head(for_keys), self._by_head(for_table)
+            rows, table = relations[0].index[:, 0], self.relation(relations[0].table)
+            biases = torch.stack([self.u, self.v])
+            return attend(
+                self.heads, self.scale, rows, mask, table, biases, queries, tokens, values
+            )
+        for_keys, for_table = (
+            self._by_head(((queries + bias) * self.scale).to(queries.dtype))
+            for bias in (self.u, self.v)
+        )
         runs = for_table.split([run.index.shape[1] for run in relations], 2)
         parts = [
             position_scores(part, self._by_head(self.relation(run.table)), run.index)

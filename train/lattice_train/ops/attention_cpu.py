@@ -1,10 +1,11 @@
 """The characters' attention to a lattice as one compiled loop, for the CPU.
 
-    scores[i, j] = for_keys[i] . keys[j] + for_table[i] . table[first[j] + i], in each head
+    scores[i, j] = (q[i] + u) . keys[j] + (q[i] + v) . table[rows[j] + i], in each head
 
 A key's rows of the position table follow each other as the query moves along, so each lane takes
-one query. Queries are [B, n, H, z], keys and values [B, L, H, z], `first` and `mask` [B, L], and
-the table [T, H, z], with z in whole lanes. Inside a kernel, `_t` marks a transposed matrix.
+one query. Queries are [B, n, H, z], keys and values [B, L, H, z], `rows` and `mask` [B, L], the
+table [T, H, z], and `biases` [2, H, z] are u and v. z is in whole lanes. Inside a kernel, `_t`
+marks a transposed matrix.
 """
 
 # mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
@@ -17,7 +18,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice_train.ops.kernels import arrays
+from lattice_train.ops.kernels import in_threads
 from lattice_train.ops.lanes import (
     LANES,
     at_least,
@@ -31,31 +32,33 @@ from lattice_train.ops.lanes import (
 )
 
 
-def attend(heads: int, first: Tensor, mask: Tensor, table: Tensor, *vectors: Tensor) -> Tensor:
-    """[B, n, d], from table [T, d], and for_keys, for_table, keys and values [B, ..., d]."""
-    z = table.shape[1] // heads
-    by_head = [each.unflatten(-1, (heads, z)).contiguous() for each in (table, *vectors)]
+def attend(heads: int, scale: float, rows: Tensor, mask: Tensor, *vectors: Tensor) -> Tensor:
+    """[B, n, d], from the table, biases, queries, keys and values, each [..., d]."""
+    z, factor = vectors[0].shape[1] // heads, torch.tensor([scale], device="cpu").float()
+    by_head = [each.unflatten(-1, (heads, z)).contiguous() for each in vectors]
     if z % LANES == 0:
-        return _Attention.apply(first, mask, *by_head).flatten(2)
+        return _Attention.apply(factor, rows, mask, *by_head).flatten(2)
     padded = (torch.nn.functional.pad(each, (0, -z % LANES)) for each in by_head)
-    return _Attention.apply(first, mask, *padded)[..., :z].flatten(2)
+    return _Attention.apply(factor, rows, mask, *padded)[..., :z].flatten(2)
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, first: Tensor, mask: Tensor, table: Tensor, *vectors: Tensor) -> Tensor:
-        attended = torch.empty_like(vectors[0])
-        batch, n, heads, _ = attended.shape
-        weights = table.new_empty(batch, heads, mask.shape[1], n + -n % LANES)
-        _forward(*arrays(first, mask, table, *vectors, weights, attended))
-        ctx.save_for_backward(first, mask, table, *vectors, weights)
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        *_, queries, keys, _ = inputs
+        (batch, n, heads, z), attended = queries.shape, torch.empty_like(queries)
+        weights = queries.new_empty(batch, heads, keys.shape[1], n + -n % LANES)
+        ctx.split = heads, 3 * z * weights.numel()
+        in_threads(_forward, *ctx.split, *inputs, weights, attended)
+        ctx.save_for_backward(*inputs, weights)
         return attended
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        grads = [torch.zeros_like(each) for each in ctx.saved_tensors[2:-1]]
-        _backward(*arrays(*ctx.saved_tensors, grad, *grads))
-        return None, None, *grads
+        saved = ctx.saved_tensors
+        grads = [torch.empty_like(each) for each in saved[3:-1]]
+        in_threads(_backward, *ctx.split, *saved, grad, *grads)
+        return None, None, None, *grads
 
 
 @register_jitable
@@ -63,6 +66,14 @@ def _copy(source, target):
     for i in range(len(source)):
         for k in range(0, source.shape[1], LANES):
             store(target, (i, k), load(source, (i, k)))
+
+
+@register_jitable
+def _shift(source, bias, scale, target):
+    """target = (source + bias) x scale"""
+    for i in range(len(source)):
+        for k in range(0, source.shape[1], LANES):
+            store(target, (i, k), (load(source, (i, k)) + load(bias, (k,))) * scale[0])
 
 
 @register_jitable
@@ -82,17 +93,21 @@ def _used(mask):
 
 
 @kernel
-def _forward(first, mask, table, for_keys, for_table, keys, values, weights, attended):
-    batch, n, heads, z = attended.shape
-    given_t, table_t = zeros(z, n), zeros(z, len(table) + LANES)
-    for h in range(heads):
+def _forward(
+    first, last, scale, rows, mask, table, biases, queries, keys, values, weights, attended
+):
+    batch, n, _, z = queries.shape
+    asking, asking_t, table_t = zeros(n, z), zeros(z, n), zeros(z, len(table) + LANES)
+    for h in range(first, last):
         _transpose(table[:, h], table_t)
         for b in range(batch):
             tokens = _used(mask[b])
             weights_t = weights[b, h, :tokens]
-            _transpose(for_keys[b, :, h], given_t)
-            multiply(keys[b, :tokens, h], given_t, weights_t)
-            _transpose(for_table[b, :, h], given_t)
+            _shift(queries[b, :, h], biases[0, h], scale, asking)
+            _transpose(asking, asking_t)
+            multiply(keys[b, :tokens, h], asking_t, weights_t)
+            _shift(queries[b, :, h], biases[1, h], scale, asking)
+            _transpose(asking, asking_t)
             for i in range(0, n, LANES):
                 top, total = spread(-np.inf), spread(0)
                 for p in range(0, tokens, 4):
@@ -100,11 +115,11 @@ def _forward(first, mask, table, for_keys, for_table, keys, values, weights, att
                     at_p, at_q = load(weights_t, (p, i)), load(weights_t, (q, i))
                     at_r, at_s = load(weights_t, (r, i)), load(weights_t, (s, i))
                     for k in range(z):
-                        query = load(given_t, (k, i))
-                        at_p += query * load(table_t, (k, first[b, p] + i))
-                        at_q += query * load(table_t, (k, first[b, q] + i))
-                        at_r += query * load(table_t, (k, first[b, r] + i))
-                        at_s += query * load(table_t, (k, first[b, s] + i))
+                        query = load(asking_t, (k, i))
+                        at_p += query * load(table_t, (k, rows[b, p] + i))
+                        at_q += query * load(table_t, (k, rows[b, q] + i))
+                        at_r += query * load(table_t, (k, rows[b, r] + i))
+                        at_s += query * load(table_t, (k, rows[b, s] + i))
                     for j, score in (p, at_p), (q, at_q), (r, at_r), (s, at_s):
                         store(weights_t, (j, i), score)
                         top = at_least(top, score) if mask[b, j] else top
@@ -120,20 +135,21 @@ def _forward(first, mask, table, for_keys, for_table, keys, values, weights, att
 
 @kernel
 def _backward(
-    first, mask, table, for_keys, for_table, keys, values, weights, grad,
-    of_table, of_for_keys, of_for_table, of_keys, of_values,
+    first, last, scale, rows, mask, table, biases, queries, keys, values, weights, grad,
+    of_table, of_biases, of_queries, of_keys, of_values,
 ):  # fmt: skip
-    batch, n, heads, z = grad.shape
-    given_t, room_t = zeros(z, n), zeros(mask.shape[1], n)
-    given, rows = zeros(n, z), zeros(len(table), z)
-    for h in range(heads):
-        _copy(table[:, h], rows)
-        of_rows = zeros(len(table), z)
+    batch, n, _, z = queries.shape
+    grad_t, room_t = zeros(z, n), zeros(mask.shape[1], n)
+    asking, own_table = zeros(n, z), zeros(len(table), z)  # one head's, so that they stay cached
+    for h in range(first, last):
+        _copy(table[:, h], own_table)
+        of_own_table, of_own_biases = zeros(len(table), z), zeros(2, z)
         for b in range(batch):
             tokens = _used(mask[b])
             weights_t, of_scores_t = weights[b, h, :tokens], room_t[:tokens]
-            _transpose(grad[b, :, h], given_t)
-            multiply(values[b, :tokens, h], given_t, of_scores_t)  # so far, of the weights
+            _transpose(grad[b, :, h], grad_t)
+            multiply(weights_t[:, :n], grad[b, :, h], of_values[b, :, h])
+            multiply(values[b, :tokens, h], grad_t, of_scores_t)  # so far, of the weights
             for i in range(0, n, LANES):
                 mean = spread(0)
                 for j in range(tokens):
@@ -142,18 +158,27 @@ def _backward(
                     of_score = load(weights_t, (j, i)) * (load(of_scores_t, (j, i)) - mean)
                     store(of_scores_t, (j, i), of_score)
 
+            _shift(queries[b, :, h], biases[0, h], scale, asking)
+            multiply(of_scores_t[:, :n], asking, of_keys[b, :, h])
+            multiply(of_scores_t.T[:n], keys[b, :tokens, h], of_queries[b, :, h])
+            _shift(queries[b, :, h], biases[1, h], scale, asking)
             # Here the lanes run along z, so that every store fills one cache line.
-            _copy(for_table[b, :, h], given)
-            found = zeros(n, z)
-            for j in range(tokens):
-                for k in range(0, z if mask[b, j] else 0, LANES):
-                    for i in range(n):
-                        of_score, own, at = of_scores_t[j, i], (i, k), (first[b, j] + i, k)
-                        store(found, own, load(found, own) + of_score * load(rows, at))
-                        store(of_rows, at, load(of_rows, at) + of_score * load(given, own))
-            _copy(found, of_for_table[b, :, h])
-
-            multiply(of_scores_t.T[:n], keys[b, :tokens, h], of_for_keys[b, :, h])
-            multiply(of_scores_t[:, :n], for_keys[b, :, h], of_keys[b, :, h])
-            multiply(weights_t[:, :n], grad[b, :, h], of_values[b, :, h])
-        _copy(of_rows, of_table[:, h])
+            for k in range(0, z, LANES):
+                for i in range(n):
+                    query, by_table = load(asking, (i, k)), spread(0)
+                    for j in range(tokens):
+                        of_score, at = of_scores_t[j, i], (rows[b, j] + i, k)
+                        by_table += of_score * load(own_table, at)
+                        store(of_own_table, at, load(of_own_table, at) + of_score * query)
+                    by_keys, by_table = (
+                        load(of_queries, (b, i, h, k)) * scale[0],
+                        by_table * scale[0],
+                    )
+                    store(of_queries, (b, i, h, k), by_keys + by_table)
+                    store(of_own_biases, (0, k), load(of_own_biases, (0, k)) + by_keys)
+                    store(of_own_biases, (1, k), load(of_own_biases, (1, k)) + by_table)
+                for j in range(tokens, mask.shape[1]):
+                    store(of_keys, (b, j, h, k), spread(0))
+                    store(of_values, (b, j, h, k), spread(0))
+        _copy(of_own_table, of_table[:, h])
+        _copy(of_own_biases, of_biases[:, h])

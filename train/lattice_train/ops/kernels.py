@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any
 
@@ -17,6 +19,7 @@ from lattice_train.devices import autocast
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # of the reference's norm
+_THREADS_WORTH = 4_000_000  # products that take a few times as long as starting a thread
 
 
 def cpu_kernel(name: str, x: Tensor) -> Callable[..., Tensor] | None:
@@ -33,8 +36,21 @@ def suits_cpu_kernels(x: Tensor) -> bool:
 
 
 def arrays(*tensors: Tensor) -> list[NDArray[Any]]:
-    """For a CPU kernel. A tensor that it fills must be contiguous already."""
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    """For a CPU kernel, with gradients off. A tensor that it fills must be contiguous already."""
+    return [tensor.contiguous().numpy() for tensor in tensors]
+
+
+def in_threads(kernel: Callable[..., None], parts: int, work: int, *tensors: Tensor) -> None:
+    """Call `kernel(first, last, *arrays)` on shares of `range(parts)`, in as many threads as torch
+    uses. `work` is about the number of products in all."""
+    threads = max(min(torch.get_num_threads(), parts, work // _THREADS_WORTH), 1)
+    own, *others = pairwise(parts * thread // threads for thread in range(threads + 1))
+    arguments = arrays(*tensors)
+    with ThreadPoolExecutor(threads) as pool:
+        running = [pool.submit(kernel, *share, *arguments) for share in others]
+        kernel(*own, *arguments)
+    for each in running:
+        each.result()
 
 
 @cache

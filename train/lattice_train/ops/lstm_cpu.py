@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice_train.ops.kernels import arrays
+from lattice_train.ops.kernels import in_threads
 from lattice_train.ops.lanes import LANES, exp, load, multiply, spread, store, zeros
 
 
@@ -32,7 +32,8 @@ class _Recurrence(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weights: Tensor, lengths: Tensor) -> Tensor:
         gates = torch.empty_like(inputs)
         states, cells = (inputs.new_zeros(*inputs.shape[:3], weights.shape[2]) for _ in range(2))
-        _forward(*arrays(inputs, weights.mT, lengths, gates, cells, states))
+        ctx.work = gates.numel() * weights.shape[2]
+        in_threads(_forward, 2, ctx.work, inputs, weights.mT, lengths, gates, cells, states)
         ctx.save_for_backward(weights, lengths, gates, cells, states)
         return states
 
@@ -40,7 +41,7 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         weights, lengths, gates, cells, states = ctx.saved_tensors
         of_inputs, before = torch.empty_like(gates), torch.zeros_like(states)
-        _backward(*arrays(grad, weights, lengths, gates, cells, of_inputs))
+        in_threads(_backward, 2, ctx.work, grad, weights, lengths, gates, cells, of_inputs)
         before[:, 1:, 0], before[:, :-1, 1] = states[:, :-1, 0], states[:, 1:, 1]
         of_weights = [of_inputs.flatten(0, 1)[:, d].T @ before.flatten(0, 1)[:, d] for d in (0, 1)]
         return of_inputs, torch.stack(of_weights), None
@@ -57,9 +58,9 @@ def _tanh(x):
 
 
 @kernel
-def _forward(inputs, transposed, lengths, gates, cells, states):
+def _forward(first, last, inputs, transposed, lengths, gates, cells, states):
     batch, n, _, h = states.shape
-    for d in range(2):
+    for d in range(first, last):
         state, cell, fed = zeros(batch, h), zeros(batch, h), zeros(batch, 4 * h)
         for step in range(n):
             t = n - 1 - step if d else step
@@ -83,9 +84,9 @@ def _forward(inputs, transposed, lengths, gates, cells, states):
 
 
 @kernel
-def _backward(grad, weights, lengths, gates, cells, of_inputs):
+def _backward(first, last, grad, weights, lengths, gates, cells, of_inputs):
     batch, n, _, h = cells.shape
-    for d in range(2):
+    for d in range(first, last):
         of_state, of_cell, of_fed = zeros(batch, h), zeros(batch, h), zeros(batch, 4 * h)
         for step in range(n):
             t = step if d else n - 1 - step
