@@ -1,14 +1,32 @@
 """Compile a plain function with numba on its first call, and not before."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar, cast
+
+import numpy as np
 
 log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_interpreting = ContextVar("interpreting", default=False)
+is_interpreting = _interpreting.get
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    """Run kernels as plain Python, for a job that is over sooner than numba would load."""
+    token = _interpreting.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _interpreting.reset(token)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -39,6 +57,6 @@ def _lazily(function: Callable[P, R], fastmath: bool | set[str]) -> Callable[P, 
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return compiled()(*args, **kwargs)
+        return (function if _interpreting.get() else compiled())(*args, **kwargs)
 
     return call

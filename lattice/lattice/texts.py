@@ -32,7 +32,7 @@ class Texts:
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]  # np.diff takes five times as long on a few
 
     def take(self, rows: Ints) -> "Texts":
         starts = self.bounds[:-1][rows]
@@ -48,11 +48,11 @@ class Texts:
 def bounds_of(lengths: Ints) -> NDArray[np.int64]:
     """Where runs of these lengths begin when laid end to end, and where the last one ends."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=bounds[1:])
     return bounds
 
 
 def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
     """`arange(start, start + length)` for every pair, end to end."""
     bounds = bounds_of(lengths)
-    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+    return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)

@@ -33,7 +33,9 @@ MADE = Training("flat", {}, "", None, 1, True)
 def rich(fixtures, tmp_path_factory):
     """A dataset with every kind of input: a dictionary, and vectors of characters and bigrams."""
     vectors, output = fixtures / "vectors.vec", tmp_path_factory.mktemp("rich") / "data"
-    gaz, train = [vectors, fixtures / "dictionary.csv"], fixtures / "corpus" / "dev.bmes"
+    long = output.with_name("long.txt")  # longer than the words whose positions are kept ready
+    long.write_text(TEXTS[0][:15], "utf-8")
+    gaz, train = [vectors, fixtures / "dictionary.csv", long], fixtures / "corpus" / "dev.bmes"
     return lattice.build(train=train, gaz=gaz, bigram_vectors=vectors, output=output)
 
 
@@ -61,7 +63,7 @@ def shaken(dataset, folder, recipe="flat", **settings):
 
 def assert_same_logits(spec, model, folder, tolerance):
     network = load_network(folder, (), {})
-    for texts in (TEXTS, TEXTS[1:2], TEXTS[2:3]):
+    for texts in (TEXTS, TEXTS[1:2], TEXTS[1:] * 2):
         with torch.no_grad():
             expected = model.logits(make_batch(spec, spec.inputs.lattices(texts))).numpy()
         found = network.backend.logits(network.inputs.lattices(texts))
@@ -124,6 +126,13 @@ def test_the_same_entities_through_every_command(model, exported, dataset, texts
     assert scores["f1"] == first["f1"]
 
 
+def test_predict_gives_the_same_before_and_after_it_compiles(exported, texts, run):
+    tagger = lattice.Tagger.load(exported)
+    for lines in (texts[:4], texts * 2):
+        printed = run("predict", exported, stdin="\n".join(lines)).stdout.splitlines()
+        assert list(map(json.loads, printed)) == [each.to_dict() for each in tagger(lines)]
+
+
 def test_threads_and_copies_agree(exported, texts, monkeypatch):
     expected = lattice.Tagger.load(exported)(texts)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
@@ -137,7 +146,11 @@ def test_threads_and_copies_agree(exported, texts, monkeypatch):
 WITHOUT_TORCH = """
 import os, shutil, signal, sys
 sys.modules["torch"] = sys.modules["onnx"] = None
-import lattice
+import lattice, lattice.kernels
+from lattice_cli.main import cli
+cli(["predict", sys.argv[1]], standalone_mode=False)
+assert not {"numba", "pyarrow"} & sys.modules.keys()
+lattice.kernels._interpreting.set(True)  # numba would take longer than all the rest
 tagger = lattice.Tagger.load(sys.argv[1])
 expected = tagger("重庆人和药店")
 assert "ORT_DISABLE_TELEMETRY" not in os.environ
@@ -158,7 +171,8 @@ def test_with_no_torch_and_across_a_fork(rich, tmp_path):
     env = {k: v for k, v in os.environ.items() if not k.startswith("ORT_")}
     env |= {"OMP_NUM_THREADS": "2", "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": ""}
     (tmp_path / "home").mkdir()
-    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, tmp_path / "out"], env=env, check=True)
+    command = [sys.executable, "-c", WITHOUT_TORCH, tmp_path / "out"]
+    subprocess.run(command, input="重庆".encode(), env=env, check=True)
     assert not any((tmp_path / "home").iterdir())  # where the runtime's telemetry would keep an id
 
 

@@ -21,8 +21,8 @@ _FEW = 30  # documents
 def command(data: str, models: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Put models and dictionaries side by side, and tell a gain from noise.
 
-    Each MODEL is a trained model's folder or a dictionary file. The others are compared with the
-    first.
+    Each MODEL is a trained or exported model's folder, or a dictionary file. The others are
+    compared with the first.
     """
     from lattice_train import compare
 

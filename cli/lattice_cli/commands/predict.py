@@ -1,10 +1,11 @@
 """`lattice predict`"""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 from click.core import ParameterSource
@@ -16,6 +17,10 @@ from lattice_cli.options.lexicon import lexicon_options
 from lattice_cli.options.model import device_option, files_read, rule_options, split_option
 from lattice_cli.options.output import FORMATS, format_of, refuse_inputs, whole
 
+if TYPE_CHECKING:
+    from lattice_train import Prediction, Tagger
+
+_BEFORE_COMPILING = 5000  # characters x labels that Python tags while numba would still be loading
 _JSON = ("json", "doccano", "label-studio")
 
 
@@ -66,8 +71,8 @@ def command(
 ) -> None:
     """Find the entities in a file, a table, a dataset, or lines on standard input.
 
-    MODEL is a trained model's folder, or a dictionary file with rows such as 兰州大学,ORG. The
-    words of --gaz files join its lexicon for this run, with no retraining.
+    MODEL is a trained or exported model's folder, or a dictionary file with rows such as
+    兰州大学,ORG. The words of --gaz files join its lexicon for this run, with no retraining.
     """
     reading = ReadOptions.take(loading)
     output = None if output == Path("-") else output
@@ -77,6 +82,7 @@ def command(
 
     from lattice.corpus.writers import as_text, sheets
     from lattice.corpus.writers.results import Result
+    from lattice.tagging.manifest import is_exported
     from lattice.tagging.reading import parts_of
     from lattice_train import Tagger
 
@@ -84,10 +90,12 @@ def command(
     parts = parts_of(source, split, reading)
     if least_sure:
         parts = iter([tagger.least_sure(chain.from_iterable(parts), least_sure)])
+    # An exported model's only kernels are small. Sorting by doubt has compiled them already.
+    tag = _starting_soon(tagger) if is_exported(model) and not least_sure else tagger
     results = (
         [
             Result(document, found.to_dict()["entities"])
-            for document, found in zip(part, tagger([each.text for each in part]), strict=True)
+            for document, found in zip(part, tag([each.text for each in part]), strict=True)
         ]
         for part in parts
     )
@@ -100,6 +108,21 @@ def command(
             return
         with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             _write(as_text(results, form, tagger.labels, tags), form, file)
+
+
+def _starting_soon(tagger: "Tagger") -> Callable[[list[str]], list["Prediction"]]:
+    """Tag the first few lines without waiting for numba."""
+    from lattice.kernels import interpreted
+
+    left = _BEFORE_COMPILING // (1 + len(tagger.labels))
+
+    def tag(texts: list[str]) -> list["Prediction"]:
+        nonlocal left
+        left -= sum(map(len, texts))
+        with interpreted() if left >= 0 else nullcontext():
+            return tagger(texts)
+
+    return tag
 
 
 def _chosen(output: Path | None, form: str, scheme: str) -> tuple[str, str | None]:

@@ -136,12 +136,12 @@ def cut_lattices(
     """
     head, tail, row = matches.head, matches.tail, matches.row
     lengths = texts.lengths
-    word_bounds = np.searchsorted(matches.text_index, np.arange(len(texts) + 1, dtype=np.int32))
-    n_words = np.diff(word_bounds)
-    long = np.flatnonzero((lengths > max_chars) | (lengths + n_words > max_tokens))
+    word_bounds = matches.text_index.searchsorted(np.arange(len(texts) + 1, dtype=np.int32))
+    n_words = word_bounds[1:] - word_bounds[:-1]
+    [long] = ((lengths > max_chars) | (lengths + n_words > max_tokens)).nonzero()
     if not len(long) and lengths.all():
         doc = np.arange(len(texts))
-        return Lattices(texts, doc, np.zeros_like(doc), word_bounds, head, tail, row)
+        return Lattices(texts, doc, doc * 0, word_bounds, head, tail, row)
 
     text_start = np.repeat(texts.bounds[:-1], n_words)
     heads, tails = text_start + head, text_start + tail  # in texts.codes

@@ -8,6 +8,7 @@ import numpy as np
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
 from lattice.lexicon.compiling import compile_subset
 from lattice.lexicon.lexicon import Lexicon
+from lattice.lexicon.matching.trie import KERNEL_FROM
 from lattice.lexicon.stored import LEXICON
 from lattice.lexicon.vectors.projected import ProjectedVectors, stored_rows
 from lattice.texts import Floats, Ints
@@ -26,6 +27,11 @@ def coordinates(lexicon: Lexicon, rows: Ints) -> Floats:
     """What an exported network reads of these words, [len(rows), k]."""
     assert isinstance(lexicon._vectors, ProjectedVectors)
     return lexicon._vectors.coordinates(rows, lexicon.normalize)
+
+
+def match_by_kernel(lexicon: Lexicon) -> None:
+    """From the first text on. A model loads numba anyway, and the kernel is quick on one line."""
+    lexicon._trie._work = KERNEL_FROM
 
 
 class _CompactWriter(ArrayWriter):

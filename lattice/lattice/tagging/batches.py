@@ -8,11 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from lattice.lattices.lattices import Lattices
 from lattice.lattices.vocabulary import Vocabulary
-from lattice.lexicon.matching.folding import Codes
-from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import bigram_keys, bigrams, ids_of
-from lattice.tagging.features import SourceBits, character_kinds
+from lattice.tagging.features import SourceBits
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Floats, Ints, Texts
 
@@ -65,33 +63,37 @@ def make_arrays(
     if not inputs.uses_words:
         none, bounds = lattices.row[:0], lattices.word_bounds * 0
         lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
-    at_chars = _mask(texts.lengths, shape.characters)
-    at_words = _mask(np.diff(lattices.word_bounds), shape.words)
+    lengths, bounds = texts.lengths, lattices.word_bounds
+    by_character = _Padding(lengths, shape.characters)
+    by_word = _Padding(bounds[1:] - bounds[:-1], shape.words)
 
-    def rows(table: VectorTable | None, codes: Codes) -> Ints:
-        return _padded(table.rows(codes) if table else -1, at_chars, padding=-1)
+    char_ids, char_rows, char_kinds = inputs.character_features(texts.codes)
+    table = inputs.bigram_vectors
+    bigram_rows = table.rows(bigrams(texts)) if table else np.full(len(char_ids), -1)
 
     reach = lattices.tail - lattices.head
-    reaches = np.union1d([0], reach).astype(np.int32)
+    occurs = np.bincount(reach, minlength=1)
+    occurs[0] = 1
+    reaches = occurs.nonzero()[0].astype(np.int32)
     length_buckets, rank_buckets, source_bits, likelihoods = inputs.word_features(lattices, hidden)
     label_bits, outermost = inputs.label_features(lattices, hidden)
     return ArrayBatch(
-        lengths=at_chars.sum(1, np.int32),
-        char_ids=_padded(ids_of(texts.codes, known.characters), at_chars),
-        char_rows=rows(inputs.char_vectors, texts.codes),
-        bigram_ids=_padded(ids_of(bigram_keys(texts), known.bigrams), at_chars),
-        bigram_rows=rows(inputs.bigram_vectors, bigrams(texts)),
-        char_kinds=_padded(character_kinds(texts.codes), at_chars, np.uint8),
-        word_ids=_padded(ids_of(lattices.row, known.words), at_words),
-        word_rows=_padded(lattices.row, at_words, padding=-1),
-        word_heads=_padded(lattices.head, at_words),
-        word_reaches=_padded(np.searchsorted(reaches, reach), at_words, np.int16),
-        length_buckets=_padded(length_buckets, at_words, np.uint8),
-        rank_buckets=_padded(rank_buckets, at_words, np.uint8),
-        source_bits=_padded(source_bits, at_words, np.int64),
-        likelihoods=_padded(likelihoods, at_words, np.float32),
-        label_bits=_padded(label_bits, at_words, np.int64),
-        outermost=_padded(outermost, at_words, np.uint8),
+        lengths=lengths.astype(np.int32),
+        char_ids=by_character(char_ids),
+        char_rows=by_character(char_rows, padding=-1),
+        bigram_ids=by_character(ids_of(bigram_keys(texts), known.bigrams)),
+        bigram_rows=by_character(bigram_rows, padding=-1),
+        char_kinds=by_character(char_kinds, np.uint8),
+        word_ids=by_word(ids_of(lattices.row, known.words)),
+        word_rows=by_word(lattices.row, padding=-1),
+        word_heads=by_word(lattices.head),
+        word_reaches=by_word(reaches.searchsorted(reach), np.int16),
+        length_buckets=by_word(length_buckets, np.uint8),
+        rank_buckets=by_word(rank_buckets, np.uint8),
+        source_bits=by_word(source_bits, np.int64),
+        likelihoods=by_word(likelihoods, np.float32),
+        label_bits=by_word(label_bits, np.int64),
+        outermost=by_word(outermost, np.uint8),
         reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
         input_ids=input_ids(inputs.vocabulary, texts, shape),
     )
@@ -114,10 +116,18 @@ def _mask(counts: Ints, least: int) -> Mask:
     return np.arange(counts.max(initial=least)) < counts[:, None]
 
 
-def _padded(
-    values: NDArray[Any] | int, mask: Mask, dtype: DTypeLike = np.int32, padding: int = 0
-) -> NDArray[Any]:
-    """Values laid end to end, spread over the true places of `mask`."""
-    padded = np.full(mask.shape, padding, dtype)
-    padded[mask] = values
-    return padded
+class _Padding:
+    """Spreads values, which lie end to end, over rows of these lengths."""
+
+    def __init__(self, counts: Ints, least: int) -> None:
+        self._mask = _mask(counts, least)
+        self._full = self._mask.all()  # as for one sentence, whose time goes mostly to such calls
+
+    def __call__(
+        self, values: NDArray[Any], dtype: DTypeLike = np.int32, padding: int = 0
+    ) -> NDArray[Any]:
+        if self._full:
+            return values.astype(dtype).reshape(self._mask.shape)
+        padded = np.full(self._mask.shape, padding, dtype)
+        padded[self._mask] = values
+        return padded

@@ -18,13 +18,15 @@ def cut_batches(
     tokens: Ints,
     size: int,
     cost: int,
-    shuffle: np.random.Generator | None = None,
+    shuffle: "np.random.Generator | None" = None,
 ) -> list[Ints]:
     """Indices of the samples in each batch, given each sample's characters and tokens.
 
     A batch holds at most `size` samples. It costs samples x most characters x most tokens, the
     pairs that attention scores, and only a batch of one may cost more than `cost`.
     """
+    if len(tokens) == 1 and not shuffle:
+        return [np.zeros(1, np.intp)]
     blur = shuffle.uniform(1 - _BLUR, 1 + _BLUR, len(tokens)) if shuffle else 1
     order = np.lexsort((tokens, characters * blur))
     batches: list[Ints] = []
@@ -41,7 +43,7 @@ def cut_batches(
 def sizes(lattices: Lattices) -> tuple[Ints, Ints]:
     """Each sample's number of characters, and of tokens."""
     characters = lattices.texts.lengths
-    return characters, characters + np.diff(lattices.word_bounds)
+    return characters, characters + lattices.word_bounds[1:] - lattices.word_bounds[:-1]
 
 
 def chunks(documents: Iterable[Document]) -> Iterator[list[Document]]:

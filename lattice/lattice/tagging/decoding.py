@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.kernels import kernel
 from lattice.tagging import crf
 from lattice.tagging.crf import Doubles, Longs, Singles
 
@@ -114,21 +115,46 @@ class TagScores:
         """
         tags = self.best_tags()
         if allowed is not None:
-            samples, n, _ = allowed.shape
-            faulty = ~np.take_along_axis(allowed, tags[:samples, :n, None], 2).all(1, keepdims=True)
-            if faulty.any():
-                return self._barring(faulty & ~allowed).entities()
-        role = (tags - 1) % 4
-        sample, start = np.nonzero((tags > 0) & ((role == 0) | (role == 3)))
-        _, last = np.nonzero((tags > 0) & (role >= 2))
-
-        # P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
+            samples, n, count = allowed.shape
+            cells = np.arange(0, allowed.size, count).reshape(samples, n) + tags[:samples, :n]
+            if not (fits := allowed.take(cells)).all():
+                return self._barring(~(fits.all(1)[:, None, None] | allowed)).entities()
         _, alpha, marginals, _ = self.forward_backward()
-        path = (*np.indices(tags.shape, sparse=True), tags)
-        steps = np.zeros(tags.shape)
-        steps[:, 1:] = self.transitions[tags[:, :-1], tags[:, 1:]] + self.emissions[path][:, 1:]
-        steps[:, 1:] -= np.diff(alpha[path])
-        reached = steps.cumsum(1)
-        inner = np.exp(reached[sample, last] - reached[sample, start])
-        score = (marginals[sample, last, tags[sample, last]] * inner).clip(max=1)
-        return Found(sample, start, last + 1, (tags[sample, start] - 1) // 4, score)
+        places, scores = np.empty((4, tags.size), np.int64), np.empty(tags.size)
+        count = _read_off(tags, self.emissions, self.transitions, alpha, marginals, places, scores)
+        return Found(*places[:, :count].copy(), scores[:count].copy())
+
+
+@kernel
+def _read_off(
+    tags: Longs,
+    emissions: Singles,
+    transitions: Doubles,
+    alpha: Doubles,
+    marginals: Doubles,
+    places: Longs,
+    scores: Doubles,
+) -> int:
+    """Count the entities of `tags`, and fill in each one's sample, start, end, label and score.
+
+    P(tags[s..e]) = P(tag e) x the product of P(tag t - 1 | tag t) for t in s + 1..e
+    """
+    count, start, inner = 0, 0, 0.0
+    for b in range(len(tags)):
+        for t in range(tags.shape[1]):
+            tag = tags[b, t]
+            if tag == 0:
+                continue
+            label, role = divmod(tag - 1, 4)
+            if role == 0 or role == 3:
+                start, inner = t, 0.0
+            else:
+                before = tags[b, t - 1]
+                step = transitions[before, tag] + emissions[b, t, tag]
+                inner += alpha[b, t - 1, before] + step - alpha[b, t, tag]
+            if role >= 2:
+                places[0, count], places[1, count] = b, start
+                places[2, count], places[3, count] = t + 1, label
+                scores[count] = min(marginals[b, t, tag] * np.exp(inner), 1.0)
+                count += 1
+    return count

@@ -8,6 +8,7 @@ from typing import Any
 from safetensors.numpy import load
 
 from lattice.lattices.vocabulary import Vocabulary
+from lattice.lexicon.projecting import match_by_kernel
 from lattice.lexicon.sources import Paths, for_each
 from lattice.tagging.decodings import load_decoding
 from lattice.tagging.feature_vocab import FeatureVocab
@@ -36,6 +37,7 @@ def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
         profile=record.text,
         word_labels=tuple(record.word_labels),
     ).with_words(gaz, **reading)
+    match_by_kernel(inputs.lexicon)
     with (folder / NETWORK).open("rb") as file:  # it stays readable if the folder is replaced
         network = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return Network(

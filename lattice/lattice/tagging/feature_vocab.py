@@ -40,17 +40,16 @@ class FeatureVocab:
 
 
 def ids_of(keys: Ints, known: Keys) -> Keys:
-    places = np.searchsorted(known, keys)
-    return (
-        np.where(known.take(places, mode="clip") == keys, places + 1, 0) if len(known) else places
-    )
+    places = known.searchsorted(keys)
+    return (places + 1) * (known.take(places, mode="clip") == keys) if len(known) else places
 
 
 def bigrams(texts: Texts) -> NDArray[np.uint32]:
     """[characters, 2]: each character and the next, or 0 at the end of its text."""
-    following = np.roll(texts.codes, -1)
-    following[texts.bounds[1:] - 1] = 0
-    return np.stack([texts.codes, following], 1)
+    pairs = np.empty((len(texts.codes), 2), np.uint32)
+    pairs[:, 0], pairs[:-1, 1] = texts.codes, texts.codes[1:]
+    pairs[texts.bounds[1:] - 1, 1] = 0
+    return pairs
 
 
 def bigram_keys(texts: Texts) -> Keys:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from lattice.kernels import kernel
 from lattice.lattices.lattices import Lattices
 from lattice.lexicon.lexicon import Lexicon, Source
+from lattice.lexicon.vectors.tables import VectorTable
+from lattice.tagging.feature_vocab import Keys, ids_of
 from lattice.texts import Floats, Ints
 
 Bytes = NDArray[np.uint8]
@@ -17,8 +19,8 @@ SourceBits = NDArray[np.uint64]  # per word; bit i stands for `Lexicon.sources[i
 
 # Unicode categories that get a kind of their own; every other character is kind 0.
 _CATEGORIES = ("Lo", "Lu", "Ll", "Nd", "Nl", "No", "Ps", "Pe", "Pi", "Pf", "Pd", "Po", "Zs", "So")
+_KINDS = {category: kind for kind, category in enumerate(_CATEGORIES, 1)}
 CHARACTER_KINDS = len(_CATEGORIES) + 1
-_kinds = np.full(0x110000, -1, np.int8)  # by code point, filled in as they are met
 
 LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
 # A word list has no order of frequency, and its user expects its words to matter.
@@ -28,11 +30,25 @@ _RARE_RANK = 50_000
 MOST_LABELS = 63  # one bit each
 
 
-def character_kinds(codes: Ints) -> Ints:
-    for code in np.unique(codes[_kinds[codes] < 0]).tolist():
-        category = unicodedata.category(chr(code))
-        _kinds[code] = _CATEGORIES.index(category) + 1 if category in _CATEGORIES else 0
-    return _kinds[codes]
+class CharacterFeatures:
+    """A character's id, the row of its pretrained vector, and its kind. Each code point's are
+    worked out when it is first met, and kept in one number, which threads can share."""
+
+    def __init__(self, known: Keys, vectors: VectorTable | None) -> None:
+        self._known, self._vectors = known, vectors
+        self._cells = np.zeros(0x110000, np.int64)  # 0 until met
+
+    def __reduce__(self) -> tuple[type, tuple[Keys, VectorTable | None]]:
+        return CharacterFeatures, (self._known, self._vectors)
+
+    def __call__(self, codes: Ints) -> tuple[Ints, Ints, Ints]:
+        if not (cells := self._cells.take(codes)).all():
+            new = np.array([*set(codes[cells == 0].tolist())], np.uint32)
+            kinds = np.array([_KINDS.get(unicodedata.category(chr(c)), 0) for c in new.tolist()])
+            rows = self._vectors.rows(new) if self._vectors else -1
+            self._cells[new] = (rows + 2) << 32 | ids_of(new, self._known) << 8 | kinds
+            cells = self._cells.take(codes)
+        return cells >> 8 & 0xFFFFFF, (cells >> 32) - 2, cells & 0xFF
 
 
 class WordFeatures:
@@ -68,7 +84,8 @@ class WordFeatures:
             # A word's rank is its place in its first source, which would give that source away.
             ranks = np.where(held & -held & hidden, _RARE_RANK, ranks)
             held = held & ~hidden
-        ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
+        if self._listed:
+            ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
         sources = held & np.uint64((1 << self.sources) - 1)
         for bit, stand_in in enumerate(self._stand_ins, self.sources):
             sources |= (held >> np.uint64(bit) & np.uint64(1)) << np.uint64(stand_in)
@@ -94,20 +111,20 @@ class WordLabels:
     def __init__(self, lexicon: Lexicon, names: Sequence[str]) -> None:
         bits = {name: 1 << bit for bit, name in enumerate(names)}
         self._bits = np.array([bits.get(name, 0) for name in lexicon.label_names], np.int64)
-        self._lexicon = lexicon
+        self._lexicon, self._any = lexicon, self._bits.any()
 
     def __call__(
         self, lattices: Lattices, hidden: SourceBits | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Every word's bits of `names`, and whether it has one and lies in no other that has."""
         bits = np.zeros(len(lattices.row), np.int64)
-        if self._bits.any():
-            found = self._lexicon.labels(lattices.row)
-            shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
-            np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
-        starts = np.repeat(lattices.texts.bounds[:-1], np.diff(lattices.word_bounds))
+        if not self._any:
+            return bits, bits > 0
+        found = self._lexicon.labels(lattices.row)
+        shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
+        np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
         # Words come by head and then longest first, so any word around one comes before it.
-        reached = np.maximum.accumulate((starts + lattices.tail) * (bits > 0))
+        reached = np.maximum.accumulate((_origins(lattices) + lattices.tail) * (bits > 0))
         return bits, np.diff(reached, prepend=0) > 0
 
 
@@ -122,23 +139,31 @@ def _stand_in(added: Source, trained: Sequence[Source], dictionaries: list[int])
 
 def segment_likelihoods(lattices: Lattices, ranks: Ints) -> Floats:
     """Each word's share of all the ways to segment its sample, under Zipf's law for the ranks."""
-    starts = np.repeat(lattices.texts.bounds[:-1], np.diff(lattices.word_bounds))
+    starts = _origins(lattices)
     likelihoods = np.zeros(len(ranks), np.float32)
     _segment(
         starts + lattices.head,
         starts + lattices.tail + 1,
         _zipf(ranks),
-        float(_zipf(np.array(_CHARACTER_RANK))),
+        _CHARACTER_SCORE,
         len(lattices.texts.codes),
         likelihoods,
     )
     return likelihoods
 
 
+def _origins(lattices: Lattices) -> Ints:
+    """For each word, where its sample begins."""
+    return lattices.texts.bounds[:-1].repeat(lattices.word_bounds[1:] - lattices.word_bounds[:-1])
+
+
 def _zipf(ranks: Ints) -> NDArray[np.float64]:
     """Log-probabilities that sum to about 1 over a lexicon of usual size."""
     scores: NDArray[np.float64] = -np.log(12.0 * (ranks + 10.0))
     return scores
+
+
+_CHARACTER_SCORE = float(_zipf(np.array(_CHARACTER_RANK)))
 
 
 @kernel

@@ -18,7 +18,7 @@ from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.constraints import LETTER, runs
 from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import FeatureVocab, bigram_keys, ids_of
-from lattice.tagging.features import WordFeatures, WordLabels
+from lattice.tagging.features import CharacterFeatures, WordFeatures, WordLabels
 from lattice.tagging.forms import Forms
 from lattice.tagging.profile import TextProfile
 from lattice.texts import Ints, Texts
@@ -47,6 +47,10 @@ class InputSpec:
     @property
     def bigram_vectors(self) -> VectorTable | None:
         return self.lexicon.bigrams if self.uses_char_vectors else None
+
+    @cached_property
+    def character_features(self) -> CharacterFeatures:
+        return CharacterFeatures(self.feature_vocab.characters, self.char_vectors)
 
     @cached_property
     def word_features(self) -> WordFeatures:

@@ -102,7 +102,7 @@ class Network:
         nested = None
         batches = cut_batches(*sizes(samples), *self.backend.batch_limits)
         for chosen, scores in zip(batches, self.backend.scores(samples, batches), strict=True):
-            texts = samples.texts.take(chosen)
+            texts = samples.texts if len(samples) == 1 else samples.texts.take(chosen)
             allowed = allowed_tags(texts, self.inputs.joined(texts), len(self.labels))
             if ruling and isinstance(scores, SpanScores) and scores.nested:
                 nested = nested or NestedRuling(ruling, scores.nests, scores.shares)

@@ -3,14 +3,19 @@
 import logging
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
-from lattice.dataset.dataset import DATASET, Dataset
+from lattice.dataset.manifest import DATASET
 from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.tagging.batching import chunks
+
+if TYPE_CHECKING:
+    from lattice.dataset.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -18,14 +23,16 @@ Parts = Iterator[list[Document]]
 
 
 def parts_of(
-    source: StrPath | Dataset, split: str | None, options: ReadOptions, *, labelled: bool = False
+    source: "StrPath | Dataset", split: str | None, options: ReadOptions, *, labelled: bool = False
 ) -> Parts:
     """The documents, some at a time.
 
     The default split is test, else dev, else train; with `labelled`, the first that has labels.
     """
-    if not isinstance(source, Dataset) and not (Path(source) / DATASET.record).is_file():
+    if isinstance(source, str | PathLike) and not (Path(source) / DATASET.record).is_file():
         return _of_corpus(source, split, options, labelled)
+    from lattice.dataset.dataset import Dataset  # pyarrow is slow to load
+
     for name in filter(vars(options).get, vars(options)):
         log.warning(no_effect(name, "on a dataset, which is already read"))
     dataset = source if isinstance(source, Dataset) else Dataset(source)

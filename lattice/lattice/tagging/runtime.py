@@ -28,7 +28,7 @@ class OnnxBackend:
     """A backbone's products are large, so threads share each one. Without a backbone they are
     small, and each thread takes whole batches."""
 
-    batch_limits = (64, 100_000)
+    batch_limits = (64, 80_000)
 
     def __init__(self, network: mmap | bytes, inputs: InputSpec, decoding: Decoding) -> None:
         self._network, self._inputs, self._decoding = network, inputs, decoding

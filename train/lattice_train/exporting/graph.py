@@ -1,8 +1,10 @@
 """An ONNX graph that is written like array code, and how it stores weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from lattice.lexicon.vectors.projected import quantized
 
 _OPSET, _IR_VERSION = 20, 9
 _FEW_ROWS = 16_384  # a table this short may grow wider, if that saves a multiplication
+_SMALL_TABLE = 1 << 21  # values
 _INTEGER_FROM = 256  # a narrower matrix is multiplied sooner than its input is quantised
 END = 2**62  # of a slice
 
@@ -114,13 +117,19 @@ class Graph:
         return Value(self, name)
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
-        return self.outputs(1, kind, *operands, **attributes)[0]
+        inputs, name = [self._value(each).name for each in operands], next(self._names)
+        self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+        return Value(self, name)
 
-    def outputs(self, number: int, kind: str, *operands: Any, **attributes: Any) -> list[Value]:
-        inputs = ["" if each is None else self._value(each).name for each in operands]
-        names = [next(self._names) for _ in range(number)]
-        self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
-        return [Value(self, name) for name in names]
+    def choose(self, test: Value, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
+        """Run only the nodes that one of the two functions adds."""
+        outer, branches = self._nodes, {}
+        for name, add_nodes in (("then_branch", then), ("else_branch", other)):
+            self._nodes = []
+            result = helper.make_tensor_value_info(add_nodes().name, onnx.TensorProto.FLOAT, None)
+            branches[name] = helper.make_graph(self._nodes, name, [], [result])
+        self._nodes = outer
+        return test.op("If", **branches)
 
     def look_up(self, table: Tensor, rows: Value, weight: Tensor | None = None) -> Value:
         """`table[rows]`, through a linear map with this `weight` if there is one."""
@@ -128,10 +137,15 @@ class Graph:
             if len(table) > _FEW_ROWS and len(weight) > table.shape[1]:
                 return self.look_up(table, rows).linear(weight)
             table = table @ weight.T
-        if not self._int8:
-            return self.op("Gather", table.half(), rows).cast(np.float32)
-        codes, scales = quantized(table.numpy(force=True))
-        return self.op("Gather", codes, rows).cast(np.float32) * self.op("Gather", scales, rows)
+        values = table.numpy(force=True)
+        stored = quantized(values) if self._int8 else [values.astype(np.float16)]
+
+        def floats(parts: Iterable[Value]) -> Value:
+            return reduce(mul, (part.cast(np.float32) for part in parts))
+
+        if values.size <= _SMALL_TABLE:  # the runtime makes floats of it once, on loading
+            return floats(map(self._value, stored)).take(rows)
+        return floats(self.op("Gather", part, rows) for part in stored)
 
     def product(self, x: Value, weight: Tensor) -> Value:
         if not self._int8:
@@ -152,7 +166,7 @@ class Graph:
         for node in reversed(self._nodes):
             if needed.intersection(node.output):
                 nodes.append(node)
-                needed.update(node.input)
+                needed.update(node.input, *(n.input for a in node.attribute for n in a.g.node))
         inputs = [each for each in self._inputs if each.name in needed]
         output = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, shape)
         model = helper.make_model(

@@ -1,9 +1,5 @@
 """The graph's inputs, and the vectors of characters and words that are made of them."""
 
-from collections.abc import Sequence
-from functools import reduce
-from operator import add
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -68,23 +64,24 @@ class Feed:
 def characters(feed: Feed, layer: CharacterInput, states: Value | None) -> Value:
     """[B, n, d]. The projection of a sum is a sum of projections, so each part is a table."""
     graph, linear = feed.graph, layer.projection.linear
-    weights, terms = linear.weight, []
+    weights, tables = linear.weight, []
     for part, table, ids, rows in (
         (layer.characters, feed.inputs.char_vectors, feed.char_ids, feed.char_rows),
         (layer.bigrams, feed.inputs.bigram_vectors, feed.bigram_ids, feed.bigram_rows),
     ):
         own, weights = weights[:, : part.width], weights[:, part.width :]
         if table:
-            terms.append(graph.look_up(_standardized(part, table), rows, own[:, : table.dim]))
+            tables.append((_standardized(part, table), rows, own[:, : table.dim]))
         if part.table:
-            terms.append(graph.look_up(part.table.weight, ids, own[:, -part.table.embedding_dim :]))
+            tables.append((part.table.weight, ids, own[:, -part.table.embedding_dim :]))
+    terms = [graph.look_up(*each) for each in tables]
     if layer.kinds:
         own, weights = weights.tensor_split([layer.kinds.embedding_dim], 1)
-        terms.append(graph.look_up(layer.kinds.weight, feed.kinds, own))
+        terms.append(graph.look_up(layer.kinds.weight @ own.T + linear.bias, feed.kinds))
     if states:
         normed = states.op("LayerNormalization", torch.ones(weights.shape[1]))
         terms.append(normed.linear(weights * layer.settings.backbone_scale))
-    return _total(terms) + linear.bias
+    return graph.op("Sum", *terms, *([] if layer.kinds else [linear.bias]))
 
 
 def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
@@ -116,7 +113,7 @@ def words(feed: Feed, layer: WordInput) -> Value:
             graph.op("Gather", ranks.T, feed.rank_buckets),
             sources.join(feed.likelihoods.unsqueeze(2), axis=2).linear(rest),
         ]
-    return _total(terms)
+    return graph.op("Sum", *terms)
 
 
 def word_labels(feed: Feed, layer: LabelInput) -> tuple[Value, Value]:
@@ -133,7 +130,3 @@ def _bits(numbers: Value, count: int) -> Value:
     """[B, m] -> [B, m, count]"""
     masks = np.int64(1) << np.arange(count)
     return numbers.unsqueeze(2).op("BitwiseAnd", masks).cast(np.bool_).cast(np.float32)
-
-
-def _total(terms: Sequence[Value]) -> Value:
-    return reduce(add, terms)

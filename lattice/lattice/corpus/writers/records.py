@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
-from xml.sax.saxutils import quoteattr
 
 from lattice.corpus.tabular.rows import other_fields
 from lattice.corpus.writers.results import Result, Results
@@ -59,6 +58,8 @@ def label_studio(results: Results, labels: Sequence[str]) -> Iterator[str]:
             comma = ","
     yield "\n]\n"
     # Label Studio shows no region whose label its project lacks.
+    from xml.sax.saxutils import quoteattr  # which loads all of urllib
+
     values = "".join(f"<Label value={quoteattr(label)}/>" for label in labels)
     log.info(
         "Give the Label Studio project this labeling interface:\n"

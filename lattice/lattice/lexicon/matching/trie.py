@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
+from lattice.kernels import is_interpreting
 from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.matching.folding import Codes
 from lattice.lexicon.matching.matches import Matches
@@ -170,7 +171,7 @@ class Trie:
 
     def _wants_kernel(self, work: int) -> bool:
         self._work += work
-        return self._work > KERNEL_FROM and self._tables is not None
+        return self._work > KERNEL_FROM and not is_interpreting() and self._tables is not None
 
     @cached_property
     def _tables(self) -> tuple[Array, Array, Array] | None:

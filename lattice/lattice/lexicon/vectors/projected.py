@@ -1,7 +1,8 @@
 """An exported lexicon's vectors: only the directions that its network reads, in 8 bits each.
 
-A stored row is k signed bytes, which times a scale are the vector's coordinates in `basis`; that
-scale; and the length of the rest of the vector, which normalising needs. The last two are float32.
+A stored row is k signed bytes and then three float32. The bytes times the first are the vector's
+coordinates in `basis`, and times the second those of the vector at length 1. The third is the
+length of the rest of the vector, which is needed to make other words' vectors of it.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from lattice.lexicon.arrays import Array
 from lattice.lexicon.vectors.words import WordVectors, drawn, normalized
 from lattice.texts import Floats, Ints, Texts, bounds_of
 
-EXTRA_BYTES = 8  # in a row, after its coordinates
+EXTRA_BYTES = 12  # in a row, after its coordinates
 
 
 class ProjectedVectors(WordVectors):
@@ -29,9 +30,13 @@ class ProjectedVectors(WordVectors):
 
     def coordinates(self, rows: Ints, method: str) -> Floats:
         """Those of the normalised vectors, [len(rows), k]."""
-        if method == "l2":
+        if method != "l2":
+            return normalized(self.take(rows)[:, :-1], method)
+        if len(rows) and rows.max() >= len(self._matrices[0]):  # a word that was added later
             return normalized(self.take(rows), method)[:, :-1]
-        return normalized(self.take(rows)[:, :-1], method)
+        stored = self._matrices[0].take(rows, axis=0)
+        unit: Floats = stored[:, :-EXTRA_BYTES].view(np.int8) * stored[:, -8:-4].view("<f4")
+        return unit
 
     def normalized(self, rows: Ints, method: str) -> Floats:
         return self.coordinates(rows, method) @ self._basis
@@ -45,7 +50,7 @@ class ProjectedVectors(WordVectors):
             return _projected(stored, self._basis)
         extra = stored[:, -EXTRA_BYTES:].copy().view("<f4")
         vectors: Floats = stored[:, : self._dim].view(np.int8) * extra[:, :1]
-        vectors[:, -1] = extra[:, 1]
+        vectors[:, -1] = extra[:, 2]
         return vectors
 
     def _means(self, parts: Floats, counts: Ints) -> Floats:
@@ -67,7 +72,9 @@ def partial_vectors() -> LatticeError:
 def stored_rows(vectors: Floats, basis: Floats) -> NDArray[np.uint8]:
     projected = _projected(vectors, basis)
     codes, scales = quantized(projected[:, :-1])
-    extra = np.hstack([scales, projected[:, -1:]]).astype("<f4")
+    extra = np.hstack(
+        [scales, scales / _lengths(vectors).clip(1e-300)[:, None], projected[:, -1:]]
+    ).astype("<f4")
     return np.hstack([codes.view(np.uint8), extra.view(np.uint8)])
 
 

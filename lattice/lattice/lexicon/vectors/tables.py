@@ -30,7 +30,7 @@ class VectorTable:
         """The row of each character [n] or pair [n, 2]; failing that, of a plainer form; or -1."""
         codes = np.asarray(codes, np.uint32)
         rows = self._find(codes)
-        missing = np.flatnonzero(rows < 0)
+        [missing] = (rows < 0).nonzero()
         if len(missing):
             codes = codes[missing]
             narrow = half_width(codes)
