@@ -102,6 +102,8 @@ def test_a_saved_or_pickled_pipeline_needs_no_other_file(spacy, pipeline, fixtur
     expected = found(nlp(TEXT).ents)
     assert ("曾任", "VERB") in expected
     nlp.to_disk(tmp_path / "saved")
+    with pytest.raises(LatticeError, match="inside its own model"):
+        nlp.to_disk(model / "saved")
     shutil.rmtree(tmp_path / "own")
     spacy.load(tmp_path / "saved").to_disk(tmp_path / "saved")
     loaded = spacy.load((tmp_path / "saved").rename(tmp_path / "moved"))

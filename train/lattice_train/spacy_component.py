@@ -85,6 +85,9 @@ class Component:
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """Copy the model and its word lists, so that the saved pipeline works anywhere."""
         folder = Path(path).absolute()
+        if folder.resolve().is_relative_to(self._files["model"][0].resolve()):
+            cause = "a pipeline cannot be saved inside its own model's folder"
+            raise LatticeError(cause, "Choose another folder.", folder)
         self._tagger  # noqa: B018  # a model that cannot be opened is refused, not saved
         # They may be copies in this very folder, so it is replaced only at the end.
         with TemporaryDirectory(dir=folder.parent) as scratch:
@@ -133,7 +136,7 @@ def _split_at(doc: Doc, edges: set[int]) -> None:
                 continue
             pieces = [token.text[a:b] for a, b in pairwise([0, *cuts, len(token)])]
             # Left unset, a later piece would keep those of the token that stood in its place.
-            attrs: dict[str, list[int | str]] = {
+            attrs: dict[str | int, list[int | str]] = {
                 "TAG": [token.tag] * len(pieces),
                 "POS": [token.pos] * len(pieces),
                 "DEP": [token.dep, *["dep" if token.has_dep() else 0] * len(cuts)],

@@ -102,7 +102,8 @@ async def _answer(request: Request, queues: Queues, texts: list[str]) -> list[Pr
         answer = asyncio.wrap_future(queues.submit(texts))
     except Busy:
         raise HTTPException(503, "The queue is full. Try again.", {"Retry-After": "1"}) from None
-    hang_up = asyncio.ensure_future(request.receive())  # after the body, nothing else can come
+    # After the body, the only message that can come says that the client has gone.
+    hang_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
     finally:

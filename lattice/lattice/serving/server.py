@@ -27,7 +27,7 @@ def listen(host: str, port: int) -> socket.socket:
         if reason := {errno.EADDRINUSE: "in use", errno.EACCES: "not allowed"}.get(code or 0):
             hint = Hint("Choose another {port}, or 0 for any free one.", port=...)
             raise LatticeError(f"{cause}: the port is {reason}", hint) from None
-        hint = Hint("Give one, with no port, as in {host}.", host="127.0.0.1")
+        hint = Hint("Give an address with no port, as in {host}.", host="127.0.0.1")
         raise LatticeError(f"{cause}: that is not an address of this machine", hint) from None
     # asyncio sets this only on sockets that it made. Without it, each answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
