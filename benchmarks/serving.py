@@ -60,6 +60,7 @@ async def load(server: psutil.Process, port: int, texts: list[str], clients: int
 def predicted(model: Path, texts: list[str]) -> dict[str, dict]:
     lines = "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
     done = subprocess.run([*LATTICE, "predict", model], input=lines, stdout=subprocess.PIPE)
+    done.check_returncode()
     return dict(zip(texts, map(json.loads, done.stdout.splitlines()), strict=True))
 
 
