@@ -117,7 +117,9 @@ class ArrayWriter:
     def add_compressed(self, name: str, array: Array) -> None:
         """Such an array is read into memory whenever its folder is opened."""
         array = array.astype(array.dtype.newbyteorder("<"))
-        data = zlib.compress(array.tobytes())
+        data = zlib.compress(
+            array.tobytes(), 3
+        )  # higher levels take seconds longer, to save little
         ArrayWriter.add(self, name, np.uint8, [np.frombuffer(data, np.uint8)])
         held = {"dtype": array.dtype.str, "shape": list(array.shape), "zlib": len(data)}
         self._descriptions[name] |= held

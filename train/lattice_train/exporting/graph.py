@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from lattice.lexicon.vectors.projected import quantized
 
 _OPSET, _IR_VERSION = 20, 9
-_FEW_ROWS = 16_384  # a table this short may grow wider, if that saves a multiplication
+# A table this short may grow wider, if that saves a multiplication. A longer one is kept small.
+_FEW_ROWS = 16_384
 _SMALL_TABLE = 1 << 21  # values
 _INTEGER_FROM = 256  # a narrower matrix is multiplied sooner than its input is quantised
 END = 2**62  # of a slice
@@ -133,12 +134,13 @@ class Graph:
 
     def look_up(self, table: Tensor, rows: Value, weight: Tensor | None = None) -> Value:
         """`table[rows]`, through a linear map with this `weight` if there is one."""
-        if weight is not None:
-            if len(table) > _FEW_ROWS and len(weight) > table.shape[1]:
-                return self.look_up(table, rows).linear(weight)
-            table = table @ weight.T
+        if weight is not None and len(table) > _FEW_ROWS and len(weight) > table.shape[1]:
+            return self._fetched(table, rows, int8=True).linear(weight)
+        return self._fetched(table if weight is None else table @ weight.T, rows, self._int8)
+
+    def _fetched(self, table: Tensor, rows: Value, int8: bool) -> Value:
         values = table.numpy(force=True)
-        stored = quantized(values) if self._int8 else [values.astype(np.float16)]
+        stored = quantized(values) if int8 else [values.astype(np.float16)]
 
         def floats(parts: Iterable[Value]) -> Value:
             return reduce(mul, (part.cast(np.float32) for part in parts))
