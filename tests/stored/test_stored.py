@@ -10,7 +10,7 @@ from safetensors import safe_open
 import lattice
 from lattice.dataset.dataset import DATASET
 from lattice.lexicon.stored import LEXICON
-from lattice.tagging.manifest import MODEL
+from lattice.tagging.manifest import EXPORTED, MODEL
 from lattice_train import Tagger, train
 from tests.stored.write import results
 
@@ -19,6 +19,7 @@ KINDS = [
     (LEXICON, "lexicon", lattice.Lexicon.open),
     (DATASET, "dataset", lattice.Dataset),
     (MODEL, "flat", Tagger.load),
+    (EXPORTED, "exported", lattice.Tagger.load),
 ]
 
 

@@ -190,7 +190,7 @@ def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, tex
     built_in = {
         "gaz": [file("words.txt", "人和药店\n北方工业\n😀😀\n")],
         "always": [file("always.tsv", '博物馆\tORG\nA,"b\tORG\n', "gb18030")],
-        "never": [file("never.txt", f"{first.text}\n")],
+        "never": [file("never.txt", f"{first.text}\n总计\n")],
     }
     more = {
         "gaz": [file("more.vec", "1 50\n任北方 " + " ".join(["0.5", "-1"] * 25) + "\n")],
@@ -206,6 +206,7 @@ def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, tex
         path.unlink()
     tagger = lattice.Tagger.load(tmp_path / "out", **more)
     assert "任北方" in tagger.lexicon
+    assert "总计" in tagger._rules._never.terms.lexicon  # a table's last row may be its total
     assert_same_entities(tagger(texts), expected)
 
 
@@ -253,6 +254,13 @@ def test_a_network_that_differs_leaves_nothing_behind(model, tmp_path, monkeypat
     with pytest.raises(LatticeError, match="differs from the trained one"):
         export(model, tmp_path / "out")
     assert not any(tmp_path.iterdir())
+
+
+def test_an_edited_record_is_refused(exported, tmp_path):
+    path = shutil.copytree(exported, tmp_path / "copy") / "export.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"max_chars": 1000}))
+    with pytest.raises(LatticeError, match=r"export\.json: damaged"):
+        lattice.Tagger.load(tmp_path / "copy")
 
 
 def test_wrong_input_is_refused(model, exported, fixtures, tmp_path, run):

@@ -20,7 +20,7 @@ from lattice_cli.options.output import FORMATS, format_of, refuse_inputs, whole
 if TYPE_CHECKING:
     from lattice_train import Prediction, Tagger
 
-_BEFORE_COMPILING = 5000  # characters x labels that Python tags while numba would still be loading
+_BEFORE_COMPILING = 60_000  # steps that Python takes sooner than numba loads
 _JSON = ("json", "doccano", "label-studio")
 
 
@@ -114,7 +114,7 @@ def _starting_soon(tagger: "Tagger") -> Callable[[list[str]], list["Prediction"]
     """Tag the first few lines without waiting for numba."""
     from lattice.kernels import interpreted
 
-    left = _BEFORE_COMPILING // (1 + len(tagger.labels))
+    left = _BEFORE_COMPILING // (3 + len(tagger.labels)) ** 2  # in characters
 
     def tag(texts: list[str]) -> list["Prediction"]:
         nonlocal left

@@ -14,7 +14,7 @@ from lattice.tagging.decodings import load_decoding
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.loading import RuleFiles
-from lattice.tagging.manifest import ARRAYS, EXPORTED, NETWORK, RULES, VOCAB, ExportRecord
+from lattice.tagging.manifest import ARRAYS, NETWORK, RULES, VOCAB, ExportRecord
 from lattice.tagging.network import Network
 from lattice.tagging.runtime import OnnxBackend
 
@@ -22,7 +22,7 @@ RULE_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}  # of the rules tha
 
 
 def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
-    record = EXPORTED.load(folder, ExportRecord)
+    record = ExportRecord.read(folder)
     lexicon = record.verify(folder)
     arrays = load((folder / ARRAYS).read_bytes())
     inputs = InputSpec(
@@ -47,7 +47,7 @@ def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
 
 def with_built_in(folder: Path, given: Sequence[RuleFiles]) -> list[RuleFiles]:
     """The files of `always` and of `never`, each followed by the folder's own."""
-    record, rules = EXPORTED.load(folder, ExportRecord), []
+    record, rules = ExportRecord.read(folder), []
     for name, (paths, reading) in zip(RULES, given, strict=True):
         if name in record.sha256:
             reading = reading | dict.fromkeys(record.rule_folding, True)

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from lattice.errors import LatticeError
 from lattice.io.files import sha256, write_text
 from lattice.io.manifests import Count, FileName, FolderFormat, Positive
+from lattice.lexicon.arrays import digest
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.features import MOST_LABELS
 from lattice.tagging.nesting import SpanLimits
@@ -97,7 +98,7 @@ class ModelRecord(Record):
         self._require(WEIGHTS, *([VOCAB] if self.backbone else []))
 
 
-class ExportRecord(Record, forbid_unknown_fields=True):
+class ExportRecord(Record):
     kind = EXPORTED
 
     text: TextProfile
@@ -107,11 +108,25 @@ class ExportRecord(Record, forbid_unknown_fields=True):
     trained_sources: Positive  # the lexicon's first sources; the rest were added in exporting
     rule_folding: list[Literal["lowercase", "fold_digits"]]
     int8: bool
-    format: str = EXPORTED.format
-    format_version: int = EXPORTED.version
 
     def __post_init__(self) -> None:
         self._require(NETWORK, ARRAYS)
+
+    @classmethod
+    def read(cls, folder: Path) -> "ExportRecord":
+        """The network has these values built in, so a record that was edited is refused."""
+        stored = EXPORTED.read(folder)
+        record = EXPORTED.validate(folder, stored, cls)
+        fields = {k: v for k, v in stored.items() if not k.startswith(("format", "fingerprint"))}
+        if stored.get("fingerprint") != digest(fields):
+            raise EXPORTED.damaged(
+                folder / EXPORTED.record, "it does not match its own fingerprint"
+            )
+        return record
+
+    def write(self, folder: Path) -> None:
+        fields = msgspec.to_builtins(self)
+        EXPORTED.write(folder, {"fingerprint": digest(fields), **fields})
 
     def open_lexicon(self, folder: Path) -> Lexicon:
         try:
@@ -123,7 +138,7 @@ class ExportRecord(Record, forbid_unknown_fields=True):
 def record_of(folder: Path) -> ModelRecord | ExportRecord:
     """That of a trained or an exported model."""
     if is_exported(folder):
-        return EXPORTED.load(folder, ExportRecord)
+        return ExportRecord.read(folder)
     return MODEL.load(folder, ModelRecord)
 
 

@@ -17,7 +17,7 @@ _WORDS = (3, 8, 16, 32)  # in each of the texts that are made of the model's own
 # The root mean square of the difference, as a share of the spread of the logits. Rounding gives
 # about a tenth of these.
 _TOLERANCE, _INT8_TOLERANCE = 0.03, 0.2
-_POSSIBLE = -1e3  # spans that run past their sample score far less
+_LEAST = -30  # how far below this a logit lies makes no difference to any entity
 
 
 @torch.no_grad()
@@ -30,12 +30,12 @@ def check_against_torch(folder: Path, inputs: InputSpec, model: Model, int8: boo
     lattices, batcher = inputs.lattices(texts), Batcher(inputs, None, torch.device("cpu"))
     expected = model.logits(batcher.unpack(batcher.pack(lattices))).numpy()
     found = backend.logits(exported.lattices(texts))
-    real = (np.arange(expected.shape[1]) < lattices.texts.lengths[:, None]).nonzero()
-    expected, found = expected[real], found[real]
-    counted = expected > _POSSIBLE
-    squares = np.bincount(real[0][counted.nonzero()[0]], (found - expected)[counted] ** 2)
-    sizes = np.bincount(real[0][counted.nonzero()[0]])
-    difference = float(np.sqrt(squares / sizes).max() / max(expected[counted].std(), 1e-6))
+    real = np.arange(expected.shape[1]) < lattices.texts.lengths[:, None]
+    expected, found = (
+        each[real].clip(_LEAST).reshape(real.sum(), -1) for each in (expected, found)
+    )
+    squares = np.add.reduceat(((found - expected) ** 2).mean(1), lattices.texts.bounds[:-1])
+    difference = float(np.sqrt(squares / lattices.texts.lengths).max() / (expected.std() + 1e-6))
     if not difference <= (_INT8_TOLERANCE if int8 else _TOLERANCE):  # NaN fails too
         cause = f"the exported network differs from the trained one by {difference:.1%}"
         hint: str = "Nothing was written. Please report this, with the model's model.json."

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from safetensors.numpy import save
 
@@ -109,7 +108,7 @@ def export(
             lexicon=Lexicon.open(folder / LEXICON).fingerprint,
             sha256={path.name: sha256(path) for path in sorted(folder.iterdir()) if path.is_file()},
         )
-        EXPORTED.write(folder, msgspec.to_builtins(record))
+        record.write(folder)
         difference = check_against_torch(folder, inputs, network, int8)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return {"bytes": size, "words": len(rows), "difference": difference}
@@ -138,11 +137,12 @@ def _write_rule(target: Path, paths: Sequence[Path], reading: dict[str, Any]) ->
     of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerow(["word", "label"])
+        writer.writerow(["word", "label", "note"])  # with a note, no row passes for a remark
         for source in source_files(paths, **of_files):
             arrays = source.read()
             words = stored_words(arrays).strings()
             labels: list[list[str]] = [[] for _ in words]
             for word, label in arrays["labels"].tolist() if "labels" in arrays else ():
                 labels[word].append(arrays.fields["labels"][label])
-            writer.writerows(zip(words, map("|".join, labels), strict=True))
+            for term, names in zip(words, labels, strict=True):
+                writer.writerow([term, "|".join(names), f"from {source.name}"])
