@@ -1,6 +1,7 @@
 """The command owns its process, so it may tune what the library must leave alone."""
 
 import ctypes
+import gc
 import os
 import sys
 
@@ -8,6 +9,7 @@ import sys
 def tune_process(runs_a_model: bool) -> None:
     """Call it before numpy or torch is imported, since they read the environment once."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads only spin
+    gc.set_threshold(50_000)  # at the usual 700, collecting takes a tenth of the imports' time
     reuse_freed_memory()
     if runs_a_model:
         _share_the_cores()

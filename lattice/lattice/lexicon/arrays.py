@@ -7,7 +7,9 @@ import mmap
 import os
 import re
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +22,7 @@ from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
 
+_PIECES_AHEAD = 3
 _WRONG_HASH = "its SHA-256 is not the recorded one"
 _SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels", "projected"}
 
@@ -97,14 +100,17 @@ class ArrayWriter:
         self._descriptions: dict[str, dict[str, Any]] = {}
 
     def add(self, name: str, dtype: type[np.generic], pieces: Iterable[Array]) -> None:
-        """Write pieces end to end, hashing each while it is still in the CPU's cache."""
+        """Write pieces end to end, hashing each while the next is made. No piece may change."""
         path = self._folder / f"{name}.bin"
         stored = np.dtype(dtype).newbyteorder("<")
         sha256, shape = hashlib.sha256(), [0]
-        with path.open("xb") as file:
+        with path.open("xb") as file, ThreadPoolExecutor(1) as hasher:
+            hashing: deque[Future[None]] = deque()
             for piece in pieces:
                 piece = np.ascontiguousarray(piece, stored)
-                sha256.update(piece.data)
+                hashing.append(hasher.submit(sha256.update, piece.data))
+                if len(hashing) > _PIECES_AHEAD:
+                    hashing.popleft().result()
                 file.write(piece.data)
                 shape = [shape[0] + len(piece), *piece.shape[1:]]
         path.chmod(0o444)
