@@ -46,7 +46,7 @@ def test_both_tries_equal_brute_force(words, texts, lowercase, fold_digits, stri
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trie, "_STRIDE", stride)
         assert cells(compiled.match(folding.texts(Texts.of(texts)))) == expected
-    one_by_one = [compiled.match_one(folding.string(text)) for text in texts]
+    one_by_one = [zip(*compiled.match_one(folding.string(t)), strict=True) for t in texts]
     assert [(n, *match) for n, found in enumerate(one_by_one) for match in found] == expected
     gazetteer = Gazetteer(words, lowercase=lowercase, fold_digits=fold_digits)
     assert cells(gazetteer.match_batch(texts)) == expected
@@ -73,7 +73,8 @@ def test_the_kernel_equals_brute_force(words, texts, before):
         patch.setattr(trie, "KERNEL_FROM", -1)
         patch.setattr(Trie, "_match_from", None)
         assert cells(stored.match(Texts.of(texts))) == expected
-        assert [(n, *m) for n, text in enumerate(texts) for m in stored.match_one(text)] == expected
+        one_by_one = [zip(*stored.match_one(text), strict=True) for text in texts]
+        assert [(n, *m) for n, found in enumerate(one_by_one) for m in found] == expected
 
 
 @given(WORDS, WORDS)

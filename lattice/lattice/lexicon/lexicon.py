@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -161,9 +162,11 @@ class Lexicon:
 
     def match(self, text: str) -> list[Match]:
         """Every word of two or more characters in `text`: by head, and longest first."""
-        found = self._trie.match_one(self.folding.string(text))
-        new = tuple.__new__  # twice as fast as calling Match, and this is most of the time taken
-        return [new(Match, (text[head : tail + 1], head, tail, row)) for head, tail, row in found]
+        heads, tails, rows = self._trie.match_one(self.folding.string(text))
+        # Making the objects takes most of the time. Calling Match, or a strict zip, would add more.
+        words = [text[head : tail + 1] for head, tail in zip(heads, tails)]  # noqa: B905
+        fields = zip(words, heads, tails, rows)  # noqa: B905
+        return list(map(tuple.__new__, repeat(Match), fields))
 
     def match_batch(self, texts: Sequence[str] | Texts) -> Matches:
         """The matches of many texts, as arrays."""

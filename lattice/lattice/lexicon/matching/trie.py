@@ -4,7 +4,7 @@ An edge's key is its parent node above its character's 21 bits. A node is named 
 depth's table; but at depth 1 by its character, so that matching can begin at depth 2.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -24,6 +24,7 @@ Rows = NDArray[np.int32]
 
 MAX_DENSITY = 64  # matches per character, on average over a stride
 
+_CODE = np.dtype(np.uint32)
 _CODE_BITS = np.uint64(21)
 _STOP = 2**21 - 1  # no character has this code, so no edge does
 _REACH_BITS = 10  # enough for the longest word
@@ -115,15 +116,17 @@ class Trie:
             rows = level.values[slots]
             yield depth + 1, index[rows >= 0], rows[rows >= 0]
 
-    def match_one(self, text: str) -> Iterable[Sequence[int]]:
-        """`match` for one text: (head, tail, row)."""
+    def match_one(self, text: str) -> Sequence[Sequence[int]]:
+        """`match` for one text: its heads, its tails and its rows."""
         if self._wants_kernel(_CALL):
-            array = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-            columns, count = self._scan(array, np.array((0, len(array))))
-            return zip(*columns[1:, :count].tolist(), strict=False)
+            # Python is quickest with this name of the encoding, which begins with a mark.
+            array = np.frombuffer(text.encode("utf-32", "surrogatepass"), _CODE, -1, 4)
+            columns, count = self._scan(array, np.array((0, len(text))))
+            lists: list[list[int]] = columns[1:, :count].tolist()
+            return lists
         if len(text) > _SHORT_TEXT:
             batch = self.match(Texts.of([text]))
-            return zip(batch.head.tolist(), batch.tail.tolist(), batch.row.tolist(), strict=True)
+            return batch.head.tolist(), batch.tail.tolist(), batch.row.tolist()
         codes, bits = list(map(ord, text)), int(_CODE_BITS)
         found: list[tuple[int, int, int]] = []
         for head, node in enumerate(codes):
@@ -134,7 +137,7 @@ class Trie:
                 node, row = edge
                 if row >= 0:
                     found.insert(place, (head, tail, row))
-        return found
+        return list(zip(*found, strict=True)) or ((), (), ())
 
     def match(self, texts: Texts) -> Matches:
         """Every occurrence of every word of two or more characters."""
