@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test check-install bench results
+.PHONY: demo test check-install bench bench-more results
 
 demo: $(VENV)/.train
 	$(BIN)/lattice build --gaz fixtures/vectors.vec fixtures/corpus -o demo/data
@@ -23,6 +23,9 @@ check-install: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN))/python scripts/check-install
 
 bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.speed
+
+bench-more: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.building
 	$(BIN)/python -m benchmarks.matching
 	$(BIN)/python -m benchmarks.training

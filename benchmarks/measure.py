@@ -62,5 +62,7 @@ def row(job: str, ours: float, peer: str = "", theirs: float = 0, unit: str = "s
     def shown(value: float) -> str:
         return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
-    beside = f"{peer} | {shown(theirs)} | {theirs / ours:.1f}x" if peer else " | | "
+    ratio = theirs / ours if peer else 1
+    verdict = f"{ratio:.3g}x" if ratio >= 1 else f"{1 / ratio:.3g}x worse"
+    beside = f"{peer} | {shown(theirs)} | {verdict}" if peer else " | | "
     print(f"| {job} | {shown(ours)} | {beside} |", flush=True)

@@ -1,4 +1,4 @@
-"""Training, the CRF and prediction on Resume, beside the dense formula and pytorch-crf."""
+"""A long step, the CRF and prediction on Resume, beside the dense formula and pytorch-crf."""
 
 import argparse
 import compileall
@@ -31,20 +31,25 @@ from tests.training.small import make_batch
 CPU = torch.device("cpu")
 
 
-def epoch(dataset: lattice.Dataset, share: float) -> None:
-    """The peer takes `share` of an epoch's random batches, and its time is scaled up."""
+def epoch(dataset: lattice.Dataset, count: int) -> None:
+    """The peer takes `count` of an epoch's random batches, evenly spread from the smallest to the
+    largest, and its time is scaled up by the pairs of tokens that they hold."""
     learner, feed = steps.learner_of(dataset, CPU, dense=False)
     steps.learn(learner, [next(feed.steps(0))])
-    ours = best_seconds(lambda: steps.learn(learner, feed.steps(0)), 2)
+    ours = best_seconds(lambda: steps.learn(learner, feed.steps(0)), 1)
 
     learner, feed = steps.learner_of(dataset, CPU, dense=True)
     [samples] = feed.shards()
     order = np.random.default_rng(0).permutation(len(samples))
-    batches = np.array_split(order, len(order) // 10)
-    parts = [steps.step_of(samples.take(b)) for b in batches[: int(share * len(batches))]]
-    theirs = best_seconds(lambda: steps.learn(learner, parts), 1)
+    batches = [samples.take(batch) for batch in np.array_split(order, len(order) // 10)]
+    tokens = [b.texts.lengths.max() + np.diff(b.word_bounds).max() for b in batches]
+    pairs = np.array([len(b) * length**2 for b, length in zip(batches, tokens, strict=True)])
+    chosen = pairs.argsort()[(2 * np.arange(count) + 1) * len(batches) // (2 * count)]
+    theirs = best_seconds(
+        lambda: steps.learn(learner, [steps.step_of(batches[i]) for i in chosen]), 1
+    )
     peer = f"{steps.PEER}, random batches of ten"
-    row("A Resume epoch of flat-paper", ours, peer, theirs * len(batches) / len(parts))
+    row("A Resume epoch of `flat-paper`", ours, peer, theirs * pairs.sum() / pairs[chosen].sum())
 
 
 def crf(dataset: lattice.Dataset) -> None:
@@ -137,7 +142,7 @@ def predict(dataset: lattice.Dataset, folder: Path, copies: int, share: float) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", choices=["epoch", "step", "crf", "predict"])
+    parser.add_argument("--only", choices=["step", "crf", "predict"])
     args = parser.parse_args()
     for package in (lattice, lattice_train, lattice_cli):  # as an installed copy would be
         compileall.compile_dir(Path(package.__file__).parent, quiet=1)
@@ -147,7 +152,6 @@ def main() -> None:
         share = 0.02 if args.quick else 0.25
         jobs = {
             "step": lambda: steps.compare(dataset.path, CPU, [50 if args.quick else 300], True),
-            "epoch": lambda: epoch(dataset, share),
             "crf": lambda: crf(dataset),
             "predict": lambda: predict(dataset, folder, 1 if args.quick else 16, share),
         }

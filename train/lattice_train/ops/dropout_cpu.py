@@ -32,7 +32,7 @@ def dropped_linear(least: int, scale: float, linear: torch.nn.Linear, *parts: Te
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rule: tuple[int, float], x: Tensor) -> Tensor:
-        ctx.rule, ctx.draws = rule, _draws(x)
+        ctx.rule, [ctx.draws] = rule, _draws(x)
         return _dropped(x, ctx.draws, rule, x.new_empty(x.shape))
 
     @staticmethod
@@ -47,7 +47,7 @@ class _DroppedLinear(torch.autograd.Function):
     def forward(
         ctx: Any, rule: tuple[int, float], weight: Tensor, bias: Tensor, *parts: Tensor
     ) -> Tensor:
-        ctx.rule, ctx.draws = rule, [_draws(part) for part in parts]
+        ctx.rule, ctx.draws = rule, _draws(*parts)
         ctx.columns = [0, *accumulate(part.shape[-1] for part in parts)]
         joined = weight.new_empty(*parts[0].shape[:-1], weight.shape[1])
         for part, draws, column in zip(parts, ctx.draws, ctx.columns, strict=False):
@@ -84,11 +84,15 @@ def _drop(source, draws, least, scale, target, column):
             target[i, uint64(column) + j] = source[i, j] * factor
 
 
-def _draws(x: Tensor) -> Any:
-    """int16 [rows, columns], from torch's generator."""
+def _draws(*parts: Tensor) -> list[Any]:
+    """For each part, int16 [rows, columns] from torch's generator. Each begins a new 64 bits."""
     draw = _own_bits if _twists_like_torch() else _torchs_bits
-    bits = draw((x.numel() + 3) // 4, torch.default_generator)
-    return bits.view(np.int16)[: x.numel()].reshape(x.shape[:-1].numel(), x.shape[-1])
+    *starts, count = accumulate(((part.numel() + 3) // 4 for part in parts), initial=0)
+    draws = draw(count, torch.default_generator).view(np.int16)
+    return [
+        draws[4 * start :][: part.numel()].reshape(part.shape[:-1].numel(), part.shape[-1])
+        for part, start in zip(parts, starts, strict=True)
+    ]
 
 
 def _torchs_bits(count: int, generator: torch.Generator) -> Any:
