@@ -120,14 +120,14 @@ class _Padding:
     """Spreads values, which lie end to end, over rows of these lengths."""
 
     def __init__(self, counts: Ints, least: int) -> None:
-        self._mask = _mask(counts, least)
-        self._full = self._mask.all()  # as for one sentence, whose time goes mostly to such calls
+        # One sentence needs no padding, and its time goes mostly to small calls like these.
+        self._mask = None if len(counts) == 1 and counts[0] >= least else _mask(counts, least)
 
     def __call__(
         self, values: NDArray[Any], dtype: DTypeLike = np.int32, padding: int = 0
     ) -> NDArray[Any]:
-        if self._full:
-            return values.astype(dtype).reshape(self._mask.shape)
+        if self._mask is None:
+            return values.astype(dtype)[None]
         padded = np.full(self._mask.shape, padding, dtype)
         padded[self._mask] = values
         return padded

@@ -18,6 +18,7 @@ from lattice.tagging.crf import Singles
 from lattice.tagging.decoding import Scores
 from lattice.tagging.decodings import Decoding
 from lattice.tagging.inputs import InputSpec
+from lattice.tagging.layouts import flat_layout
 from lattice.texts import Ints
 
 _A_WORD = Shape(words=1)  # some operators refuse an empty tensor
@@ -35,7 +36,7 @@ class OnnxBackend:
         threads = _threads()
         self._within, self._across = (threads, 1) if inputs.vocabulary else (1, threads)
         self._session, self._process = self._new_session(), os.getpid()
-        self._names = [each.name for each in self._session.get_inputs()]
+        self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
 
     def __reduce__(self) -> tuple[type["OnnxBackend"], tuple[bytes, InputSpec, Decoding]]:
         return OnnxBackend, (self._network[:], self._inputs, self._decoding)
@@ -59,9 +60,12 @@ class OnnxBackend:
             yield from (each.result() for each in ahead)
 
     def logits(self, lattices: Lattices) -> Singles:
-        arrays = dict(vars(make_arrays(self._inputs, lattices, _A_WORD)))
-        if "word_vectors" in self._names:
-            rows = arrays["word_rows"]
+        batch = make_arrays(self._inputs, lattices, _A_WORD)
+        arrays = dict(vars(batch))
+        if shape := self._shapes.get("pair_rows"):
+            arrays |= flat_layout(batch, shape[1], self._inputs.max_chars)
+        if "word_vectors" in self._shapes:
+            rows = batch.word_rows
             vectors = coordinates(self._inputs.lexicon, np.maximum(rows.ravel(), 0))
             arrays["word_vectors"] = vectors.reshape(*rows.shape, -1)
         if self._process != os.getpid():
@@ -69,7 +73,7 @@ class OnnxBackend:
             # makes its own, and never frees the one that it inherited.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
             self._session, self._process = self._new_session(), os.getpid()
-        logits: Singles = self._session.run(["logits"], {n: arrays[n] for n in self._names})[0]
+        logits: Singles = self._session.run(["logits"], {n: arrays[n] for n in self._shapes})[0]
         return logits
 
     def _new_session(self) -> Any:

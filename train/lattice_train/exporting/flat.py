@@ -1,4 +1,4 @@
-"""FLAT's layers: pooled words, the BiLSTM, and attention over characters and words."""
+"""FLAT's layers: the BiLSTM, and attention over characters and words."""
 
 from collections.abc import Iterable
 from typing import cast
@@ -10,16 +10,8 @@ from torch import Tensor, nn
 from lattice_train.exporting.graph import Value
 from lattice_train.exporting.inputs import Feed
 from lattice_train.exporting.positions import Positions, Scoring
-from lattice_train.layers.inputs import LEAST_WEIGHT, WordPool
 from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.layers.recurrent import BiLSTM
-
-
-def pooled(feed: Feed, layer: WordPool, words: Value) -> Value:
-    shares = (feed.likelihoods + LEAST_WEIGHT) * feed.real_words.cast(np.float32)
-    weights = feed.roles * shares.unsqueeze(1)
-    weights /= weights.op("ReduceSum", [2]).op("Max", 1.0)
-    return (weights @ words).reshape(0, -1, layer.linear.in_features).through(layer.linear)
 
 
 def recurrent(feed: Feed, layer: BiLSTM, x: Value) -> Value:
@@ -42,10 +34,9 @@ def recurrent(feed: Feed, layer: BiLSTM, x: Value) -> Value:
 
 def lattice(feed: Feed, encoder: LatticeEncoder, characters: Value, words: Value | None) -> Value:
     """The characters' states [B, n, d]."""
-    tokens, real = characters, feed.real_characters
-    if words:
-        tokens, real = tokens.join(words, axis=1), real.join(feed.real_words, axis=1)
-    padding = real.op("Where", 0.0, -np.inf).unsqueeze(1, 2)
+    tokens = characters.join(words, axis=1) if words else characters
+    padding = feed.graph.input("padding", np.float32, "B", 1, 1, "n + m")
+    padding = padding if words else padding.slice(3, 0, feed.n)
     positions = Positions(feed, encoder.positions, bool(words))
     *inner, last = cast(Iterable[LatticeLayer], encoder.layers)
     for layer in inner:
@@ -63,12 +54,11 @@ def _layer(
     def by_head(x: Value) -> Value:
         return x.reshape(0, 0, heads, -1).transpose(0, 2, 1, 3)
 
-    queries = by_head(asking.linear(query.weight * scale, (query.bias + attention.u) * scale))
-    for_table = queries + ((attention.v - attention.u) * scale).view(heads, 1, -1)
+    queries = asking.linear(query.weight * scale, (query.bias + attention.u) * scale)
     keys = tokens.transpose(0, 2, 1).reshape(0, heads, query.in_features // heads, -1)
-    scores = queries @ keys + by_position(for_table, attention) + padding
-    read = scores.op("Softmax") @ by_head(tokens.through(attention.value))
-    read = read.transpose(0, 2, 1, 3).reshape(0, 0, -1)
+    scores = by_head(queries) @ keys + by_position(queries, attention) + padding
+    read = scores.op("Softmax") @ by_head(tokens.linear(attention.value.weight))
+    read = read.transpose(0, 2, 1, 3).reshape(0, 0, -1) + attention.value.bias
     x = (asking + read if layer.residual else read).through(layer.attention_norm)
     intermediate, output = (each for each in layer.feed_forward if isinstance(each, nn.Linear))
     fed = x.through(intermediate).op("Relu").through(output)

@@ -118,7 +118,7 @@ class Graph:
         return Value(self, name)
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
-        inputs, name = [self._value(each).name for each in operands], next(self._names)
+        inputs, name = [self.constant(each).name for each in operands], next(self._names)
         self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return Value(self, name)
 
@@ -146,7 +146,7 @@ class Graph:
             return reduce(mul, (part.cast(np.float32) for part in parts))
 
         if values.size <= _SMALL_TABLE:  # the runtime makes floats of it once, on loading
-            return floats(map(self._value, stored)).take(rows)
+            return floats(map(self.constant, stored)).take(rows)
         return floats(self.op("Gather", part, rows) for part in stored)
 
     def product(self, x: Value, weight: Tensor) -> Value:
@@ -154,7 +154,7 @@ class Graph:
             return x @ weight.T
         codes, scales = quantized(weight.numpy(force=True))
         if min(weight.shape) < _INTEGER_FROM:  # the runtime makes floats of it once, on loading
-            return x @ (self._value(codes.T).cast(np.float32) * scales.T)
+            return x @ (self.constant(codes.T).cast(np.float32) * scales.T)
         # Each token has a scale of its own, so that its neighbours in a batch change nothing.
         # Inputs have seven bits, since processors without VNNI add two products in 16.
         step = x.op("Abs").op("ReduceMax", [-1]).op("Max", 1e-20) / 63.0
@@ -182,7 +182,7 @@ class Graph:
                 model.graph.initializer.append(numpy_helper.from_array(array, name))
         return bytes(model.SerializeToString())
 
-    def _value(self, operand: Any) -> Value:
+    def constant(self, operand: Any) -> Value:
         if isinstance(operand, Value):
             return operand
         array = np.asarray(operand.numpy(force=True) if torch.is_tensor(operand) else operand)

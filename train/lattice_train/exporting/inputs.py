@@ -1,8 +1,10 @@
 """The graph's inputs, and the vectors of characters and words that are made of them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
@@ -14,7 +16,7 @@ from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
 
 
 class Feed:
-    """The fields of an `ArrayBatch`, and where its tokens lie. There is always a place for a word.
+    """The fields of an `ArrayBatch`, and of `flat_layout`. There is always a place for a word.
 
     `word_vectors` are the words' coordinates in `basis` [k, dim], as an exported lexicon has them.
     """
@@ -44,27 +46,24 @@ class Feed:
 
         self.n, self.places = self.char_ids.size(1), self.char_ids.places(1)
         self.ends = self.lengths.cast(np.int64).unsqueeze(1)  # [B, 1]
-        self.real_characters = self.places < self.ends
         self.real_words = by_word("word_rows") > np.int32(-1)
         self.reaches = graph.input("reaches", np.int32, "A").cast(np.int64)
         self.reach_index = by_word("word_reaches", np.int16).cast(np.int64)
         self.head = by_word("word_heads").cast(np.int64)
         self.reach = self.reaches.take(self.reach_index)
         self.tail = self.head + self.reach
-
-        # [B, 3n, m]: 1 where the character begins the word, lies within it, and ends it
-        at = self.places.unsqueeze(1, 2)
-        head, tail = self.head.unsqueeze(1, 2), self.tail.unsqueeze(1, 2)
-        before = (head - 1).join(head, tail - 1, axis=2)
-        after = (head + 1).join(tail, tail + 1, axis=2)
-        roles = ((at > before) & (at < after)).cast(np.float32)
-        self.roles = roles.op("Reshape", graph.op("Concat", [0, -1], self.head.size(1), axis=0))
+        self.pool_weights = graph.input("pool_weights", np.float32, "B", "3n", "m")
 
 
-def characters(feed: Feed, layer: CharacterInput, states: Value | None) -> Value:
-    """[B, n, d]. The projection of a sum is a sum of projections, so each part is a table."""
+def characters(
+    feed: Feed, layer: CharacterInput, states: Value | None, added: Sequence[Value], bias: Tensor
+) -> Value:
+    """[B, n, d], with all that is `added` to them, and one more `bias`.
+
+    The projection of vectors side by side is a sum of projections, so each part becomes a table.
+    """
     graph, linear = feed.graph, layer.projection.linear
-    weights, tables = linear.weight, []
+    weights, bias, tables = linear.weight, linear.bias + bias, []
     for part, table, ids, rows in (
         (layer.characters, feed.inputs.char_vectors, feed.char_ids, feed.char_rows),
         (layer.bigrams, feed.inputs.bigram_vectors, feed.bigram_ids, feed.bigram_rows),
@@ -77,11 +76,11 @@ def characters(feed: Feed, layer: CharacterInput, states: Value | None) -> Value
     terms = [graph.look_up(*each) for each in tables]
     if layer.kinds:
         own, weights = weights.tensor_split([layer.kinds.embedding_dim], 1)
-        terms.append(graph.look_up(layer.kinds.weight @ own.T + linear.bias, feed.kinds))
+        terms.append(graph.look_up(layer.kinds.weight @ own.T + bias, feed.kinds))
     if states:
         normed = states.op("LayerNormalization", torch.ones(weights.shape[1]))
         terms.append(normed.linear(weights * layer.settings.backbone_scale))
-    return graph.op("Sum", *terms, *([] if layer.kinds else [linear.bias]))
+    return graph.op("Sum", *terms, *added, *([] if layer.kinds else [bias]))
 
 
 def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
@@ -90,30 +89,29 @@ def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
     return torch.nn.functional.pad((vectors - part.mean) * part.scale, (0, 0, 0, 1))
 
 
-def word_vectors(feed: Feed, part: TokenVectors, weight: Tensor, bias: Tensor) -> Value:
-    """The words' standardised vectors, through a linear map."""
-    weight = weight * part.scale
-    return feed.word_vectors.linear(weight @ feed.basis.T, bias - weight @ part.mean)
+def word_map(feed: Feed, part: TokenVectors, layer: nn.Linear) -> tuple[Tensor, Tensor]:
+    """The weight and bias that standardise `word_vectors`, and put them through `layer`."""
+    weight = layer.weight[:, : len(part.mean)] * part.scale
+    return weight @ feed.basis.T, layer.bias - weight @ part.mean
 
 
 def words(feed: Feed, layer: WordInput) -> Value:
     """[B, m, d]"""
-    graph, linear, dim = feed.graph, layer.projection.linear, feed.inputs.lexicon.dim
-    terms = [word_vectors(feed, layer.words, linear.weight[:, :dim], linear.bias)]
+    graph, linear, vectors = feed.graph, layer.projection.linear, feed.word_vectors
+    (weight, bias), terms = word_map(feed, layer.words, linear), []
     if table := layer.words.table:
         kept = table.weight[torch.from_numpy(feed.kept_ids)]
-        terms.append(graph.look_up(kept, feed.word_ids, linear.weight[:, dim:]))
-    if layer.features:
-        lengths, ranks, rest = layer.features.weight.tensor_split(
-            [LENGTH_BUCKETS, LENGTH_BUCKETS + RANK_BUCKETS], 1
-        )
-        sources = _bits(feed.source_bits, rest.shape[1] - 1)
-        terms += [
-            graph.op("Gather", lengths.T, feed.length_buckets),
-            graph.op("Gather", ranks.T, feed.rank_buckets),
-            sources.join(feed.likelihoods.unsqueeze(2), axis=2).linear(rest),
-        ]
-    return graph.op("Sum", *terms)
+        terms.append(graph.look_up(kept, feed.word_ids, linear.weight[:, -kept.shape[1] :]))
+    if not layer.features:
+        return graph.op("Sum", vectors.linear(weight, bias), *terms)
+    lengths, ranks, rest = layer.features.weight.tensor_split(
+        [LENGTH_BUCKETS, LENGTH_BUCKETS + RANK_BUCKETS], 1
+    )
+    buckets = feed.length_buckets * np.int32(RANK_BUCKETS) + feed.rank_buckets
+    terms.append(graph.op("Gather", (lengths.T[:, None] + ranks.T + bias).flatten(0, 1), buckets))
+    sources = _bits(feed.source_bits, rest.shape[1] - 1)
+    vectors = vectors.join(sources, feed.likelihoods.unsqueeze(2), axis=2)
+    return graph.op("Sum", vectors.linear(torch.cat([weight, rest], 1)), *terms)
 
 
 def word_labels(feed: Feed, layer: LabelInput) -> tuple[Value, Value]:
@@ -121,7 +119,7 @@ def word_labels(feed: Feed, layer: LabelInput) -> tuple[Value, Value]:
     count = layer.words.shape[1]
     labels = _bits(feed.label_bits, count)
     labels = labels.join(labels * feed.outermost.unsqueeze(2), axis=2)
-    around = (feed.roles @ labels).op("Min", 1.0).reshape(0, -1, 3 * 2 * count)
+    around = (feed.pool_weights.op("Sign") @ labels).op("Min", 1.0).reshape(0, -1, 3 * 2 * count)
     to_characters, to_words = (each.flatten(0, 1).T for each in (layer.characters, layer.words))
     return around.linear(to_characters), labels.linear(to_words)
 

@@ -53,23 +53,26 @@ def _encoded(feed: Feed, model: Model) -> tuple[Value, Value | None]:
     states = words = None
     if backbone := model.backbone:
         if isinstance(model, InlineWordsModel) and backbone.inline and feed.inputs.uses_words:
-            linear = backbone.inline.projection
-            words = inputs.word_vectors(feed, model.words, linear.weight, linear.bias)
+            projection = inputs.word_map(feed, model.words, backbone.inline.projection)
+            words = feed.word_vectors.linear(*projection)
         states = backbones.states(feed, backbone, model.settings.backbone_layers, words)
     if isinstance(model, BackboneAlone) and states:
         return states, None
     if not isinstance(model, Flat | BiLSTMModel):
         raise LatticeError(f"the model {model.settings.model!r} cannot be exported")
-    characters = inputs.characters(feed, model.characters, states)
-    if isinstance(model, BiLSTMModel):
-        return flat.recurrent(feed, model.recurrent, characters), None
-    if model.words:
+    added, bias = [], torch.zeros(())
+    if isinstance(model, Flat) and model.words:
         words = inputs.words(feed, model.words)
         if model.labels:
             to_characters, to_words = inputs.word_labels(feed, model.labels)
-            characters, words = characters + to_characters, words + to_words
+            added, words = [to_characters], words + to_words
         if model.pool:
-            characters += flat.pooled(feed, model.pool, words)
+            pool, means = model.pool.linear, feed.pool_weights @ words
+            added.append(means.reshape(0, -1, pool.in_features).linear(pool.weight))
+            bias = pool.bias
+    characters = inputs.characters(feed, model.characters, states, added, bias)
+    if isinstance(model, BiLSTMModel):
+        return flat.recurrent(feed, model.recurrent, characters), None
     if model.recurrent:
         characters = flat.recurrent(feed, model.recurrent, characters) * 2.0
     return flat.lattice(feed, model.lattice, characters, words), words
@@ -90,7 +93,7 @@ def _span_logits(feed: Feed, decoder: SpanDecoder, states: Value, words: Value |
     running = costs.op("CumSum", 1)
     first = states.through(decoder.first) + running - costs
     last = states.through(decoder.last) - running
-    last = feed.real_characters.unsqueeze(2).op("Where", last, IMPOSSIBLE)
+    last = (feed.places < feed.ends).unsqueeze(2).op("Where", last, IMPOSSIBLE)
     logits = logits + ahead(last, IMPOSSIBLE) + (first.unsqueeze(2) + decoder.widths.T)
     if not (words and decoder.word_input and decoder.word):
         return logits

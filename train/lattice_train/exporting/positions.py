@@ -4,105 +4,99 @@ Tables here have a row for every distance that the longest sample allows, from `
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lattice_train.exporting.graph import Value
 from lattice_train.exporting.inputs import Feed
 from lattice_train.layers.lattice_attention import RelativeAttention
 from lattice_train.layers.positions import PositionTable, sinusoids
 
-Scoring = Callable[[Value, RelativeAttention], Value]  # queries [B, H, Q, z] -> [B, H, Q, L]
+Scoring = Callable[[Value, RelativeAttention], Value]  # queries [B, Q, d] -> [B, H, Q, L]
 
 _READY = 12  # the table for words of up to so many characters is made once, on loading
-_BLOCK = 128  # queries that are multiplied together
 
 
 class Positions:
     def __init__(self, feed: Feed, layer: PositionTable, has_words: bool) -> None:
-        self._feed, self._most = feed, feed.inputs.max_chars - 1
+        self._feed, self._has_words, self._most = feed, has_words, feed.inputs.max_chars - 1
         # Each of the four distances' part of the fused sum.
         waves = sinusoids(torch.arange(-self._most, self._most + 1), layer.width)
         terms = [waves @ weight.T for weight in layer.fuse.weight.chunk(layer.distances, 1)]
         terms[1:1] = [torch.zeros_like(waves)] * (4 - layer.distances)
         self._terms, self._count = [terms[0] + layer.fuse.bias, *terms[1:]], len(waves)
-        self._head = feed.places.op("Expand", feed.char_ids.op("Shape"))  # [B, L]
-        self._reach_index = self._head * 0
-        if has_words:
-            self._head = self._head.join(feed.head, axis=1)
-            self._reach_index = self._reach_index.join(feed.reach_index, axis=1)
 
     def of_characters(self, queries: Value, attention: RelativeAttention) -> Value:
-        """The queries at g neighbouring places, in all samples, are a block. A block meets only
-        n + g - 1 distances for each reach, and is multiplied by all those rows at once."""
-        feed, heads = self._feed, attention.heads
-        n, samples, reaches = feed.n, feed.lengths.size(0), feed.reaches.size(0)
-        blocks = (n * samples / _BLOCK).op("Max", 1).op("Min", n)
-        g = (n + blocks - 1) / blocks
-        met, within = n + g - 1, _up_to(g)
-        firsts = (_up_to(blocks) * g).unsqueeze(1)
-        # The last block may run past the sample. What it finds there is never read.
-        distances = (firsts + (_up_to(met) - n + (self._most + 1))).op("Min", self._count - 1)
-        rows = self._rows(attention, distances.unsqueeze(1))  # [H, blocks, A x met, z]
-        places = (firsts + within).op("Min", n - 1)
-        grouped = queries.take(places, axis=2).transpose(1, 2, 0, 3, 4)  # [H, blocks, B, g, z]
-        depth = attention.query.in_features // heads
-        products = grouped.reshape(0, 0, -1, depth) @ rows.transpose(0, 1, 3, 2)
-
-        # Where each pair's product lies: its query's row, and then its key's column.
-        offset, sample = feed.places.op("Mod", g), feed.lengths.places(0).unsqueeze(1)
-        row = (feed.places - offset) * samples + offset + sample * g
-        start = (row * (met * reaches) + offset).cast(np.int32).unsqueeze(1, 3)
-        start += (products.op("Size") / heads * np.arange(heads)[:, None, None]).cast(np.int32)
-        column = (self._reach_index * met + (n - 1) - self._head).cast(np.int32)
-        index = start + column.unsqueeze(1, 2)
+        """In the blocks of `flat_layout`."""
+        graph, heads = self._feed.graph, attention.heads
+        rows = self._rows(graph.input("block_rows", np.int32, "blocks", "columns"), attention)
+        order = graph.input("block_queries", np.int32, heads, "blocks", "B x g")
+        grouped = queries.reshape(-1, _depth(attention)).take(order) + _v_for_u(attention)
+        products = grouped @ rows.transpose(0, 1, 3, 2)
+        columns = graph.input("pair_columns", np.int32, "B", 1, 1, "n + m")
+        columns = columns if self._has_words else columns.slice(3, 0, self._feed.n)
+        index = graph.input("pair_rows", np.int32, "B", heads, "n", 1) + columns
         found = products.reshape(-1).op("GatherElements", index.reshape(-1))
         return found.op("Reshape", index.op("Shape"))
 
-    def _rows(self, attention: RelativeAttention, distances: Value) -> Value:
-        """Of the characters' table, at `distances` [blocks, 1, met] from each reach of a key."""
-        graph, reaches = self._feed.graph, self._feed.reaches
+    def _rows(self, rows: Value, attention: RelativeAttention) -> Value:
+        """Of the characters' table: [blocks, columns] -> [H, blocks, columns, z]"""
+        graph, count = self._feed.graph, np.int32(self._count)
         head_head, head_tail, tail_head, tail_tail = self._terms
+        to_head, to_tail = (
+            graph.constant(t) for t in (head_head + tail_head, head_tail + tail_tail)
+        )
 
-        def table(of: Any) -> Value:
+        def made(rows: Value) -> Value:
             # A distance that wraps round belongs to no real pair of tokens.
-            to_tails = graph.op("Sub", np.arange(self._count), graph.op("Unsqueeze", of, [1]))
-            fused = graph.op("Gather", head_tail + tail_tail, to_tails) + (head_head + tail_head)
-            return _by_head(fused, attention)
+            distance, reach = rows.op("Mod", count), rows / count
+            return _by_head(to_head.take(distance) + to_tail.take(distance - reach), attention)
 
-        def rows(table: Value, slots: Value) -> Value:
-            return table.take((distances + (slots * self._count).unsqueeze(1)).reshape(0, -1), 1)
-
-        ready = table(np.arange(min(_READY, self._most + 1)))
+        size = min(_READY, self._most + 1) * count
+        ready = made(graph.op("Range", np.int32(0), size, np.int32(1)))
         return graph.choose(
-            reaches.take(-1) < _READY,
-            lambda: rows(ready, reaches),
-            lambda: rows(table(reaches), reaches.places(0)),
+            rows.op("ReduceMax", keepdims=0) < size,
+            lambda: ready.take(rows, axis=1),
+            lambda: made(rows).op(
+                "Reshape", graph.op("Concat", [0], rows.op("Shape"), [-1], axis=0)
+            ),
         )
 
     def of_all(self, queries: Value, attention: RelativeAttention) -> Value:
         """Words ask too, so the table is over two reaches, and each pair fetches its own row."""
         feed, n = self._feed, self._feed.n
+        head = feed.places.op("Expand", feed.char_ids.op("Shape"))
+        reach_index = head * 0
+        if self._has_words:
+            head, reach_index = (
+                head.join(feed.head, axis=1),
+                reach_index.join(feed.reach_index, axis=1),
+            )
         key, query, count = feed.reaches.unsqueeze(1), feed.reaches.unsqueeze(1, 2), n * 2 - 1
-        at = _up_to(count) - n + (self._most + 1)
+        at = feed.graph.op("Range", 0, count.op("Squeeze"), 1) - n + (self._most + 1)
         shifted = zip(self._terms, (at, at - key, at + query, at + query - key), strict=True)
         parts = (feed.graph.op("Gather", t, to.op("Clip", 0, self._count - 1)) for t, to in shifted)
         table = _by_head(feed.graph.op("Sum", *parts), attention)
-        asking = self._reach_index * (count * key.size(0)) + self._head
-        asked = self._reach_index * count + (n - 1) - self._head
+        asking = reach_index * (count * key.size(0)) + head
+        asked = reach_index * count + (n - 1) - head
         rows = table.take(asking.unsqueeze(2) + asked.unsqueeze(1), axis=1)  # [H, B, L, L, z]
-        products = rows @ queries.transpose(1, 0, 2, 3).unsqueeze(4)
+        queries = queries.reshape(0, 0, attention.heads, -1).transpose(2, 0, 1, 3)
+        products = rows @ (queries + _v_for_u(attention)).unsqueeze(4)
         return products.op("Squeeze", [4]).transpose(1, 0, 2, 3)
 
 
 def _by_head(fused: Value, attention: RelativeAttention) -> Value:
     """The fused sums [..., d], as rows of W_r R [H, T, z]."""
-    depth = attention.relation.out_features // attention.heads
     table = fused.op("Relu").through(attention.relation)
-    return table.reshape(-1, attention.heads, depth).transpose(1, 0, 2)
+    return table.reshape(-1, attention.heads, _depth(attention)).transpose(1, 0, 2)
 
 
-def _up_to(count: Value) -> Value:
-    return count.graph.op("Range", 0, count.op("Squeeze"), 1)
+def _v_for_u(attention: RelativeAttention) -> Tensor:
+    """Queries come with the bias u, which is for keys. [H, 1, 1, z]"""
+    return ((attention.v - attention.u) * attention.scale).view(attention.heads, 1, 1, -1)
+
+
+def _depth(attention: RelativeAttention) -> int:
+    return attention.query.out_features // attention.heads
