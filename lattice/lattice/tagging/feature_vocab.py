@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.kernels import kernel
 from lattice.lattices.lattices import Lattices
 from lattice.texts import Ints, Texts
 
@@ -40,8 +41,19 @@ class FeatureVocab:
 
 
 def ids_of(keys: Ints, known: Keys) -> Keys:
-    places = known.searchsorted(keys)
-    return (places + 1) * (known.take(places, mode="clip") == keys) if len(known) else places
+    ids = keys.astype(np.int64)
+    _look_up(ids, known)
+    return ids
+
+
+@kernel
+def _look_up(keys: Keys, known: Keys) -> None:
+    for i in range(len(keys)):
+        low, size = 0, len(known)
+        while size > 1:  # with no branch to mispredict
+            low += size // 2 * (known[low + size // 2] <= keys[i])
+            size -= size // 2
+        keys[i] = low + 1 if size and known[low] == keys[i] else 0
 
 
 def bigrams(texts: Texts) -> NDArray[np.uint32]:
@@ -53,8 +65,9 @@ def bigrams(texts: Texts) -> NDArray[np.uint32]:
 
 
 def bigram_keys(texts: Texts) -> Keys:
-    pairs = bigrams(texts).astype(np.int64)
-    return pairs[:, 0] << 32 | pairs[:, 1]
+    """Each character's code above 32 bits of the next one's."""
+    keys: Keys = bigrams(texts)[:, ::-1].astype("<u4", order="C").view("<i8")[:, 0]
+    return keys
 
 
 def _added(keys: Keys, counts: Keys, found: Ints) -> tuple[Keys, Keys]:

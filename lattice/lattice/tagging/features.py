@@ -1,5 +1,6 @@
 """What is known of a character or a matched word, apart from its vector."""
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ _KINDS = {category: kind for kind, category in enumerate(_CATEGORIES, 1)}
 CHARACTER_KINDS = len(_CATEGORIES) + 1
 
 LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
+_BUCKET_OF_REACH = np.array([0, *range(LENGTH_BUCKETS)], np.uint8)
+_RANK_EDGES = 2 ** np.arange(1, RANK_BUCKETS, dtype=np.int32) - 1
 # A word list has no order of frequency, and its user expects its words to matter.
 _LISTED_RANK = 5000
 _CHARACTER_RANK = 1000
@@ -90,8 +93,8 @@ class WordFeatures:
         for bit, stand_in in enumerate(self._stand_ins, self.sources):
             sources |= (held >> np.uint64(bit) & np.uint64(1)) << np.uint64(stand_in)
         return (
-            (np.minimum(lattices.tail - lattices.head, LENGTH_BUCKETS) - 1).astype(np.uint8),
-            (np.minimum(np.frexp(ranks + 1)[1], RANK_BUCKETS) - 1).astype(np.uint8),
+            _BUCKET_OF_REACH.take(lattices.tail - lattices.head, mode="clip"),
+            _RANK_EDGES.searchsorted(ranks, "right").astype(np.uint8),
             sources.view(np.int64),  # torch cannot shift unsigned integers
             segment_likelihoods(lattices, ranks),
         )
@@ -123,8 +126,9 @@ class WordLabels:
         found = self._lexicon.labels(lattices.row)
         shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
         np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
+        starts = lattices.texts.bounds[:-1].repeat(np.diff(lattices.word_bounds))
         # Words come by head and then longest first, so any word around one comes before it.
-        reached = np.maximum.accumulate((_origins(lattices) + lattices.tail) * (bits > 0))
+        reached = np.maximum.accumulate((starts + lattices.tail) * (bits > 0))
         return bits, np.diff(reached, prepend=0) > 0
 
 
@@ -139,41 +143,31 @@ def _stand_in(added: Source, trained: Sequence[Source], dictionaries: list[int])
 
 def segment_likelihoods(lattices: Lattices, ranks: Ints) -> Floats:
     """Each word's share of all the ways to segment its sample, under Zipf's law for the ranks."""
-    starts = _origins(lattices)
     likelihoods = np.zeros(len(ranks), np.float32)
-    _segment(
-        starts + lattices.head,
-        starts + lattices.tail + 1,
-        _zipf(ranks),
-        _CHARACTER_SCORE,
-        len(lattices.texts.codes),
-        likelihoods,
-    )
+    # As new arrays of one type, since numba would compile again for each other kind.
+    bounds = np.array([lattices.texts.bounds, lattices.word_bounds], np.int64)
+    _segment(bounds, np.array([lattices.head, lattices.tail, ranks], np.int64), likelihoods)
     return likelihoods
 
 
-def _origins(lattices: Lattices) -> Ints:
-    """For each word, where its sample begins."""
-    return lattices.texts.bounds[:-1].repeat(lattices.word_bounds[1:] - lattices.word_bounds[:-1])
-
-
-def _zipf(ranks: Ints) -> NDArray[np.float64]:
-    """Log-probabilities that sum to about 1 over a lexicon of usual size."""
-    scores: NDArray[np.float64] = -np.log(12.0 * (ranks + 10.0))
-    return scores
-
-
-_CHARACTER_SCORE = float(_zipf(np.array(_CHARACTER_RANK)))
-
-
 @kernel
-def _segment(
-    start: Ints, end: Ints, score: NDArray[np.float64], single: float, n: int, out: Floats
-) -> None:
-    """Forward-backward over n characters and their words, which are in order of `start`.
+def _segment(bounds: Ints, words: Ints, out: Floats) -> None:
+    """Forward-backward over all the characters and their words, which are in order of head.
 
     No word joins two samples, so samples laid end to end do not affect each other.
     """
+
+    def zipf(rank: int) -> float:
+        """Log-probabilities that sum to about 1 over a lexicon of usual size."""
+        return -math.log(12.0 * (rank + 10.0))
+
+    n, single, score = bounds[0, -1], zipf(_CHARACTER_RANK), np.zeros(len(out))
+    start, end = words[0], words[1]
+    for sample in range(bounds.shape[1] - 1):
+        for word in range(bounds[1, sample], bounds[1, sample + 1]):
+            start[word] += bounds[0, sample]
+            end[word] += bounds[0, sample] + 1
+            score[word] = zipf(words[2, word])
     before, after = np.zeros(n + 1), np.zeros(n + 1)  # log mass of all before and after each gap
     for i in range(n):
         before[i + 1] = -np.inf

@@ -61,10 +61,12 @@ class Network:
             if ruling and not nested:
                 where = places[chosen], lengths[chosen]
                 found = self._without_banned(found, scores, allowed, *where, ruling)
-            batches.append(found._replace(sample=chosen[found.sample].astype(np.int64)))
-        sample, start, end, label, score = map(np.concatenate, zip(*batches, strict=True))
+            batches.append((chosen[found.sample], *found[1:]))
+        columns = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
+        sample, start, end, label, score = columns
         start, end = start + starts[sample], end + starts[sample]
-        entities = Entities(start + shifts[sample], end + shifts[sample], label, score.round(4))
+        shift = shifts[sample]
+        entities = Entities(start + shift, end + shift, label, score.round(4))
         if bridges:
             entities = entities.take(bridges.kept(start, end, sample >= len(windows), len(joined)))
         if nested:
