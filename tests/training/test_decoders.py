@@ -55,8 +55,8 @@ problems = st.builds(
 )
 
 
-@given(problems)
-def test_loss_and_gradients(problem):
+@given(problems, st.sampled_from([negative_log_likelihood, crf_ops._Loss.apply]))  # CPU, GPU
+def test_loss_and_gradients(problem, way):
     crf, emissions, lengths = problem
     tags, expected = torch.randint(len(LETTERS), emissions.shape[:2]), 0
     for sample, n in enumerate(lengths.tolist()):
@@ -64,7 +64,7 @@ def test_loss_and_gradients(problem):
         tags[sample, :n] = paths(n)[gold]
         expected -= path_scores(crf, emissions[sample, :n]).log_softmax(0)[gold]
     loss, inputs = (
-        negative_log_likelihood(emissions, tags, lengths, *crf()),
+        way(emissions, tags, lengths, *crf()),
         [emissions, *crf.parameters()],
     )
     slack = 1e-5 * float(emissions.detach().abs().max())
@@ -138,6 +138,26 @@ def test_the_scan_equals_the_cpus_loop(monkeypatch, n, budget):
     pairs[0, 0] -= moves
     found = log_z.sum() - gold, marginals, pairs
     torch.testing.assert_close(found, (loss, of_emissions, of_moves), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("labels", [0, 1, 3, 20])
+def test_the_cpus_loops_equal_dense_ones_for_any_number_of_labels(labels):
+    emissions, lengths, *transitions = crf_ops._example(1 + 4 * labels, torch.manual_seed(0))
+    emissions[..., 1:] += (torch.rand_like(emissions[..., 1:]) > 0.3).log()
+    scores = on_host(emissions, lengths, *transitions)
+    log_z, _, *counts = map(torch.from_numpy, scores.forward_backward())
+    expected = crf_scan.forward_backward(emissions, lengths, *transitions)
+    torch.testing.assert_close((log_z, *counts), expected, atol=1e-4, rtol=1e-4, check_dtype=False)
+
+    moves, start, end = transitions
+    best, sources = start + emissions[0, 0], []
+    for emitted in emissions[0, 1:]:
+        offer, source = (best[:, None] + moves).max(0)
+        best, sources = offer + emitted, [source, *sources]
+    path = itertools.accumulate(
+        sources, lambda tag, source: source[tag], initial=(best + end).argmax()
+    )
+    assert scores.best_tags()[0, ::-1].tolist() == list(map(int, path))
 
 
 def test_the_scan_stays_in_range_for_huge_emissions():

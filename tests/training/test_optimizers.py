@@ -4,7 +4,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lattice_train.training.optimizers import clip_gradients, make_optimizer, rate_factor
+from lattice_train.settings import OptimizerSettings
+from lattice_train.training.optimizers import (
+    ScheduledOptimizer,
+    clip_gradients,
+    make_optimizer,
+    rate_factor,
+)
 
 NAMES = ["sgd", "adamw", "bert-adamw", "lamb"]
 DECAY, MOMENTUM = 0.1, 0.8
@@ -136,3 +142,15 @@ def test_clipping_equals_torchs(most):
     clip_gradients(ours, most)
     torch.nn.utils.clip_grad_norm_(theirs, most)
     assert_close([p.grad for p in ours], [p.grad for p in theirs])
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+def test_the_momentum_of_a_row_that_is_never_used_again_does_not_become_subnormal(name):
+    table, cpu = torch.nn.Parameter(torch.ones(2, 1)), torch.device("cpu")
+    optimizer = ScheduledOptimizer({"table": table}, (), OptimizerSettings(optimizer=name), cpu)
+    for step in range(900):
+        table.grad = torch.tensor([[1.0], [step == 0]])
+        optimizer.step(0, 1)
+    moments = optimizer.moments()["table"]
+    used, unused = moments["momentum_buffer" if name == "sgd" else "exp_avg"]
+    assert used > 0.9 and unused == 0

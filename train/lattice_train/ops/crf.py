@@ -21,7 +21,7 @@ def negative_log_likelihood(
     emissions: Tensor, tags: Tensor, lengths: Tensor, *transitions: Tensor
 ) -> Tensor:
     """Summed over the batch, in float32. `tags` must be well formed."""
-    apply: Callable[..., Tensor] = _Loss.apply
+    apply: Callable[..., Tensor] = (_HostLoss if emissions.is_cpu else _Loss).apply
     with autocast(emissions.device, "fp32"):
         return apply(emissions.float(), tags, lengths, *transitions)
 
@@ -85,6 +85,26 @@ class _Loss(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         emissions, transitions, start, end = (grad * saved for saved in ctx.saved_tensors)
         return emissions, None, None, transitions, start, end
+
+
+class _HostLoss(_Loss):
+    """The same in NumPy, whose small operations cost a fraction of torch's."""
+
+    @staticmethod
+    def forward(ctx: Any, emissions: Tensor, tags: Tensor, *rest: Tensor) -> Tensor:
+        scores, gold = on_host(emissions, *rest), tags.numpy()
+        log_z, _, marginals, pairs = scores.forward_backward()
+        sample, at = np.nonzero(np.arange(gold.shape[1]) < scores.lengths[:, None])
+        path, last = (sample, at, gold[sample, at]), (np.arange(len(gold)), scores.lengths - 1)
+        steps = gold[sample, at - 1][at > 0], path[2][at > 0]
+        score = scores.emissions[path].sum(dtype=np.float64) + scores.transitions[steps].sum()
+        score += scores.start[gold[:, 0]].sum() + scores.end[gold[last]].sum()
+
+        marginals[path] -= 1
+        np.subtract.at(pairs, steps, 1)
+        counts = marginals, pairs, marginals[:, 0].sum(0), marginals[last].sum(0)
+        ctx.save_for_backward(*(torch.from_numpy(each.astype(np.float32)) for each in counts))
+        return emissions.new_tensor(log_z.sum() - score)
 
 
 class _PartialLoss(_Loss):

@@ -13,6 +13,7 @@ OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
 Group = dict[str, Any]
 
 MAX_TRUST = 10.0
+_FADED, _FLUSH_EVERY = 1e-30, 128  # at 0.9 a step, it takes 170 more to become subnormal
 
 
 class ScheduledOptimizer:
@@ -54,6 +55,16 @@ class ScheduledOptimizer:
         self.scaler.step(self._optimizer)
         self.scaler.update()
         self.steps += 1
+        if self.steps % _FLUSH_EVERY == 0:
+            self._flush()
+
+    def _flush(self) -> None:
+        """The momentum of a table's rare rows fades into subnormal numbers, on which a CPU is many
+        times slower. It has stopped moving its weights long before."""
+        for moments in self._optimizer.state.values():
+            for name in moments.keys() & {"exp_avg", "momentum_buffer"}:
+                if moments[name] is not None and moments[name].is_cpu:
+                    moments[name].masked_fill_(moments[name].abs() < _FADED, 0)
 
     def moments(self) -> dict[str, dict[str, Tensor]]:
         """What the optimiser keeps for each parameter, by the parameter's name."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import torch
@@ -19,6 +20,8 @@ from lattice_train.training.graphs import GraphedPasses
 from lattice_train.training.objective import Objective
 
 log = logging.getLogger(__name__)
+
+_CPU_AHEAD = 16  # steps
 
 
 class _Loss(nn.Module):
@@ -58,14 +61,19 @@ class ForwardBackward:
     def collated(self, steps: Iterable[Step]) -> Iterator[Step]:
         """The steps, with their samples as batches on the device.
 
-        The host does not wait for a GPU, so it makes and sends the next batch while one runs.
+        The host does not wait for a GPU, so it makes and sends the next batch while one runs. A
+        CPU makes many in a row, since a step in between drives that code out of its caches.
         """
-        for step in steps:
-            batches = [
-                replace(each, data=self._objective.collate(each.data).to(self._device))
-                for each in step.batches
-            ]
-            yield replace(step, batches=batches)
+        steps, ahead = iter(steps), _CPU_AHEAD if self._device.type == "cpu" else 1
+        while ready := [self._collated(step) for step in islice(steps, ahead)]:
+            yield from ready
+
+    def _collated(self, step: Step) -> Step:
+        batches = [
+            replace(each, data=self._objective.collate(each.data).to(self._device))
+            for each in step.batches
+        ]
+        return replace(step, batches=batches)
 
     def __call__(self, step: Step) -> Tensor:
         """Leave a collated step's gradients in the parameters, and return its summed loss."""
