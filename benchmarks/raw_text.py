@@ -6,7 +6,6 @@ about two hours, most of it the teacher's pass.
 
 import argparse
 import gzip
-import json
 import time
 from pathlib import Path
 
@@ -16,6 +15,8 @@ from benchmarks import accuracy
 from benchmarks.accuracy import Row, lattice
 from benchmarks.dictionaries import written
 from benchmarks.measure import LATTICE, input_path, scratch, whole_process
+from lattice import Dataset
+from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger
 
 CORPORA = ("weibo", "queries")
@@ -50,6 +51,8 @@ def gains(work: Path, corpus: str, seeds: int) -> None:
 def side_by_side(data: Path, teacher: Path, student: Path) -> None:
     """Test F1, the folder's size, and the characters that one thread tags in a CPU second."""
     torch.set_num_threads(1)
+    test = list(Dataset(data).documents("test"))
+    texts = [document.text for document in test]
     print("| Model | Test F1 | Size | Characters a second |\n|---|---|---|---|")
     with scratch() as folder:
         whole, small = Path(folder, "whole"), Path(folder, "small")
@@ -57,15 +60,16 @@ def side_by_side(data: Path, teacher: Path, student: Path) -> None:
         lattice("export", student, "-o", small, "--max-words", 100_000, "--int8")
         models = {"teacher": teacher, "student": student, "exported": whole, "small": small}
         for name, model in models.items():
-            scores, _ = lattice("evaluate", model, data, "--split", "test", "--json")
-            f1 = json.loads(scores.splitlines()[-1])["f1"]
             size = sum(path.stat().st_size for path in model.rglob("*") if path.is_file())
-            tagger, texts = Tagger.load(model, device="cpu"), raw_lines("weibo")
-            tagger(texts[-20:])
-            texts = texts[: 200 if model == teacher else 2000]
-            start = time.process_time()
-            tagger(texts)
-            speed = sum(map(len, texts)) / (time.process_time() - start)
+            tagger, rounds, scorer = Tagger.load(model, device="cpu"), [], Scorer()
+            tagger(texts[:5])
+            while sum(rounds) < 3:
+                start = time.process_time()
+                predictions = tagger(texts)
+                rounds.append(time.process_time() - start)
+            for document, prediction in zip(test, predictions, strict=True):
+                scorer.add(document.entities, prediction.entities)
+            f1, speed = scorer.scores()["f1"], sum(map(len, texts)) / min(rounds)
             print(f"| {name} | {100 * f1:.2f} | {size / 1e6:,.0f} MB | {speed:,.0f} |", flush=True)
 
 
