@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from lattice_train.ops import updates_cpu
 from lattice_train.settings import OptimizerSettings
 from lattice_train.training.optimizers import (
     ScheduledOptimizer,
-    clip_gradients,
     make_optimizer,
     rate_factor,
 )
@@ -133,15 +133,26 @@ def test_the_rate_warms_up_and_then_decays(total, warmup, decay, factors):
     assert [rate_factor(step, total, warmup, decay) for step in range(len(factors))] == factors
 
 
-@pytest.mark.parametrize("most", [0.5, 100])
-def test_clipping_equals_torchs(most):
-    ours, theirs = make_parameters(), make_parameters()
-    for own, other in zip(ours[1:], theirs[1:], strict=True):  # the first is frozen
-        own.grad = torch.randn_like(own)
-        other.grad = own.grad.clone()
-    clip_gradients(ours, most)
-    torch.nn.utils.clip_grad_norm_(theirs, most)
-    assert_close([p.grad for p in ours], [p.grad for p in theirs])
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+@pytest.mark.parametrize("clip", [0.0, 0.5, 100.0])
+def test_the_cpus_loops_clip_and_update_as_torch_does(monkeypatch, name, clip):
+    def outcome():
+        learned = dict(zip("abcdef", make_parameters(), strict=True))
+        settings = OptimizerSettings(name, 0.01, 0.05, MOMENTUM, DECAY, clip=clip)
+        optimizer = ScheduledOptimizer(learned, "ab", settings, torch.device("cpu"))
+        for step in range(8):
+            for parameter in list(learned.values())[step < 3 :]:  # the first thaws later
+                parameter.grad = torch.randn_like(parameter)
+            optimizer.step(step, 8)
+            if step == 5:
+                optimizer.load_moments(copy.deepcopy(optimizer.moments()))
+        return (learned, optimizer.moments()), bool(optimizer._updates._arrays)
+
+    found, looped = outcome()
+    monkeypatch.setattr(updates_cpu, "_MOST_WEIGHTS", 0)
+    expected, looped_too = outcome()
+    assert looped and not looped_too
+    assert_close(found, expected)
 
 
 @pytest.mark.parametrize("name", ["sgd", "adamw"])

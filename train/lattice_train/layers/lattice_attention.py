@@ -86,7 +86,7 @@ class LatticeLayer(nn.Module):
 
     def forward(self, tokens: Tensor, relations: list[Relations], mask: Tensor) -> Tensor:
         """New states [B, Q, d] of those of `tokens` [B, L, d] that `relations` has rows for."""
-        asking = tokens[:, : sum(run.index.shape[1] for run in relations)]
+        asking = tokens[:, : sum(run.index.shape[1] for run in relations)].contiguous()
         attended = self.attention(asking, tokens, relations, mask)
         x = self.attention_norm(asking + attended if self.residual else attended)
         fed = self.feed_forward(x)

@@ -21,18 +21,19 @@ log = logging.getLogger(__name__)
 _TOLERANCE = 1e-3  # of the reference's norm
 _THREADS_WORTH = 4_000_000  # products that take a few times as long as starting a thread
 
+_resolved: Callable[[str], Callable[..., Tensor]] = cache(resolve_name)
+
 
 def cpu_kernel(name: str, x: Tensor) -> Callable[..., Tensor] | None:
     """The "module:function" of this folder, if it can take `x`. numba loads with that module."""
-    return _imported(name) if suits_cpu_kernels(x) else None
+    return _resolved(f"lattice_train.ops.{name}") if suits_cpu_kernels(x) else None
 
 
 def suits_cpu_kernels(x: Tensor) -> bool:
     """They take float32, and a trace would not see what they do."""
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-    return (
-        x.is_cpu and x.dtype == torch.float32 and not (traced or torch.is_autocast_enabled("cpu"))
-    )
+    plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return plain and not traced and _numba_loads()
 
 
 def arrays(*tensors: Tensor) -> list[NDArray[Any]]:
@@ -54,13 +55,13 @@ def in_threads(kernel: Callable[..., None], parts: int, work: int, *tensors: Ten
 
 
 @cache
-def _imported(name: str) -> Callable[..., Tensor] | None:
+def _numba_loads() -> bool:
     try:
-        function: Callable[..., Tensor] = resolve_name(f"lattice_train.ops.{name}")
+        import numba  # noqa: F401
     except ImportError as error:  # as when numpy is newer than numba allows
-        log.warning("Plain torch, which is slower, replaces %s (%s).", name, error)
-        return None
-    return function
+        log.warning("numba cannot load (%s), so plain torch, which is slower, is used.", error)
+        return False
+    return True
 
 
 @dataclass(frozen=True)

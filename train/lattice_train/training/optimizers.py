@@ -1,12 +1,12 @@
 """The optimisers, the schedule of their learning rates, and the loss scale."""
 
-import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from lattice_train.ops.updates_cpu import Updates
 from lattice_train.settings import OptimizerSettings
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
@@ -42,18 +42,19 @@ class ScheduledOptimizer:
             momentum=settings.momentum,
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
-        self.steps = 0
+        self._updates, self.steps = Updates(self._optimizer), 0
 
     def step(self, position: int, total: int) -> None:
         settings = self._settings
-        if settings.clip:
-            self.scaler.unscale_(self._optimizer)
-            clip_gradients(list(self._learned.values()), settings.clip)
         factor = rate_factor(position, total, settings.warmup, settings.decay)
         for group in self._optimizer.param_groups:
             group["lr"] = group["full_rate"] * factor
-        self.scaler.step(self._optimizer)
-        self.scaler.update()
+        if self.scaler.is_enabled() or not self._updates.step(settings.clip):
+            if settings.clip:
+                self.scaler.unscale_(self._optimizer)
+                nn.utils.clip_grad_norm_(self._learned.values(), settings.clip)
+            self.scaler.step(self._optimizer)
+            self.scaler.update()
         self.steps += 1
         if self.steps % _FLUSH_EVERY == 0:
             self._flush()
@@ -75,17 +76,7 @@ class ScheduledOptimizer:
         numbers = {parameter: number for number, parameter in enumerate(order)}
         state = {numbers[self._learned[name]]: each for name, each in moments.items()}
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
-
-
-def clip_gradients(parameters: list[Tensor], most: float) -> None:
-    """Scale them down to a norm of `most`. A CPU may look at the norm, and so do less."""
-    if not parameters[0].is_cpu:
-        nn.utils.clip_grad_norm_(parameters, most)
-        return
-    gradients = [p.grad for p in parameters if p.grad is not None]
-    norm = math.sqrt(sum(float(flat.dot(flat)) for flat in map(torch.flatten, gradients)))
-    if norm > most:
-        torch._foreach_mul_(gradients, torch.tensor(most / (norm + 1e-6)))
+        self._updates = Updates(self._optimizer)
 
 
 def make_optimizer(
