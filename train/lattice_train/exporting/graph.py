@@ -152,13 +152,14 @@ class Graph:
     def product(self, x: Value, weight: Tensor) -> Value:
         if not self._int8:
             return x @ weight.T
-        codes, scales = quantized(weight.numpy(force=True))
         if min(weight.shape) < _INTEGER_FROM:  # the runtime makes floats of it once, on loading
+            codes, scales = quantized(weight.numpy(force=True))
             return x @ (self.constant(codes.T).cast(np.float32) * scales.T)
+        # Weights have seven bits, since a processor without VNNI adds two products in 16.
+        codes, scales = quantized(weight.numpy(force=True), 63)
         # Each token has a scale of its own, so that its neighbours in a batch change nothing.
-        # Inputs have seven bits, since processors without VNNI add two products in 16.
-        step = x.op("Abs").op("ReduceMax", [-1]).op("Max", 1e-20) / 63.0
-        zero = np.uint8(64)
+        step = x.op("Abs").op("ReduceMax", [-1]).op("Max", 1e-20) / 127.0
+        zero = np.uint8(128)
         integers = (x / step).op("QuantizeLinear", 1.0, zero).op("MatMulInteger", codes.T, zero)
         return integers.cast(np.float32) * scales.T * step
 

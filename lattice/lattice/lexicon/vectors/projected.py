@@ -78,9 +78,9 @@ def stored_rows(vectors: Floats, basis: Floats) -> NDArray[np.uint8]:
     return np.hstack([codes.view(np.uint8), extra.view(np.uint8)])
 
 
-def quantized(rows: Floats) -> tuple[NDArray[np.int8], Floats]:
+def quantized(rows: Floats, most: int = 127) -> tuple[NDArray[np.int8], Floats]:
     """Bytes [n, k] and scales [n, 1], whose product is nearly `rows`."""
-    scales = np.abs(rows).max(axis=1, keepdims=True, initial=0) / np.float32(127)
+    scales = np.abs(rows).max(axis=1, keepdims=True, initial=0) / np.float32(most)
     return np.rint(rows / np.where(scales > 0, scales, 1)).astype(np.int8), scales
 
 
