@@ -59,7 +59,7 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
         whole_process([*LATTICE, "train", data, "-o", model, "--epochs=1", "--device=cpu"], old)
     whole_process([*LATTICE, "export", model, "-o", folder / "exported"], new)
     lines = [f"{each.text}\n" for each in lattice.read_corpus(resume / "train.char.bmes")]
-    for name, text in (("line", lines[1:2]), ("text", lines), ("large", lines * COPIES)):
+    for name, text in (("line", lines[1:2]), ("sentences", lines), ("large", lines * COPIES)):
         (folder / f"{name}.txt").write_text("".join(text), "utf-8")
 
     def predict(model: Path, env: dict[str, object], name: str) -> float:
@@ -75,10 +75,18 @@ def speed(folder: Path, args: argparse.Namespace) -> None:
     characters = COPIES * sum(len(line) - 1 for line in lines)
     print(HEADER)
     for job, run, name, turns, unit in (
-        ("One sentence, warm", warm, "text.txt", 2, "ms"),  # first, so that numba's cache is full
+        (
+            "One sentence, warm",
+            warm,
+            "sentences.txt",
+            2,
+            "ms",
+        ),  # first, so that numba's cache is full
         ("A cold `lattice predict` of one line", predict, "line.txt", 2, "s"),
         (f"`lattice predict` of {characters:,} characters", predict, "large.txt", 1, "s"),
     ):
+        if args.only not in (None, name.removesuffix(".txt")):
+            continue
         sides = (model, old), (folder / "exported", new)
         times = [[run(*side, name) for side in sides] for _ in range(turns)]
         theirs, ours = map(min, zip(*times, strict=True))
@@ -121,6 +129,9 @@ def main() -> None:
     timing, scoring = commands.add_parser("speed"), commands.add_parser("accuracy")
     timing.add_argument("old", type=Path)
     timing.add_argument("--model", type=Path)
+    timing.add_argument(
+        "--only", choices=["sentences", "line", "large"], help="run one of the jobs"
+    )
     timing.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
     timing.set_defaults(job=speed)
     scoring.add_argument("pairs", type=Path, nargs="+", metavar="MODEL DATA")

@@ -16,6 +16,7 @@ import torch
 import lattice
 import lattice_train
 from lattice import LatticeError
+from lattice.lexicon.projecting import coordinates
 from lattice.tagging.exported import load_network
 from lattice.tagging.manifest import Training
 from lattice_train import export
@@ -211,8 +212,6 @@ def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, tex
 
 
 def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exported, tmp_path):
-    from lattice.lexicon.projecting import coordinates
-
     words = ["北京博物馆", "工作教授", "😀😀", "北京"]
     (tmp_path / "words.txt").write_text("\n".join(words), "utf-8")
     whole, small = (
@@ -225,6 +224,12 @@ def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exp
     assert (errors < [0.15, 0.15, 1e-4, 0.01]).all()
     with pytest.raises(LatticeError, match="only the part of each vector"):
         small.save(tmp_path / "copy")
+
+
+def test_a_words_vector_takes_a_byte_for_each_direction_that_is_read(exported):
+    lexicon = lattice.Lexicon.open(exported)
+    size = (exported / "lexicon" / "vectors-0.bin").stat().st_size
+    assert (size, lexicon.dim) == (len(lexicon) * (NARROW["width"] + 12), 50)
 
 
 def test_max_words_keeps_lists_and_prefers_the_words_of_training(rich, texts, tmp_path, caplog):

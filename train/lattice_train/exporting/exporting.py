@@ -80,11 +80,10 @@ def export(
     inputs = replace(inputs, excluded=np.setdiff1d(np.arange(len(inputs.lexicon)), rows))
     spec, basis = replace(spec, inputs=inputs), word_basis(spec, network)
     kept = np.flatnonzero(np.isin(seen := inputs.feature_vocab.words, rows))
+    word_ids = np.append(0, kept + 1)
 
     with staged(output, EXPORTED) as folder, progress.task("Exporting"):
-        write_bytes(
-            folder / NETWORK, onnx_model(spec, network, basis, np.append(0, kept + 1), int8)
-        )
+        write_bytes(folder / NETWORK, onnx_model(spec, network, basis, word_ids, int8))
         save_projected(inputs.lexicon, folder / LEXICON, rows, basis.numpy())
         arrays = {f"seen.{name}": keys for name, keys in vars(inputs.feature_vocab).items()}
         arrays["seen.words"] = rows.searchsorted(seen[kept])

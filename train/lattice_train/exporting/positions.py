@@ -45,9 +45,7 @@ class Positions:
         """Of the characters' table: [blocks, columns] -> [H, blocks, columns, z]"""
         graph, count = self._feed.graph, np.int32(self._count)
         head_head, head_tail, tail_head, tail_tail = self._terms
-        to_head, to_tail = (
-            graph.constant(t) for t in (head_head + tail_head, head_tail + tail_tail)
-        )
+        to_head, to_tail = map(graph.constant, (head_head + tail_head, head_tail + tail_tail))
 
         def made(rows: Value) -> Value:
             # A distance that wraps round belongs to no real pair of tokens.
@@ -70,10 +68,8 @@ class Positions:
         head = feed.places.op("Expand", feed.char_ids.op("Shape"))
         reach_index = head * 0
         if self._has_words:
-            head, reach_index = (
-                head.join(feed.head, axis=1),
-                reach_index.join(feed.reach_index, axis=1),
-            )
+            head = head.join(feed.head, axis=1)
+            reach_index = reach_index.join(feed.reach_index, axis=1)
         key, query, count = feed.reaches.unsqueeze(1), feed.reaches.unsqueeze(1, 2), n * 2 - 1
         at = feed.graph.op("Range", 0, count.op("Squeeze"), 1) - n + (self._most + 1)
         shifted = zip(self._terms, (at, at - key, at + query, at + query - key), strict=True)
