@@ -55,4 +55,5 @@ def bounds_of(lengths: Ints) -> NDArray[np.int64]:
 def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
     """`arange(start, start + length)` for every pair, end to end."""
     bounds = bounds_of(lengths)
-    return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)
+    joined: NDArray[np.int64] = np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)
+    return joined

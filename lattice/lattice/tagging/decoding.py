@@ -118,11 +118,12 @@ class TagScores:
             samples, n, count = allowed.shape
             cells = np.arange(0, allowed.size, count).reshape(samples, n) + tags[:samples, :n]
             if not (fits := allowed.take(cells)).all():
-                return self._barring(~(fits.all(1)[:, None, None] | allowed)).entities()
+                return self._barring(~(np.expand_dims(fits.all(1), (1, 2)) | allowed)).entities()
         _, alpha, marginals, _ = self.forward_backward()
         places, scores = np.empty((4, tags.size), np.int64), np.empty(tags.size)
         count = _read_off(tags, self.emissions, self.transitions, alpha, marginals, places, scores)
-        return Found(*places[:, :count].copy(), scores[:count].copy())
+        sample, start, end, label = places[:, :count].copy()
+        return Found(sample, start, end, label, scores[:count].copy())
 
 
 @kernel
