@@ -352,6 +352,12 @@ def test_what_cannot_teach_is_refused(few, model, raw, fixtures, tmp_path):
     assert not any(tmp_path.glob("*m")) and not any(tmp_path.glob(".m*"))
 
 
+def test_options_for_raw_text_warn_without_it(few, run, tmp_path):
+    flags = "--recipe=bilstm", "--epochs=1", "--encoding=gbk", "--set=gold_share=0.5"
+    said = run("train", few.path, "-o", tmp_path / "m", *flags).stderr
+    assert "--encoding has no effect" in said and "gold_share has no effect" in said
+
+
 def test_the_pass_gives_an_estimate(few, model, raw, caplog, monkeypatch):
     monkeypatch.setattr(teachers, "_FIRST_ESTIMATE", 0)
     caplog.set_level("INFO")

@@ -102,14 +102,15 @@ def tag_marginals(lattices: Lattices, n: int) -> Doubles:
     assert spans is not None and given is not None
     size, widths = len(lattices) * n, spans.end - spans.start
     start = spans.start + (n * np.arange(len(lattices))).repeat(np.diff(spans.bounds))
-    marginals, room = np.zeros((size, len(spans.labels), 4)), np.ones(size)
+    marginals, room = np.zeros((size, 4 * len(spans.labels))), np.ones(size)
     for width in np.unique(widths)[::-1].tolist():
         own = widths == width
         places, wanted = start[own, None] + np.arange(width), given[own, None]
         asked = np.bincount(places.ravel(), wanted.repeat(width), size)
         granted = wanted * (room[places] / asked[places]).min(1, keepdims=True).clip(0, 1)
         roles = [0, *[1] * (width - 2), 2] if width > 1 else [3]
-        np.add.at(marginals, (places, spans.label[own, None], roles), granted)
+        cells = places * marginals.shape[1] + 4 * spans.label[own, None] + roles
+        np.add.at(marginals.ravel(), cells, granted)
         room -= np.bincount(places.ravel(), granted.repeat(width), size)
     return marginals.reshape(len(lattices), n, -1)
 

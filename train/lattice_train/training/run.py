@@ -119,6 +119,10 @@ def train(
         if context.leads and not run.settings.teacher:
             for name in filter(vars(reading).get, vars(reading)):
                 log.warning(no_effect(name, "without {unlabelled}", unlabelled=...))
+            if "gold_share" in run.changes:
+                log.warning(
+                    Hint("The setting gold_share has no effect without {teacher}.", teacher=...)
+                )
         if run is earlier and not unfinished:
             if context.leads:
                 log.info("%s is already finished.", output)
