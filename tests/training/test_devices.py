@@ -21,6 +21,7 @@ from tests.training.small import NARROW, NO_DROPOUT, changes, learner_of, make_b
 
 CASES = [(recipe, {}) for recipe in recipe_names()]
 CASES += [("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"})]
+CASES += [("flat", {"decoder": "span"})]
 every_recipe = pytest.mark.parametrize(("recipe", "extra"), CASES, ids=str)
 
 
