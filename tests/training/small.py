@@ -1,5 +1,8 @@
 """Every recipe at a size that trains in a second or two."""
 
+import json
+from itertools import product
+
 import torch
 
 from lattice.tagging.feature_vocab import FeatureVocab
@@ -52,3 +55,17 @@ def learner_of(spec, model, loader, device):
 def make_batch(spec, lattices, decoder=None, shape=None, device="cpu"):
     batcher = Batcher(spec.inputs, [lattices], torch.device(device))
     return batcher.unpack(batcher.pack(lattices, None, decoder, shape).to(torch.device(device)))
+
+
+def write_nested(folder):
+    """A corpus in which each organisation holds a city, and a bank is also a brand."""
+    cities, rows = ["北京", "上海", "重庆", "南京", "兰州"], []
+    for before, city, kind in product(
+        ["", "他在", "她去过", "我们到"], cities, ["大学", "博物馆", "银行"]
+    ):
+        start, end = len(before), len(before + city + kind)
+        spans = [[start, end, "ORG"], [start, start + 2, "LOC"]]
+        spans += [[start, end, "BRAND"]] * (kind == "银行")
+        rows.append({"text": f"{before}{city}{kind}工作", "label": spans})
+    (folder / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder / "train.jsonl"

@@ -1,6 +1,5 @@
 """The span decoder, beside plain loops over all spans."""
 
-import json
 import logging
 import math
 from dataclasses import replace
@@ -21,23 +20,15 @@ from lattice.tagging.decodings import load_decoding, store_decoding
 from lattice.tagging.nesting import Nesting
 from lattice.tagging.spans import SpanScores
 from lattice_train.settings import recipe_names
-from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained
+from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained, write_nested
 
 TEXTS = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-CITIES, KINDS = ["北京", "上海", "重庆", "南京", "兰州"], ["大学", "博物馆", "银行"]
 
 
 @pytest.fixture(scope="module")
 def nested(fixtures, tmp_path_factory):
-    """Each organisation holds a city, and a bank is also a brand."""
-    folder, rows = tmp_path_factory.mktemp("nested"), []
-    for before, city, kind in product(["", "他在", "她去过", "我们到"], CITIES, KINDS):
-        start, end = len(before), len(before + city + kind)
-        spans = [[start, end, "ORG"], [start, start + 2, "LOC"]]
-        spans += [[start, end, "BRAND"]] * (kind == "银行")
-        rows.append({"text": f"{before}{city}{kind}工作", "label": spans})
-    (folder / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    return lattice.build(folder / "train.jsonl", gaz=fixtures / "vectors.vec", output=folder / "d")
+    folder = tmp_path_factory.mktemp("nested")
+    return lattice.build(write_nested(folder), gaz=fixtures / "vectors.vec", output=folder / "d")
 
 
 def noisy_model(dataset, **changes):
