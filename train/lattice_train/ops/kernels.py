@@ -1,8 +1,9 @@
 """When a kernel takes the place of plain torch. On a GPU, it must first agree with a reference."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -52,6 +53,29 @@ def in_threads(kernel: Callable[..., None], parts: int, work: int, *tensors: Ten
         kernel(*own, *arguments)
     for each in running:
         each.result()
+
+
+@contextmanager
+def explaining_compilation(device: torch.device) -> Iterator[None]:
+    """Say once why the first steps wait, if numba finds a kernel missing from its cache."""
+    if device.type != "cpu" or not _numba_loads():
+        yield
+        return
+    from numba.core import event
+
+    class Listener(event.Listener):
+        said = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.said:
+                self.said = True
+                log.info("Compiling kernels, which can take half a minute. Later runs reuse them.")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 @cache

@@ -12,6 +12,7 @@ from lattice.io.folders import staged, staging_folder
 from lattice.io.manifests import FolderFormat
 from lattice.tagging.manifest import CHECKPOINT, write_metrics
 from lattice_train.devices import explaining_memory
+from lattice_train.ops.kernels import explaining_compilation
 from lattice_train.settings import Settings
 from lattice_train.training.checkpoints import restore, save_checkpoint, saved_run
 from lattice_train.training.distributed import DistributedContext
@@ -65,6 +66,7 @@ def fit(
     with ExitStack() as stack:
         stack.enter_context(deferring_signals(stop))
         if context.leads:
+            stack.enter_context(explaining_compilation(context.device))
             stack.enter_context(staged(output, kind, resumable=True))
             _clear(folder)
             if not resumed:  # so that after an early kill, a resume finds this run and no older one
