@@ -1,6 +1,7 @@
 """The JSON record that names a stored folder's format and version."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,22 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 Positive = Annotated[int, msgspec.Meta(ge=1, lt=1 << 62)]
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]  # never outside its folder
+
+_RECORDS = ("manifest.json", "model.json", "export.json", "backbone.json", "lexicon.json")
+
+
+def kind_of(folder: Path) -> str:
+    """What a folder that we wrote is, such as "a dataset"; and "" for any other."""
+    for record in (folder / name for name in _RECORDS):
+        if os.path.isfile(record):  # noqa: PTH113 (unlike Path's, it is silent on a closed folder)
+            with record.open("rb") as file:
+                if found := re.search(b'"format": "flat-lattice ([a-z ]+)"', file.read(200)):
+                    return _one(found[1].decode())
+    return ""
+
+
+def _one(name: str) -> str:
+    return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +55,7 @@ class FolderFormat:
 
     @property
     def one(self) -> str:
-        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name}"
+        return _one(self.name)
 
     def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
         record = {"format": self.format, "format_version": self.version, **fields}
@@ -76,7 +93,10 @@ class FolderFormat:
         path = folder / self.record
         hint = f"Give a folder made by `{self.made_by}`."
         if not path.is_file():
-            cause = f"not {self.one}: it has no {self.record}"
+            other = kind_of(folder)
+            cause = f"not {self.one}" + (
+                f", but {other}" if other else f": it has no {self.record}"
+            )
             raise LatticeError(cause if folder.exists() else "no such folder", hint, folder)
         try:
             record = json.loads(path.read_bytes())

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from lattice.errors import LatticeError
 from lattice.io import hub
 from lattice.io.files import sha256
-from lattice.io.manifests import FolderFormat
+from lattice.io.manifests import FolderFormat, kind_of
 from lattice.tagging.manifest import CHECKPOINT, METRICS, VOCAB, WEIGHTS
 from lattice_train.backbones import files, layouts
 from lattice_train.backbones.config import BackboneConfig
@@ -122,6 +122,8 @@ def _read_config(folder: Path) -> tuple[BackboneConfig, object]:
     """Our config, and the model_type that the files state."""
     found = [folder / name for name in layouts.CONFIG_FILES if (folder / name).exists()]
     if not found:
+        if other := kind_of(folder):
+            raise LatticeError(f"not a backbone, but {other}", _CONTENTS, folder)
         inner = [file for name in layouts.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))]
         hint = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
         raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)

@@ -19,6 +19,7 @@ from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
 from lattice.io.files import StrPath
+from lattice.io.manifests import kind_of
 from lattice.io.text import NotTextError, Text
 
 # Files that lie beside corpora and could pass for plain text.
@@ -29,7 +30,6 @@ _OTHER_SUFFIXES = {
     ".conf",
 }
 _OTHER_STEMS = {"readme", "license", "licence", "notice", "makefile"}
-_OUR_RECORDS = ("manifest.json", "model.json", "lexicon.json")
 
 
 @dataclass(frozen=True)
@@ -99,24 +99,14 @@ def entries_in(folder: Path) -> list[str]:
     """The files under `folder` that may be corpus files, leaving out this product's own output."""
     found: list[str] = []
     for parent, folders, files in os.walk(folder):
-        folders[:] = [f for f in folders if not is_hidden(f) and not is_output(Path(parent, f))]
+        folders[:] = [f for f in folders if not is_hidden(f) and not kind_of(Path(parent, f))]
         paths = (Path(parent, name) for name in files)
         found += (path.relative_to(folder).as_posix() for path in paths if path.is_file())
     return sorted(filter(may_be_corpus, found))
 
 
-def is_output(folder: Path) -> bool:
-    """Whether `folder` is a dataset, a model or a compiled lexicon."""
-    for record in (folder / name for name in _OUR_RECORDS):
-        if os.path.isfile(record):  # noqa: PTH113 (unlike Path's, it is silent on a closed folder)
-            with record.open("rb") as file:
-                if b'"format": "flat-lattice ' in file.read(200):
-                    return True
-    return False
-
-
 def refuse_output(folder: Path) -> None:
-    if is_output(folder):
+    if kind_of(folder):
         cause = "a folder that flat-lattice wrote, where a corpus is needed"
         raise LatticeError(cause, "Name the corpus files themselves.", folder)
 

@@ -12,7 +12,6 @@ from lattice.corpus.discovery.files import (
     Selection,
     annotators_in,
     entries_in,
-    is_output,
     is_pipe,
     may_be_corpus,
     opened,
@@ -23,6 +22,7 @@ from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import STANDARD_INPUT, is_hidden, members
 from lattice.io.files import StrPath
+from lattice.io.manifests import kind_of
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +152,7 @@ def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
             continue
         if path.is_file() and may_be_corpus(path.name):
             entries.append(path.name)
-        elif path.name.lower() in _SPLIT_OF and path.is_dir() and not is_output(path):
+        elif path.name.lower() in _SPLIT_OF and path.is_dir() and not kind_of(path):
             entries += (f"{path.name}/{entry}" for entry in entries_in(path))
     entries = [entry for entry in entries if (folder / entry).resolve() not in passed]
     groups = _by_split(entries)
