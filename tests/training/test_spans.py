@@ -1,7 +1,9 @@
 """The span decoder, beside plain loops over all spans."""
 
+import json
 import logging
 import math
+import shutil
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -181,6 +183,41 @@ def test_a_warm_start_keeps_the_spans_under_another_width(nested, nesting_model,
     assert (
         found_in(tmp_path / "m", "南京银行工作") == found_in(nesting_model, "南京银行工作") != set()
     )
+
+
+def test_a_warm_start_names_what_the_decoder_loses(nested, nesting_model, tmp_path, caplog):
+    row = {"text": "北京大学在南京银行", "label": [[0, 4, "ORG"], [0, 2, "LOC"], [5, 9, "BRAND"]]}
+    (tmp_path / "train.jsonl").write_text(json.dumps(row))
+    less = lattice.build(tmp_path / "train.jsonl", gaz=nesting_model, output=tmp_path / "data")
+
+    def warnings(dataset, **settings):
+        caplog.clear()
+        lattice_train.train(
+            dataset, tmp_path / "m", init=nesting_model, epochs=1, settings=settings
+        )
+        return " ".join(r.getMessage() for r in caplog.records if r.name.endswith("warm_start"))
+
+    assert "Train has no" not in (said := warnings(nested, span_width=5))
+    assert "up to 8 characters, and now 5" in said
+    assert "no LOC inside BRAND, ORG that is also BRAND, so" in warnings(less)
+    assert "span decoder is replaced by one that starts at random" in warnings(less, decoder="crf")
+
+
+@pytest.mark.parametrize(
+    ("spans", "said"),
+    [
+        (None, "spans does not go with settings.decoder"),
+        ({"width": 0}, "spans.width cannot be 0"),
+        ({"width": 10**10}, "spans.width cannot be 1"),
+        ({"width": 8, "shares": [["ORG", "X"]]}, "spans names 'X'"),
+    ],
+)
+def test_edited_limits_are_named(spans, said, nesting_model, tmp_path):
+    path = shutil.copytree(nesting_model, tmp_path / "m") / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"spans": spans}))
+    for opening in (lattice.check, lattice_train.Tagger.load):
+        with pytest.raises(lattice.LatticeError, match=said):
+            opening(path.parent)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,13 @@ class SpanLimits:
     nests: Pairs = ()  # an outer label, and one that may lie inside it
     shares: Pairs = ()  # two labels that one span may have together
 
+    def check(self, labels: Sequence[str], max_chars: int) -> None:
+        """Raise a ValueError if no training with these could have given such limits."""
+        if not 1 <= self.width <= max(max_chars, _WIDEST):
+            raise ValueError(f"spans.width cannot be {self.width}")
+        if unknown := {label for pair in self.nests + self.shares for label in pair} - {*labels}:
+            raise ValueError(f"spans names {min(unknown)!r}, which is not among the labels")
+
     def matrices(self, labels: Sequence[str]) -> tuple[Mask, Mask]:
         """`nests` and `shares`, each [labels, labels]."""
         number = {label: i for i, label in enumerate(labels)}

@@ -83,8 +83,26 @@ class WarmStart:
         log.info("Starting from %s%s.", self._folder, added and f", with the new labels {added}")
         if lost := ", ".join(label for label in self._old.labels if label not in spec.labels):
             log.warning("Train has no entity of %s, so the new model will not find any.", lost)
+        self._describe_decoder(spec)
         if not _same_vectors(self._old.inputs, spec.inputs):
             log.warning("The vectors are not those of %s, so much is learned anew.", self._folder)
+
+    def _describe_decoder(self, spec: ModelSpec) -> None:
+        old, new = self._old.spans, spec.spans
+        if bool(old) != bool(new):
+            had = self._old.settings.decoder
+            message = f"Its {had} decoder is replaced by one that starts at random. "
+            log.warning(Hint(message + "To keep it, use {settings}.", settings={"decoder": had}))
+        elif old and new:
+            pairs = [f"{b} inside {a}" for a, b in old.nests if (a, b) not in new.nests]
+            shared = {*map(frozenset, new.shares)}
+            pairs += [f"{a} that is also {b}" for a, b in old.shares if {a, b} not in shared]
+            if pairs:
+                log.warning("Train has no %s, so the new model will find none.", ", ".join(pairs))
+            if new.width < old.width:
+                message = f"Its entities had up to {old.width} characters, and now {new.width}. "
+                keep = {"span_width": old.width}
+                log.warning(Hint(message + "To keep the longer, use {settings}.", settings=keep))
 
     def _check_settings(self, settings: Settings) -> None:
         for name in _FIXED:
