@@ -218,9 +218,11 @@ def test_teachers_are_averaged_and_each_tags_a_text_once(few, model, texts, tagg
     assert teach(texts[:100], model) == first and tagged == texts[:100]
 
 
-def test_an_exported_teacher_says_what_the_trained_one_does(few, model, raw, tmp_path):
+def test_an_exported_teacher_says_what_the_trained_one_does(few, model, raw, tmp_path, caplog):
     pytest.importorskip("onnxruntime")
-    lattice_train.export(model, tmp_path / "exported")
+    always = written(tmp_path / "always.csv", ["词语,类别", "的,NEW"])
+    lattice_train.export(model, tmp_path / "exported", always=always)
+    caplog.clear()
     text, labels = RawText([raw], ReadOptions()), few.entity_types("train")
     trained, exported = (
         Teacher(folder, labels, CPU).candidates(text, text.chunks[0]).tolist()
@@ -229,6 +231,21 @@ def test_an_exported_teacher_says_what_the_trained_one_does(few, model, raw, tmp
     sure = {row[:3]: row[3] for row in trained if row[3] > 0.02}
     assert len(sure) > 10
     assert {row[:3]: row[3] for row in exported if row[:3] in sure} == pytest.approx(sure, abs=0.01)
+    assert "not its built-in rules" in caplog.text and "NEW" not in caplog.text
+
+
+def test_a_cache_that_cannot_be_written_is_named(few, model, raw, monkeypatch):
+    monkeypatch.setenv("LATTICE_CACHE", str(raw / "cache"))
+    text = RawText([raw], ReadOptions())
+    with pytest.raises(LatticeError, match="Set LATTICE_CACHE"):
+        Teacher(model, few.entity_types("train"), CPU).candidates(text, text.chunks[0])
+
+
+def test_reading_options_warn_if_the_raw_text_is_only_datasets(few, raw, caplog):
+    RawText([few.path, raw], ReadOptions(encoding="utf-8"))
+    assert "no effect" not in caplog.text
+    RawText([few.path], ReadOptions(encoding="utf-8"))
+    assert "encoding= has no effect on a dataset" in caplog.text
 
 
 def test_the_cache_limit_covers_teachers(few, model, raw, tmp_path, monkeypatch):

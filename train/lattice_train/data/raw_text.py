@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import tempfile
 import unicodedata
@@ -17,7 +18,9 @@ from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_in_parts
 from lattice.dataset.dataset import DATASET, Dataset
-from lattice.errors import LatticeError
+from lattice.errors import LatticeError, no_effect
+
+log = logging.getLogger(__name__)
 
 # A chunk ends about `_SPREAD` characters past the least, at a text that its own content picks. So
 # lines that are added or removed change the chunks around them, and seldom more.
@@ -42,6 +45,9 @@ class RawText:
         weakref.finalize(self, file.close)
         self.chunks: list[Chunk] = []
         self.count = 0  # of texts
+        if all(map(_is_dataset, paths)):
+            for name in filter(vars(options).get, vars(options)):
+                log.warning(no_effect(name, "on a dataset, which is already read"))
         with progress.task("Reading the raw text") as advance:
             for path in paths:
                 before = len(self.chunks)
@@ -61,8 +67,12 @@ class RawText:
         return texts
 
 
+def _is_dataset(path: str) -> bool:
+    return (Path(path) / DATASET.record).is_file()
+
+
 def _documents(path: str, options: ReadOptions) -> Iterator[Document]:
-    if (Path(path) / DATASET.record).is_file():
+    if _is_dataset(path):
         dataset = Dataset(path)
         return chain.from_iterable(map(dataset.documents, dataset.splits))
     return chain.from_iterable(read_in_parts(path, options))

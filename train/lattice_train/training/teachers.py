@@ -20,10 +20,12 @@ from lattice.errors import Hint, LatticeError
 from lattice.io.cache import Hold, cache_folder, trim
 from lattice.io.files import replacing, sha256
 from lattice.lattices.lattices import Lattices
+from lattice.tagging import exported
 from lattice.tagging.loading import is_dictionary
-from lattice.tagging.manifest import is_exported, record_of
-from lattice.tagging.network import Backend, Network
+from lattice.tagging.manifest import RULES, is_exported, record_of
+from lattice.tagging.network import Backend
 from lattice.texts import Ints
+from lattice_train.backend import load_network
 from lattice_train.data.raw_text import Chunk, RawText
 from lattice_train.tagger import Tagger
 from lattice_train.training.distributed import DistributedContext
@@ -48,6 +50,8 @@ class Teacher:
             raise LatticeError("a teacher must be a model, and this is a file", hint, folder)
         record = record_of(folder)
         _check_labels(folder, record.labels, labels)
+        if context.leads and record.sha256.keys() & RULES:
+            log.warning("Only the network of %s teaches, and not its built-in rules.", folder)
         self._record = folder / record.kind.record  # which holds the hashes of the other files
         self._folder, self._labels, self._context = folder, labels, context
         self.fingerprint = sha256(self._record)
@@ -94,9 +98,10 @@ class Teacher:
         if sha256(self._record) != self.fingerprint:
             cause = "this teacher was replaced after the run began"
             raise LatticeError(cause, "Run the same again.", self._folder)
-        device = "cpu" if is_exported(self._folder) else str(self._context.device)
-        network = Tagger.load(self._folder, device=device)._finder  # without any built-in rules
-        assert isinstance(network, Network)
+        if is_exported(self._folder):
+            network = exported.load_network(self._folder, (), {})
+        else:
+            network = load_network(self._folder, str(self._context.device), (), {})
         return Tagger(replace(network, backend=_SoftBackend(network.backend, on_batch)))
 
     def _stored(self, chunk: Chunk) -> Candidates | None:
@@ -108,7 +113,11 @@ class Teacher:
         return rows if rows.dtype == _ROW else None
 
     def _tagged(self, raw: RawText, chunk: Chunk, tagger: Tagger) -> Candidates:
-        self._kept.mkdir(parents=True, exist_ok=True)
+        try:
+            self._kept.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            cause = f"the teacher's work cannot be kept here ({error.strerror})"
+            raise LatticeError(cause, "Set LATTICE_CACHE to another folder.", self._kept) from None
         with FileLock(self._kept / f"{chunk.key}.lock"):
             if (stored := self._stored(chunk)) is not None:  # another process was at it
                 return stored
