@@ -64,7 +64,7 @@ class Commands(click.Group):
         except (LatticeError, OSError, ModuleNotFoundError, MemoryError) as error:
             if _is_broken_pipe(error):
                 raise BrokenPipeError(errno.EPIPE, "Broken pipe") from None  # click ends quietly
-            if (explained := _explain(error)) is None:
+            if (explained := _explain(error, ctx.invoked_subcommand)) is None:
                 raise
             raise click.ClickException(printable(explained.message(flag), keep="\n")) from None
 
@@ -77,12 +77,13 @@ def _is_broken_pipe(error: Exception) -> bool:
     return error.errno == errno.EPIPE or error.filename is None
 
 
-def _explain(error: Exception) -> LatticeError | None:
+def _explain(error: Exception, command: str | None) -> LatticeError | None:
     if isinstance(error, LatticeError):
         return error
     if isinstance(error, MemoryError):
         return LatticeError("out of memory", "Free some memory, or give less input at a time.")
     if isinstance(error, ModuleNotFoundError) and (extra := EXTRAS.get(error.name or "")):
+        extra = "export" if command == "export" else extra  # which holds all that it needs
         hint = f'In a checkout of flat-lattice, run: pip install ".[{extra}]"'
         return LatticeError(f"this needs {error.name}, which is not installed", hint)
     if isinstance(error, OSError):

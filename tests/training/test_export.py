@@ -209,6 +209,16 @@ def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, tex
     assert "任北方" in tagger.lexicon
     assert "总计" in tagger._rules._never.terms.lexicon  # a table's last row may be its total
     assert_same_entities(tagger(texts), expected)
+    with pytest.raises(LatticeError, match="A built-in list cannot be edited"):
+        lattice.Tagger.load(tmp_path / "out", never=file("clash.txt", "博物馆\n"))
+
+
+def test_one_install_brings_all_that_export_lacks(model, tmp_path, run, monkeypatch):
+    def lacking(*_, **__):
+        raise ModuleNotFoundError(name="torch")
+
+    monkeypatch.setattr(lattice_train, "export", lacking, raising=False)
+    assert '".[export]"' in run("export", model, "-o", tmp_path / "out", code=1).stderr
 
 
 def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exported, tmp_path):

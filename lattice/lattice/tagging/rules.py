@@ -15,6 +15,7 @@ from lattice.lexicon.sources import source_files
 from lattice.lexicon.stored import stored_words
 from lattice.tagging.crf import Longs
 from lattice.tagging.decoding import Mask
+from lattice.tagging.manifest import EXPORTED
 from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
 from lattice.texts import Ints, Texts, ranges
 
@@ -105,9 +106,11 @@ class Rules:
                     always=...,
                     never=...,
                 )
-                other = always.terms.file_of(both[0])
+                file, other = never.terms.file_of(rows[both[0]]), always.terms.file_of(both[0])
                 hint = f"Remove each from this file or from {other}."
-                raise LatticeError(cause, hint, never.terms.file_of(rows[both[0]]))
+                if any(EXPORTED.holds(each.parent) for each in (file, other)):
+                    hint += " A built-in list cannot be edited: export the model again."
+                raise LatticeError(cause, hint, file)
 
     def over(self, texts: list[str]) -> "Ruling":
         codes = Texts.of(texts)
