@@ -8,19 +8,12 @@ import click
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.lexicon import whole_lexicon_options
-from lattice_cli.options.model import rule_options
+from lattice_cli.options.model import folder_option, rule_options
 
 
 @click.command("export")
 @click.argument("model", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="FOLDER",
-    help="The folder to write.",
-)
+@folder_option("FOLDER")
 @click.option(
     "--max-words",
     type=click.IntRange(min=1),

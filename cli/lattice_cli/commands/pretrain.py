@@ -8,6 +8,7 @@ import click
 
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
+from lattice_cli.options.model import folder_option
 from lattice_cli.options.training import SIZES, run_options
 
 # By default `train` freezes a backbone on a CPU, and elsewhere tunes it at a rate for a base model.
@@ -17,14 +18,7 @@ _SMALL_WIDTH = 512
 
 @click.command("pretrain")
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="BACKBONE",
-    help="The folder to write.",
-)
+@folder_option("BACKBONE")
 @click.option(
     "--architecture",
     type=click.Choice(["nezha", "bert"]),

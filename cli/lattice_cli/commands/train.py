@@ -10,19 +10,13 @@ from lattice.corpus.options import FORMATS
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import text_column_option
+from lattice_cli.options.model import folder_option
 from lattice_cli.options.training import SIZES, run_options
 
 
 @click.command("train")
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="MODEL",
-    help="The folder to write.",
-)
+@folder_option("MODEL")
 @click.option(
     "--recipe",
     metavar="R",

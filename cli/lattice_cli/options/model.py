@@ -22,6 +22,11 @@ split_option = click.option(
 )
 
 
+def folder_option(metavar: str) -> Callable[[F], F]:
+    kind, text = click.Path(path_type=Path), "The folder to write."
+    return click.option("-o", "--output", required=True, type=kind, metavar=metavar, help=text)
+
+
 def rule_options(command: F) -> F:
     rules = {
         "--never": "A list of terms that are never entities, or never have the label beside them.",
