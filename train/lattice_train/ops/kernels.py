@@ -63,7 +63,7 @@ def explaining_compilation(device: torch.device) -> Iterator[None]:
         return
     from numba.core import event
 
-    class Listener(event.Listener):
+    class Listener(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, _: event.Event) -> None:
