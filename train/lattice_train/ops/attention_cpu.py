@@ -8,7 +8,7 @@ table [T, H, z], and `biases` [2, H, z] are u and v. z is in whole lanes. Inside
 marks a transposed matrix.
 """
 
-# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
+# mypy: allow-untyped-decorators
 
 from typing import Any
 
@@ -18,7 +18,9 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice_train.ops.kernels import in_threads
+from lattice.tagging.decoding import Mask
+from lattice.texts import Floats, Ints
+from lattice_train.ops.kernels import applied, in_threads
 from lattice_train.ops.lanes import (
     LANES,
     at_least,
@@ -37,9 +39,9 @@ def attend(heads: int, scale: float, rows: Tensor, mask: Tensor, *vectors: Tenso
     z, factor = vectors[0].shape[1] // heads, torch.tensor([scale], device="cpu").float()
     by_head = [each.unflatten(-1, (heads, z)).contiguous() for each in vectors]
     if z % LANES == 0:
-        return _Attention.apply(factor, rows, mask, *by_head).flatten(2)
+        return applied(_Attention, factor, rows, mask, *by_head).flatten(2)
     padded = (torch.nn.functional.pad(each, (0, -z % LANES)) for each in by_head)
-    return _Attention.apply(factor, rows, mask, *padded)[..., :z].flatten(2)
+    return applied(_Attention, factor, rows, mask, *padded)[..., :z].flatten(2)
 
 
 class _Attention(torch.autograd.Function):
@@ -62,14 +64,14 @@ class _Attention(torch.autograd.Function):
 
 
 @register_jitable
-def _copy(source, target):
+def _copy(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         for k in range(0, source.shape[1], LANES):
             store(target, (i, k), load(source, (i, k)))
 
 
 @register_jitable
-def _shift(source, bias, scale, target):
+def _shift(source: Floats, bias: Floats, scale: Floats, target: Floats) -> None:
     """target = (source + bias) x scale"""
     for i in range(len(source)):
         for k in range(0, source.shape[1], LANES):
@@ -77,14 +79,14 @@ def _shift(source, bias, scale, target):
 
 
 @register_jitable
-def _transpose(source, target):
+def _transpose(source: Floats, target: Floats) -> None:
     for i in range(np.uint64(source.shape[0])):
         for k in range(np.uint64(source.shape[1])):
             target[k, i] = source[i, k]
 
 
 @register_jitable
-def _used(mask):
+def _used(mask: Mask) -> int:
     """The number of tokens up to the last real one."""
     count = len(mask)
     while count and not mask[count - 1]:
@@ -94,8 +96,9 @@ def _used(mask):
 
 @kernel
 def _forward(
-    first, last, scale, rows, mask, table, biases, queries, keys, values, weights, attended
-):
+    first: int, last: int, scale: Floats, rows: Ints, mask: Mask, table: Floats, biases: Floats,
+    queries: Floats, keys: Floats, values: Floats, weights: Floats, attended: Floats,
+) -> None:  # fmt: skip
     batch, n, _, z = queries.shape
     asking, asking_t, table_t = zeros(n, z), zeros(z, n), zeros(z, len(table) + LANES)
     for h in range(first, last):
@@ -135,9 +138,10 @@ def _forward(
 
 @kernel
 def _backward(
-    first, last, scale, rows, mask, table, biases, queries, keys, values, weights, grad,
-    of_table, of_biases, of_queries, of_keys, of_values,
-):  # fmt: skip
+    first: int, last: int, scale: Floats, rows: Ints, mask: Mask, table: Floats, biases: Floats,
+    queries: Floats, keys: Floats, values: Floats, weights: Floats, grad: Floats, of_table: Floats,
+    of_biases: Floats, of_queries: Floats, of_keys: Floats, of_values: Floats,
+) -> None:  # fmt: skip
     batch, n, _, z = queries.shape
     grad_t, room_t = zeros(z, n), zeros(mask.shape[1], n)
     asking, own_table = zeros(n, z), zeros(len(table), z)  # one head's, so that they stay cached

@@ -4,7 +4,6 @@ Emissions are [B, n, K], tags [B, n] and lengths [B], each at least 1; the paddi
 Transitions are [K, K], from row to column, and start and end [K]: -inf where forbidden.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,16 @@ from torch import Tensor
 from lattice.tagging.decoding import TagScores, allowed_transitions
 from lattice_train.devices import autocast
 from lattice_train.ops import crf_scan
-from lattice_train.ops.kernels import Kernel
+from lattice_train.ops.kernels import Kernel, applied
 
 
 def negative_log_likelihood(
     emissions: Tensor, tags: Tensor, lengths: Tensor, *transitions: Tensor
 ) -> Tensor:
     """Summed over the batch, in float32. `tags` must be well formed."""
-    apply: Callable[..., Tensor] = (_HostLoss if emissions.is_cpu else _Loss).apply
+    loss = _HostLoss if emissions.is_cpu else _Loss
     with autocast(emissions.device, "fp32"):
-        return apply(emissions.float(), tags, lengths, *transitions)
+        return applied(loss, emissions.float(), tags, lengths, *transitions)
 
 
 def partial_log_loss(
@@ -31,9 +30,8 @@ def partial_log_loss(
 ) -> Tensor:
     """log Z less the log of the sum over the paths whose every tag `fits` [B, n, K]. Summed over
     the batch, in float32. Each sample must have such a path."""
-    apply: Callable[..., Tensor] = _PartialLoss.apply
     with autocast(emissions.device, "fp32"):
-        return apply(emissions.float(), fits, lengths, *transitions)
+        return applied(_PartialLoss, emissions.float(), fits, lengths, *transitions)
 
 
 def best_tags(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> Tensor:

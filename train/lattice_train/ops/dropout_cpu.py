@@ -3,8 +3,6 @@
 An element is kept, and multiplied by `scale`, if its 16 random bits are at least `least`.
 """
 
-# mypy: disable-error-code="no-untyped-def, no-untyped-call"
-
 from functools import cache
 from itertools import accumulate
 from typing import Any
@@ -15,18 +13,19 @@ from numba import float32, uint32, uint64
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice_train.ops.kernels import arrays
+from lattice.texts import Floats, Ints
+from lattice_train.ops.kernels import applied, arrays
 
 _WORDS = 624  # in the state of a Mersenne Twister
 
 
 def dropout(least: int, scale: float, x: Tensor) -> Tensor:
-    return _Dropout.apply((least, scale), x)
+    return applied(_Dropout, (least, scale), x)
 
 
 def dropped_linear(least: int, scale: float, linear: torch.nn.Linear, *parts: Tensor) -> Tensor:
     """`linear` of the parts [..., w] side by side, each after its dropout."""
-    return _DroppedLinear.apply((least, scale), linear.weight, linear.bias, *parts)
+    return applied(_DroppedLinear, (least, scale), linear.weight, linear.bias, *parts)
 
 
 class _Dropout(torch.autograd.Function):
@@ -77,7 +76,9 @@ def _dropped(
 
 
 @kernel
-def _drop(source, draws, least, scale, target, column):
+def _drop(
+    source: Floats, draws: Ints, least: int, scale: float, target: Floats, column: int
+) -> None:
     for i in range(len(source)):
         for j in range(uint64(source.shape[1])):
             factor = float32(scale) if draws[i, j] >= np.int16(least) else float32(0)
@@ -124,7 +125,7 @@ def _twists_like_torch() -> bool:
 
 
 @kernel
-def _twist(words, at, out):
+def _twist(words: Ints, at: int, out: Ints) -> int:
     """Fill `out` by MT19937, from `words[at]` on, and return the next place in `words`."""
     done, mixed = 0, np.empty(_WORDS, np.uint32)
     while done < len(out):

@@ -37,6 +37,12 @@ def suits_cpu_kernels(x: Tensor) -> bool:
     return plain and not traced and _numba_loads()
 
 
+def applied(function: type[torch.autograd.Function], *arguments: Any) -> Tensor:
+    """`function.apply`, which torch leaves untyped."""
+    apply: Callable[..., Tensor] = function.apply
+    return apply(*arguments)
+
+
 def arrays(*tensors: Tensor) -> list[NDArray[Any]]:
     """For a CPU kernel, with gradients off. A tensor that it fills must be contiguous already."""
     return [tensor.contiguous().numpy() for tensor in tensors]

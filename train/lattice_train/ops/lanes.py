@@ -5,10 +5,12 @@ registers the CPU has. Nothing here checks bounds. numba's cache does not notice
 file: after one, touch the modules that import it.
 """
 
-# mypy: ignore-errors
+# mypy: allow-untyped-decorators, allow-subclassing-any
 
 import math
 import operator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -16,6 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model
 from numba.extending import type_callable as typed
+
+from lattice.texts import Floats
 
 LANES = 16
 _FLOATS, _INTEGERS = (ir.VectorType(each, LANES) for each in (ir.FloatType(), ir.IntType(32)))
@@ -29,7 +33,7 @@ _LANES = Lanes("Lanes")
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _vectors(context, builder, signature, values):
+def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Any]:
     """The arguments as vectors: a number is repeated in every lane."""
     for kind, value in zip(signature.args, values, strict=True):
         if kind != _LANES:
@@ -39,8 +43,8 @@ def _vectors(context, builder, signature, values):
         yield value
 
 
-def _arithmetic(instruction, *operations):
-    def lower(context, builder, *call):
+def _arithmetic(instruction: str, *operations: Callable[..., Any]) -> None:
+    def lower(context: Any, builder: Any, *call: Any) -> Any:
         return getattr(builder, instruction)(*_vectors(context, builder, *call), flags=["contract"])
 
     for operation in operations:
@@ -55,10 +59,10 @@ _arithmetic("fmul", operator.mul)
 _arithmetic("fdiv", operator.truediv)
 
 
-def _address(context, builder, signature, values):
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, array = signature.args[0], context.make_array(signature.args[0])
-    index = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
-    index = [context.cast(builder, *each, types.intp) for each in index]
+    places = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
+    index = [context.cast(builder, *each, types.intp) for each in places]
     item = cgutils.get_item_pointer(
         context, builder, kind, array(context, builder, values[0]), index
     )
@@ -66,26 +70,26 @@ def _address(context, builder, signature, values):
 
 
 @intrinsic
-def load(_, array, index):
+def load(_: Any, array: Any, index: Any) -> Any:
     """array[index] and the 15 floats that follow it in memory. `index` is a tuple."""
     return _LANES(array, index), lambda *call: call[1].load(_address(*call), align=4)
 
 
 @intrinsic
-def store(_, array, index, value):
-    def lower(context, builder, signature, values):
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return types.void(array, index, value), lower
 
 
 @intrinsic
-def spread(_, number):
+def spread(_: Any, number: Any) -> Any:
     return _LANES(number), lambda *call: next(_vectors(*call))
 
 
-def _bound(comparison):
-    def lower(context, builder, *call):
+def _bound(comparison: str) -> Any:
+    def lower(context: Any, builder: Any, *call: Any) -> Any:
         x, limit = _vectors(context, builder, *call)
         return builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)  # keeps a NaN
 
@@ -96,10 +100,10 @@ at_least, at_most = _bound("<"), _bound(">")
 
 
 @intrinsic
-def _as_exponent(_, x):
+def _as_exponent(_: Any, x: Any) -> Any:
     """The floats whose exponent fields are the lowest bits of `x`."""
 
-    def lower(context, builder, signature, values):
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shifted = builder.shl(builder.bitcast(values[0], _INTEGERS), _INTEGERS([23] * LANES))
         return builder.bitcast(shifted, _FLOATS)
 
@@ -113,7 +117,7 @@ _LOG_2_HIGH = 355 / 512  # so few bits that its multiples are exact
 
 
 @register_jitable(forceinline=True)
-def exp(x):
+def exp(x: Any) -> Any:
     """e^x = 2^k e^r, with x held within ±50: tinier results would make later products slow."""
     x = at_most(at_least(x, -50), 50)
     rounded = x * (1 / _LOG_2) + _ROUNDER
@@ -124,7 +128,7 @@ def exp(x):
 
 
 @register_jitable
-def zeros(rows, columns):
+def zeros(rows: int, columns: int) -> Floats:
     """[rows, at least `columns`], in whole lanes that each lie in one cache line."""
     width = -(-columns // LANES) * LANES
     room = np.zeros(rows * width + LANES, np.float32)
@@ -133,14 +137,14 @@ def zeros(rows, columns):
 
 
 @register_jitable
-def following(first, count):
+def following(first: int, count: int) -> tuple[int, int, int]:
     """The three places after `first`, so that four sums run at once. The last place repeats."""
     last = count - 1
     return min(first + 1, last), min(first + 2, last), min(first + 3, last)
 
 
 @register_jitable
-def multiply(left, right, out):
+def multiply(left: Floats, right: Floats, out: Floats) -> None:
     """out[:R] = left [R, K] @ right[:K]. `right` and `out` are as wide, in whole lanes."""
     rows, inner = left.shape
     for column in range(0, right.shape[1], LANES):

@@ -5,7 +5,7 @@ rightward and the leftward direction, with the gates in torch's order. `weights`
 W_hh. The states [B, n, 2, h] are 0 in the padding.
 """
 
-# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
+# mypy: allow-untyped-decorators
 
 from typing import Any
 
@@ -14,7 +14,8 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice_train.ops.kernels import in_threads
+from lattice.texts import Floats, Ints
+from lattice_train.ops.kernels import applied, in_threads
 from lattice_train.ops.lanes import LANES, exp, load, multiply, spread, store, zeros
 
 
@@ -24,7 +25,7 @@ def bilstm(x: Tensor, lengths: Tensor, *directions: torch.nn.LSTM) -> Tensor:
     # Added before they are joined: otherwise two biases' gradients would share their memory.
     bias = torch.cat([ih + hh for ih, hh in zip(*biases, strict=True)])
     inputs = torch.nn.functional.linear(x, torch.cat(input_weights), bias).unflatten(2, (2, -1))
-    return _Recurrence.apply(inputs, torch.stack(weights), lengths.long()).flatten(2)
+    return applied(_Recurrence, inputs, torch.stack(weights), lengths.long()).flatten(2)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -48,17 +49,20 @@ class _Recurrence(torch.autograd.Function):
 
 
 @register_jitable(forceinline=True)
-def _sigmoid(x):
+def _sigmoid(x: Any) -> Any:
     return 1 / (1 + exp(0 - x))
 
 
 @register_jitable(forceinline=True)
-def _tanh(x):
+def _tanh(x: Any) -> Any:
     return 2 * _sigmoid(2 * x) - 1
 
 
 @kernel
-def _forward(first, last, inputs, transposed, lengths, gates, cells, states):
+def _forward(
+    first: int, last: int, inputs: Floats, transposed: Floats, lengths: Ints, gates: Floats,
+    cells: Floats, states: Floats,
+) -> None:  # fmt: skip
     batch, n, _, h = states.shape
     for d in range(first, last):
         state, cell, fed = zeros(batch, h), zeros(batch, h), zeros(batch, 4 * h)
@@ -84,7 +88,10 @@ def _forward(first, last, inputs, transposed, lengths, gates, cells, states):
 
 
 @kernel
-def _backward(first, last, grad, weights, lengths, gates, cells, of_inputs):
+def _backward(
+    first: int, last: int, grad: Floats, weights: Floats, lengths: Ints, gates: Floats,
+    cells: Floats, of_inputs: Floats,
+) -> None:  # fmt: skip
     batch, n, _, h = cells.shape
     for d in range(first, last):
         of_state, of_cell, of_fed = zeros(batch, h), zeros(batch, h), zeros(batch, 4 * h)

@@ -8,13 +8,12 @@ from torch import Tensor
 
 from lattice.kernels import summing_kernel
 from lattice.texts import Floats, Ints
-from lattice_train.ops.kernels import arrays
+from lattice_train.ops.kernels import applied, arrays
 
 
 def means(words: Tensor, n: int, head: Tensor, tail: Tensor, weights: Tensor) -> Tensor:
     """words [B, m, d], and their places and weights [B, m] -> [B, 3n, d]"""
-    pooled: Tensor = _Means.apply(words, n, head, tail, weights)
-    return pooled
+    return applied(_Means, words, n, head, tail, weights)
 
 
 class _Means(torch.autograd.Function):
@@ -22,19 +21,19 @@ class _Means(torch.autograd.Function):
     def forward(ctx: Any, words: Tensor, n: int, *places: Tensor) -> Tensor:
         ctx.places, ctx.shape = arrays(*places), words.shape
         pooled = words.new_zeros(len(words), 3 * n, words.shape[2])
-        _pool(*ctx.places, *arrays(words, pooled), False)
+        _pool(False, *ctx.places, *arrays(words, pooled))
         return pooled
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         of_words = grad.new_zeros(ctx.shape)
-        _pool(*ctx.places, *arrays(of_words, grad), True)
+        _pool(True, *ctx.places, *arrays(of_words, grad))
         return of_words, None, None, None, None
 
 
 @summing_kernel
 def _pool(
-    head: Ints, tail: Ints, weights: Floats, words: Floats, pooled: Floats, back: bool
+    back: bool, head: Ints, tail: Ints, weights: Floats, words: Floats, pooled: Floats
 ) -> None:
     """Add each word's share to its rows of `pooled`; or `back` from those rows to the word."""
     for b in range(len(words)):

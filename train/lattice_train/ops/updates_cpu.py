@@ -55,7 +55,8 @@ class Updates:
         for group, grad, arrays in work:
             common = grad, scale, float(group["lr"]), float(group["weight_decay"])
             if "betas" in group:
-                _adamw(*common, *group["betas"], group["eps"], *arrays)
+                beta1, beta2 = group["betas"]
+                _adamw(*common, beta1, beta2, group["eps"], *arrays)
             else:
                 _sgd(*common, group["momentum"], *arrays)
         return True
