@@ -321,6 +321,22 @@ def test_any_recipe_learns_and_then_teaches(recipe, extra, few, model, raw, tmp_
     assert best["dev_f1"] > 0.3
 
 
+@pytest.mark.parametrize("decoder", ["crf", "span"])
+def test_a_backbone_teaches_nearly_the_same_in_bfloat16(decoder, few, raw, tmp_path, monkeypatch):
+    own = changes("bert-flat", few, tmp_path) | {"decoder": decoder}
+    train(few, tmp_path / "m", recipe="bert-flat", settings=own, epochs=8, device="cpu")
+    text, said = RawText([raw], ReadOptions()), []
+    for precision in ("fp32", "bf16"):
+        monkeypatch.setattr(teachers, "quick_precision", lambda _, chosen=precision: chosen)
+        monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / precision))
+        teacher = Teacher(tmp_path / "m", few.entity_types("train"), CPU)
+        said.append({row[:3]: row[3] for row in teacher.candidates(text, text.chunks[0]).tolist()})
+    exact, quick = said
+    likely = {span: p for span, p in exact.items() if p > 0.02}
+    assert likely and exact != quick
+    assert {span: quick[span] for span in likely} == pytest.approx(likely, abs=0.03)
+
+
 def test_scored_texts_are_known_in_other_forms_and_inside_longer_ones():
     sentence = "张三于二〇一〇年起任兰州大学化学系教授"
     scored = ScoredTexts([f"{sentence}。好的。", "iPhone 6，不错"])

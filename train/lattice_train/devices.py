@@ -58,6 +58,11 @@ def default_precision(device: torch.device) -> str:
     return "bf16" if has_bf16(device) else "fp16"
 
 
+def quick_precision(device: torch.device) -> str:
+    """For a pass whose results are only learned from."""
+    return "bf16" if has_bf16(device) else "fp32"
+
+
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware itself multiplies in bfloat16. Emulation is slower than float32."""
     if device.type == "cuda":

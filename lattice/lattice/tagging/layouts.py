@@ -16,7 +16,7 @@ from lattice.tagging.batches import ArrayBatch
 from lattice.texts import Floats, Ints
 
 _BLOCK = 64  # queries
-_LEAST_WEIGHT = 0.15  # as in `WordPool`, to which every export is held
+LEAST_WEIGHT = 0.15  # added to a word's likelihood in pooling, so an unlikely word has some say
 
 
 def flat_layout(batch: ArrayBatch, heads: int, max_chars: int) -> dict[str, NDArray[Any]]:
@@ -64,7 +64,7 @@ def _weigh(
                 if rows[b, j] < 0:
                     padding[b, 0, 0, n + j] = -np.inf
                     continue
-                head, share = heads[b, j], likelihoods[b, j] + _LEAST_WEIGHT
+                head, share = heads[b, j], likelihoods[b, j] + LEAST_WEIGHT
                 tail = head + reaches[reach_index[b, j]]
                 for i in range(head, tail + 1):
                     role = 3 * i + (0 if i == head else 2 if i == tail else 1)

@@ -20,7 +20,7 @@ from lattice.lattices.lattices import Lattices
 from lattice.tagging.batches import input_ids
 from lattice.tagging.batching import cut_batches
 from lattice_train.data.batches import States
-from lattice_train.devices import autocast, has_bf16
+from lattice_train.devices import autocast, quick_precision
 from lattice_train.spec import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class FrozenStates:
 
     def for_training(self, shards: list[Lattices]) -> States:
         """Dropout swamps bfloat16's error, so it is used wherever it is quicker."""
-        return self._states(shards, "bf16" if has_bf16(self._device) else "fp32")
+        return self._states(shards, quick_precision(self._device))
 
     def for_scoring(self, lattices: Lattices) -> States:
         return self._states([lattices], "fp32")

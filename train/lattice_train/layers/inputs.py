@@ -4,13 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lattice.tagging.layouts import LEAST_WEIGHT
 from lattice.texts import Floats
 from lattice_train.layers.dropout import Dropout
 from lattice_train.layers.positions import Layout
 from lattice_train.ops.kernels import cpu_kernel
-
-# Added to a word's likelihood when pooling, so that an unlikely word still has some say.
-_LEAST_WEIGHT = 0.15
 
 
 def token_dropout(values: Tensor, p: float, training: bool) -> Tensor:
@@ -90,7 +88,7 @@ class WordPool(nn.Module):
     def forward(self, words: Tensor, layout: Layout, likelihood: Tensor) -> Tensor:
         """words [B, m, d], likelihood [B, m] -> [B, n, d]"""
         n, (head, tail, mask) = layout.n, layout.words()
-        weights = (likelihood + _LEAST_WEIGHT) * mask
+        weights = (likelihood + LEAST_WEIGHT) * mask
         means = cpu_kernel("pooling_cpu:means", words) or _means
         pooled: Tensor = self.linear(means(words, n, head, tail, weights).view(len(words), n, -1))
         return pooled

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock
 from numpy.typing import NDArray
 
@@ -27,6 +28,7 @@ from lattice.tagging.network import Backend
 from lattice.texts import Ints
 from lattice_train.backend import load_network
 from lattice_train.data.raw_text import Chunk, RawText
+from lattice_train.devices import autocast, quick_precision
 from lattice_train.tagger import Tagger
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.signals import Stop
@@ -102,7 +104,11 @@ class Teacher:
             network = exported.load_network(self._folder, (), {})
         else:
             network = load_network(self._folder, str(self._context.device), (), {})
-        return Tagger(replace(network, backend=_SoftBackend(network.backend, on_batch)))
+        # Only a backbone is large enough to gain, and soft targets swamp bfloat16's error.
+        device = self._context.device
+        precision = quick_precision(device) if network.inputs.vocabulary else "fp32"
+        soft = _SoftBackend(network.backend, device, precision, on_batch)
+        return Tagger(replace(network, backend=soft))
 
     def _stored(self, chunk: Chunk) -> Candidates | None:
         """None if the file is missing or damaged."""
@@ -179,11 +185,16 @@ class _Pace:
 class _SoftBackend:
     """Its scores' entities are all their probable spans, and not only the best ones."""
 
-    def __init__(self, backend: Backend, on_batch: progress.Advance) -> None:
+    def __init__(
+        self, backend: Backend, device: torch.device, precision: str, on_batch: progress.Advance
+    ) -> None:
         self._backend, self._on_batch, self.batch_limits = backend, on_batch, backend.batch_limits
+        self._device, self._precision = device, precision
 
     def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Any]:
-        lengths = lattices.texts.lengths
-        for batch, scores in zip(batches, self._backend.scores(lattices, batches), strict=True):
+        lengths, scored = lattices.texts.lengths, self._backend.scores(lattices, batches)
+        for batch in batches:
+            with autocast(self._device, self._precision):
+                scores = next(scored)
             self._on_batch(int(lengths[batch].sum()))
             yield SimpleNamespace(entities=partial(scores.candidates, floor=FLOOR))
