@@ -25,7 +25,7 @@ NO_DROPOUT = dict.fromkeys(
 
 def changes(recipe, dataset, folder):
     """A narrow model and, where the recipe takes a checkpoint, a tiny random one."""
-    architecture = recipe.split("-")[0]
+    architecture = resolve(recipe, {}).architecture
     if architecture not in ("bert", "nezha"):
         return dict(NARROW)
     checkpoint = folder / architecture

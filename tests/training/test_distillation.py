@@ -160,7 +160,7 @@ def tagged(monkeypatch):
     return asked
 
 
-@pytest.mark.parametrize("decoder", ["crf", "span"])
+@pytest.mark.parametrize("decoder", ["crf", "span", "joint"])
 def test_a_student_learns_what_only_its_teacher_knows(decoder, few, model, texts, tmp_path):
     options = {"device": "cpu", "settings": NARROW | {"rate": 0.02, "decoder": decoder}}
     options["settings"] |= {"batch_size": 16, "gold_share": 0}

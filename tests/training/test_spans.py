@@ -227,7 +227,8 @@ def test_edited_limits_are_named(spans, said, nesting_model, tmp_path):
         ("nested", {"decoder": "crf"}, "the crf decoder cannot learn them"),
         ("nested", {"span_width": 4}, "longer, and cannot be learned: 20."),
         ("prebuilt", {}, "The decoder is crf"),
-        ("prebuilt", {"threshold": 0.3}, "threshold has no effect"),
+        ("prebuilt", {"span_width": 9}, "span_width has no effect"),
+        ("nested", {"decoder": "joint"}, "Its CRF cannot learn inner entities"),
         ("nested", {"smoothing": 0.2}, "smoothing has no effect"),
     ],
 )

@@ -16,9 +16,11 @@ from lattice_train.renames import setting_name
 
 RECIPES = Path(__file__).with_name("recipes")
 _DEFAULT_SIZE = "tiny"
+_LEAST_THRESHOLD = 0.01
 
-# A recipe's tables of these names apply only if its backbone is in that state, or it has a teacher.
-_MODES = ("scratch", "frozen", "tuned", "taught")
+# A recipe's tables of these names apply only if its backbone is in that state, if it has a teacher,
+# or if train's entities nest.
+_MODES = ("scratch", "frozen", "tuned", "taught", "nested")
 
 Whole = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -54,10 +56,10 @@ class NetworkSettings:
 
 @dataclass(frozen=True)
 class DecoderSettings:
-    decoder: Literal["crf", "softmax", "span"] = "crf"
+    decoder: Literal["crf", "softmax", "span", "joint"] = "crf"
     span_width: Whole = 0
     boundary_smoothing: Share = 0.0
-    threshold: Annotated[float, Meta(ge=0.01, lt=1)] = 0.5
+    threshold: Share = 0.0
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,9 @@ class Settings(
         if self.width % self.heads or self.width % 2:
             cause = f"width {self.width} must be even, and divide into {self.heads} heads"
             raise LatticeError(cause, Hint("Change width or heads with {settings}.", settings=...))
+        if 0 < self.threshold < _LEAST_THRESHOLD:
+            hint = f"Give 0, or a number from {_LEAST_THRESHOLD} to below 1."
+            raise LatticeError(f"threshold cannot be {self.threshold}", hint)
         if self.size and self.backbone:
             cause = "{size} trains from scratch, and {backbone} starts from pretrained weights"
             raise LatticeError(Hint(cause, size=..., backbone=...), "Give one of them.")
@@ -178,6 +183,8 @@ def resolve(
         tables[""] |= {"size": "", "backbone": ""}
     chosen = {"precision": precision, **tables[""], **changes}
 
+    if nested:
+        chosen |= tables["nested"] | changes
     if chosen.get("teacher"):
         chosen |= tables["taught"] | changes
     freeze = chosen.get("freeze", False)

@@ -21,7 +21,7 @@ class ModelSpec:
     labels: tuple[str, ...]  # of the entities in train
     inputs: InputSpec
     backbone: BackboneConfig | None
-    spans: SpanLimits | None = None  # if the decoder is `span`
+    spans: SpanLimits | None = None  # if the decoder is `span` or `joint`
 
     @classmethod
     def draw(
@@ -50,7 +50,7 @@ class ModelSpec:
             word_labels=feature_labels(dataset.lexicon) if reads_labels else (),
         )
         spans = None
-        if settings.decoder == "span":
+        if settings.decoder in ("span", "joint"):
             spans = train_nesting(dataset).limits(min(settings.span_width, max_chars))
         return cls(settings, dataset.entity_types("train"), inputs, backbone, spans)
 

@@ -20,7 +20,7 @@ from lattice_cli.options.training import SIZES, run_options
 @click.option(
     "--recipe",
     metavar="R",
-    help="flat, flat-paper, bilstm, transformer, bert, bert-flat, nezha, nezha-flat, "
+    help="flat, bert-flat, best, flat-paper, bilstm, transformer, bert, nezha, nezha-flat, "
     "nezha-inline, or a TOML file.  [default: flat, or that of --init]",
 )
 @click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")

@@ -25,6 +25,9 @@ class Found(NamedTuple):
     label: Longs
     score: Doubles  # the posterior probability that the sample holds this very entity
 
+    def take(self, chosen: Mask) -> "Found":
+        return Found._make(column[chosen] for column in self)
+
 
 class Scores(Protocol):
     """A batch's scores, such as `TagScores`. Each kind knows how it is decoded."""
@@ -56,6 +59,7 @@ class TagScores:
     transitions: Doubles  # [K, K], from row to column
     start: Doubles  # [K]
     end: Doubles  # [K]
+    threshold: float = 0.0  # the least probability of an entity; with 0, the best path is taken
 
     def best_tags(self) -> Longs:
         """[B, n], with O in the padding."""
@@ -81,26 +85,15 @@ class TagScores:
         """Every span whose probability, among the paths that are `allowed`, is at least `floor`."""
         scores = self if allowed is None else self._barring(~allowed)
         _, alpha, marginals, _ = scores.forward_backward()
-        role = (np.arange(len(self.start)) - 1) % 4
-        sample, at, tag = np.nonzero((marginals >= floor) & (role >= 2))
-        # A row is the last characters of an entity: it has `tag` at `at`, and ends at `end`. Each
-        # round lengthens it by a B or an M, which can only lower its probability.
-        sample, at, tag = (column[tag > 0] for column in (sample, at, tag))
-        end, score, found = at + 1, marginals[sample, at, tag], []
-        while True:
-            whole, label = role[tag] % 3 == 0, (tag - 1) // 4
-            found.append([column[whole] for column in (sample, at, end, label, score.clip(max=1))])
-            if whole.all():
-                return Found(*map(np.concatenate, zip(*found, strict=True)))
-            row = np.flatnonzero(~whole).repeat(2)
-            sample, at, tag, end = sample[row], at[row], tag[row], end[row]
-            before = 1 + 4 * label[row] + np.arange(len(row)) % 2
-            step = self.transitions[before, tag] + scores.emissions[sample, at, tag]
-            score = score[row] * np.exp(
-                alpha[sample, at - 1, before] + step - alpha[sample, at, tag]
-            )
-            columns = sample, at - 1, before, end, score
-            sample, at, tag, end, score = (column[score >= floor] for column in columns)
+        return scores._probable(alpha, marginals, floor)
+
+    def _probable(self, alpha: Doubles, marginals: Doubles, floor: float) -> Found:
+        most = int(self.lengths.sum() / floor) + 1  # those that end at one place add up to 1
+        places, scores = np.empty((4, most), np.int64), np.empty(most)
+        arrays = self.emissions, self.lengths, self.transitions, alpha, marginals
+        count = _list_spans(*arrays, floor, places, scores)
+        sample, start, end, label = places[:, :count].copy()
+        return Found(sample, start, end, label, scores[:count].copy())
 
     def _barring(self, barred: Mask) -> "TagScores":
         emissions = self.emissions.copy()
@@ -108,22 +101,80 @@ class TagScores:
         return replace(self, emissions=emissions)
 
     def entities(self, allowed: Mask | None = None) -> Found:
-        """The entities of each sample's best tags, of those that are `allowed` [B, n, K].
+        """The entities of each sample's chosen tags, of those that are `allowed` [B, n, K].
 
-        A sample whose best tags are allowed anyway keeps its scores. The others' scores are shares
+        A sample whose tags are allowed anyway keeps its scores. The others' scores are shares
         of what is allowed. `allowed` need not cover the padding.
         """
-        tags = self.best_tags()
+        _, alpha, marginals, _ = self.forward_backward()
+        tags = self._probable_tags(alpha, marginals) if self.threshold else self.best_tags()
         if allowed is not None:
             samples, n, count = allowed.shape
             cells = np.arange(0, allowed.size, count).reshape(samples, n) + tags[:samples, :n]
             if not (fits := allowed.take(cells)).all():
                 return self._barring(~(np.expand_dims(fits.all(1), (1, 2)) | allowed)).entities()
-        _, alpha, marginals, _ = self.forward_backward()
         places, scores = np.empty((4, tags.size), np.int64), np.empty(tags.size)
         count = _read_off(tags, self.emissions, self.transitions, alpha, marginals, places, scores)
         sample, start, end, label = places[:, :count].copy()
         return Found(sample, start, end, label, scores[:count].copy())
+
+    def _probable_tags(self, alpha: Doubles, marginals: Doubles) -> Longs:
+        """By falling probability, each span above the threshold that overlaps none before it."""
+        *spans, score = self._probable(alpha, marginals, self.threshold)
+        tags = np.zeros(self.emissions.shape[:2], np.int64)
+        _write_tags((-score).argsort(kind="stable"), *spans, tags)
+        return tags
+
+
+@kernel
+def _list_spans(
+    emissions: Singles,
+    lengths: Longs,
+    transitions: Doubles,
+    alpha: Doubles,
+    marginals: Doubles,
+    floor: float,
+    places: Longs,
+    scores: Doubles,
+) -> int:
+    """Count the spans of at least this probability, and fill them in as `_read_off` does.
+
+    Each is followed back from its last tag, since a further B or M can only lower its probability.
+    """
+    count = 0
+    for b in range(len(lengths)):
+        for last in range(lengths[b]):
+            for label in range(emissions.shape[2] // 4):
+                begin, middle = 4 * label + 1, 4 * label + 2
+                t, tag = last, begin + 2
+                whole, rest = marginals[b, t, begin + 3], marginals[b, t, tag]
+                while True:
+                    if whole >= floor and count < len(scores):
+                        places[0, count], places[1, count] = b, t
+                        places[2, count], places[3, count] = last + 1, label
+                        scores[count] = min(whole, 1.0)
+                        count += 1
+                    if not rest >= floor:
+                        break
+                    own = emissions[b, t, tag] - alpha[b, t, tag]
+                    t -= 1
+                    whole = rest * np.exp(alpha[b, t, begin] + transitions[begin, tag] + own)
+                    rest *= np.exp(alpha[b, t, middle] + transitions[middle, tag] + own)
+                    tag = middle
+    return count
+
+
+@kernel
+def _write_tags(
+    order: Longs, sample: Longs, start: Longs, end: Longs, label: Longs, tags: Longs
+) -> None:
+    """Write the tags of each span in turn, if all its characters are still O."""
+    for i in order:
+        own = tags[sample[i], start[i] : end[i]]
+        if not own.any():
+            own[:] = 4 * label[i] + 2
+            own[0] -= 1
+            own[-1] = 4 * label[i] + (3 if len(own) > 1 else 4)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """What a decoder knows beside its network: all that turning logits into `Scores` takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,18 @@ from lattice.tagging.crf import Doubles, Longs, Singles
 from lattice.tagging.decoding import Mask, TagScores
 from lattice.tagging.spans import SpanScores
 
+_FLOOR = 0.005  # a less probable span of the CRF's adds too little to matter
+
 
 @dataclass(frozen=True)
 class TagDecoding:
     transitions: Doubles
     start: Doubles
     end: Doubles
+    threshold: float
 
     def scores(self, logits: Singles, lengths: Longs) -> TagScores:
-        return TagScores(logits, lengths, self.transitions, self.start, self.end)
+        return TagScores(logits, lengths, self.transitions, self.start, self.end, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,31 @@ class SpanDecoding:
         return SpanScores(logits, lengths, self.nests, self.shares, self.threshold)
 
 
-Decoding = TagDecoding | SpanDecoding
+@dataclass(frozen=True)
+class JointDecoding:
+    """A span's probability is the mean of a CRF's and a span decoder's."""
+
+    transitions: Doubles
+    start: Doubles
+    end: Doubles
+    nests: Mask
+    shares: Mask
+    threshold: float
+
+    def scores(self, logits: Singles, lengths: Longs) -> SpanScores:
+        """Each character has its K emissions, and then the logits of the spans that it begins."""
+        emissions, odds = np.split(logits, [len(self.start)], 2)
+        odds = odds.reshape(*odds.shape[:2], -1, len(self.nests))
+        mean = 0.5 / (1 + np.exp(-odds.clip(-50, 50).astype(np.float64)))
+        tags = TagScores(emissions.copy(), lengths, self.transitions, self.start, self.end)
+        found = tags.candidates(None, _FLOOR)
+        sample, start, end, label, score = found.take(found.end - found.start <= odds.shape[2])
+        mean[sample, start, end - start - 1, label] += score / 2
+        odds = np.log(mean / (1 - mean).clip(min=1e-9)).astype(np.float32)
+        return SpanScores(odds, lengths, self.nests, self.shares, self.threshold)
+
+
+Decoding = TagDecoding | SpanDecoding | JointDecoding
 
 
 def store_decoding(decoding: Decoding) -> dict[str, NDArray[Any]]:
@@ -40,6 +67,8 @@ def store_decoding(decoding: Decoding) -> dict[str, NDArray[Any]]:
 
 
 def load_decoding(arrays: Mapping[str, NDArray[Any]]) -> Decoding:
+    kind: type[Decoding] = TagDecoding
     if "nests" in arrays:
-        return SpanDecoding(arrays["nests"], arrays["shares"], arrays["threshold"].item())
-    return TagDecoding(arrays["transitions"], arrays["start"], arrays["end"])
+        kind = JointDecoding if "transitions" in arrays else SpanDecoding
+    values = {**arrays, "threshold": arrays["threshold"].item() if "threshold" in arrays else 0.0}
+    return kind(*(values[each.name] for each in fields(kind)))

@@ -96,7 +96,7 @@ class ModelRecord(Record):
 
     def __post_init__(self) -> None:
         self._require(WEIGHTS, *([VOCAB] if self.backbone else []))
-        if (self.settings.get("decoder") == "span") != bool(self.spans):
+        if (self.settings.get("decoder") in ("span", "joint")) != bool(self.spans):
             raise ValueError("spans does not go with settings.decoder")
         if self.spans:
             self.spans.check(self.labels, self.max_chars)

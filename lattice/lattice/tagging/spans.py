@@ -31,7 +31,7 @@ class SpanScores:
     def without(self, barred: Callable[[Found], Mask]) -> "SpanScores":
         """With no chance for the spans that `barred` picks from all those that could matter."""
         found = self.candidates(None, min(self.threshold, _LEAST_DOUBT))
-        sample, start, end, label, _ = _take(found, barred(found))
+        sample, start, end, label, _ = found.take(barred(found))
         logits = self.logits.copy()
         logits[sample, start, end - start - 1, label] = -np.inf
         return replace(self, logits=logits)
@@ -42,8 +42,8 @@ class SpanScores:
         sample, start, reach, label = np.unravel_index(cells, self.logits.shape)
         score = 1 / (1 + np.exp(-self.logits.take(cells).astype(np.float64)))
         found = Found(sample, start, start + reach + 1, label, score)
-        found = _take(found, found.end <= self.lengths[sample])
-        return found if allowed is None else _take(found, _fits(found, allowed))
+        found = found.take(found.end <= self.lengths[sample])
+        return found if allowed is None else found.take(_fits(found, allowed))
 
     def entities(self, allowed: Mask | None = None) -> Found:
         """By falling score, each span above the threshold that can stand beside those taken."""
@@ -60,7 +60,7 @@ class SpanScores:
                 for i in sorted(range(low, high), key=lambda i: -spans[i][3]):
                     kept[i] = all(self._coexist(spans[i][:3], other) for other in taken)
                     taken += [spans[i][:3]] if kept[i] else []
-        return _take(found, kept)
+        return found.take(kept)
 
     def doubts(self, allowed: Mask | None = None) -> Doubles:
         """The entropy of each span's being an entity, summed by sample [B]."""
@@ -78,10 +78,6 @@ class SpanScores:
         if (start, end) == (inner_start, inner_end):
             return bool(self.shares[outer, inner])
         return start <= inner_start and inner_end <= end and bool(self.nests[outer, inner])
-
-
-def _take(found: Found, chosen: Mask) -> Found:
-    return Found._make(column[chosen] for column in found)
 
 
 def _fits(found: Found, allowed: Mask) -> Mask:

@@ -30,7 +30,7 @@ class SpanDecoder(Decoder):
     ) -> None:
         super().__init__()
         self._reach, self._smoothing = limits.width, settings.boundary_smoothing
-        self._decoding = SpanDecoding(*limits.matrices(labels), settings.threshold)
+        self._decoding = SpanDecoding(*limits.matrices(labels), settings.threshold or 0.5)
         self.ends = nn.Linear(width, 2 * _RANK)
         self.biaffine = nn.Parameter(torch.randn(len(labels), _RANK, _RANK) / _RANK)
         self.first, self.last, self.inside = (nn.Linear(width, len(labels)) for _ in range(3))

@@ -40,9 +40,9 @@ class Transitions(nn.Module):
 class TagDecoder(Decoder):
     learns_transitions: bool
 
-    def __init__(self, width: int, labels: int, smoothing: float) -> None:
+    def __init__(self, width: int, labels: int, smoothing: float, threshold: float = 0.0) -> None:
         super().__init__()
-        self.smoothing = smoothing
+        self.smoothing, self._threshold = smoothing, threshold
         self.projection = nn.Linear(width, 1 + 4 * labels)
         self.crf = Transitions(1 + 4 * labels, learned=self.learns_transitions)
 
@@ -90,7 +90,8 @@ class TagDecoder(Decoder):
         return loss
 
     def decoding(self) -> TagDecoding:
-        return TagDecoding(*(part.numpy(force=True).astype(np.float64) for part in self.crf()))
+        moves, start, end = (part.numpy(force=True).astype(np.float64) for part in self.crf())
+        return TagDecoding(moves, start, end, self._threshold)
 
 
 def tag_marginals(lattices: Lattices, n: int) -> Doubles:

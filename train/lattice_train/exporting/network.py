@@ -6,6 +6,7 @@ from torch import Tensor
 
 from lattice.errors import LatticeError
 from lattice.texts import Ints
+from lattice_train.decoders.joint import JointDecoder
 from lattice_train.decoders.span import IMPOSSIBLE, SpanDecoder
 from lattice_train.decoders.tags import TagDecoder
 from lattice_train.exporting import backbones, flat, inputs
@@ -40,6 +41,11 @@ def onnx_model(spec: ModelSpec, model: Model, basis: Tensor, word_ids: Ints, int
     feed = Feed(Graph(int8), spec.inputs, basis, word_ids)
     characters, words = _encoded(feed, model)
     decoder = model.decoder
+    if isinstance(decoder, JointDecoder):
+        odds = _span_logits(feed, decoder.spans, characters, words).reshape(0, 0, -1)
+        logits = characters.through(decoder.tags.projection).join(odds, axis=2)
+        count = decoder.tags.projection.out_features + decoder.spans.widths.numel()
+        return feed.graph.serialized(logits, ["B", "n", count])
     if isinstance(decoder, SpanDecoder):
         logits = _span_logits(feed, decoder, characters, words)
         return feed.graph.serialized(logits, ["B", "n", *decoder.widths.T.shape])

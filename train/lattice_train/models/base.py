@@ -7,6 +7,7 @@ from lattice_train.backbones.encoder import Backbone, InlineWords
 from lattice_train.data.batches import Batch
 from lattice_train.decoders.base import Decoder, Encoded
 from lattice_train.decoders.crf import CRFDecoder
+from lattice_train.decoders.joint import JointDecoder
 from lattice_train.decoders.softmax import SoftmaxDecoder
 from lattice_train.decoders.span import SpanDecoder
 from lattice_train.layers.dropout import Dropout
@@ -29,10 +30,11 @@ class Model(nn.Module):
         self.decoder: Decoder
         if spec.spans:
             words = self.encodes_words and settings.lexicon
-            self.decoder = SpanDecoder(width, spec.labels, spec.spans, settings, words)
+            kind = JointDecoder if settings.decoder == "joint" else SpanDecoder
+            self.decoder = kind(width, spec.labels, spec.spans, settings, words)
         else:
             decoder = CRFDecoder if settings.decoder == "crf" else SoftmaxDecoder
-            self.decoder = decoder(width, len(spec.labels), settings.smoothing)
+            self.decoder = decoder(width, len(spec.labels), settings.smoothing, settings.threshold)
 
     def assemble(self, spec: ModelSpec) -> int:
         """Make the layers that `encode` uses, and return the width of its states."""

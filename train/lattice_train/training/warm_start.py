@@ -89,8 +89,8 @@ class WarmStart:
 
     def _describe_decoder(self, spec: ModelSpec) -> None:
         old, new = self._old.spans, spec.spans
-        if bool(old) != bool(new):
-            had = self._old.settings.decoder
+        had = self._old.settings.decoder
+        if had != spec.settings.decoder and (old or new):
             message = f"Its {had} decoder is replaced by one that starts at random. "
             log.warning(Hint(message + "To keep it, use {settings}.", settings={"decoder": had}))
         elif old and new:
@@ -142,17 +142,21 @@ class WarmStart:
         tags = _among(tag_names(spec.labels), tag_names(self._old.labels))
         labels = _among(spec.labels, self._old.labels)
         widths = [each.spans.width if each.spans else 0 for each in (self._old, spec)]
+        joint = spec.settings.decoder == "joint"
+        of_tags, of_spans = ("decoder.tags.", "decoder.spans.") if joint else ("decoder.",) * 2
         return {
             "characters.characters.table.": {0: rows["characters"]},
             "characters.bigrams.table.": {0: rows["bigrams"]},
             "words.words.table.": {0: rows["words"]},
             "words.features.": {1: _among(_feature_names(new), _feature_names(old))},
             "labels.": {1: _among(new.word_labels, old.word_labels)},
-            "decoder.crf.transitions": {0: tags, 1: tags},
-            "decoder.ends.": {},
-            "decoder.word_input.": {},
-            "decoder.widths": {0: labels, 1: _among(range(widths[1]), range(widths[0]))},
-            "decoder.": {0: labels if spec.spans else tags},
+            f"{of_tags}crf.transitions": {0: tags, 1: tags},
+            f"{of_tags}crf.": {0: tags},
+            f"{of_tags}projection.": {0: tags},
+            f"{of_spans}ends.": {},
+            f"{of_spans}word_input.": {},
+            f"{of_spans}widths": {0: labels, 1: _among(range(widths[1]), range(widths[0]))},
+            of_spans: {0: labels},
         }
 
 

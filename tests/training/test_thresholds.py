@@ -1,0 +1,120 @@
+"""Entities chosen by their probability, from a CRF and from the joint decoder."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lattice
+import lattice_train
+from lattice.tagging.decodings import JointDecoding, load_decoding, store_decoding
+from lattice_train.ops.crf import on_host
+from lattice_train.settings import resolve
+from tests.training.small import NARROW, NO_DROPOUT, make_batch, untrained
+from tests.training.test_decoders import ENTITY, path_scores, paths, problems, spelled
+
+
+@torch.no_grad()
+def posteriors(crf, emissions, lengths):
+    """Each (sample, start, end, label), by a sum over every path."""
+    found = Counter()
+    for sample, n in enumerate(lengths.tolist()):
+        chances = path_scores(crf, emissions[sample, :n]).softmax(0).tolist()
+        for path, chance in zip(paths(n).tolist(), chances, strict=True):
+            for each in ENTITY.finditer(spelled(path)):
+                found[sample, *each.span(), int(each[0].islower())] += chance
+    return found
+
+
+def by_span(found):
+    *places, scores = found
+    return dict(zip(zip(*places, strict=True), scores, strict=True))
+
+
+@given(problems, st.sampled_from([0.05, 0.4, 0.7]))
+def test_a_crf_takes_the_probable_spans_that_overlap_no_likelier_one(problem, threshold):
+    crf, emissions, lengths = problem
+    expected = {}
+    for span, p in posteriors(crf, emissions, lengths).most_common():
+        sample, start, end, _ = span
+        if p >= threshold and not any(
+            sample == s and start < j and i < end for s, i, j, _ in expected
+        ):
+            expected[span] = p
+    scores = replace(on_host(emissions, lengths, *crf()), threshold=threshold)
+    assert by_span(scores.entities()) == pytest.approx(expected, abs=1e-6)
+
+
+@given(problems)
+def test_a_held_entity_passes_any_threshold(problem):
+    crf, emissions, lengths = problem
+    allowed = np.ones(emissions.shape, np.bool_)
+    allowed[0, 0] = np.arange(9) == 8  # S of the second label
+    scores = replace(on_host(emissions, lengths, *crf()), threshold=0.99)
+    assert by_span(scores.entities(allowed))[0, 0, 1, 1] >= 0.99
+
+
+@given(problems)
+def test_a_joint_probability_is_the_mean_of_the_two(problem):
+    crf, emissions, lengths = problem
+    odds = torch.randn(*emissions.shape[:2], 3, 2) * 3
+    logits = torch.cat([emissions, odds.flatten(2)], 2).numpy(force=True)
+    chain = (part.double().numpy(force=True) for part in crf())
+    decoding = JointDecoding(*chain, *np.zeros((2, 2, 2), np.bool_), 0.4)
+    scores = load_decoding(store_decoding(decoding)).scores(logits, lengths.numpy())
+    of_crf = posteriors(crf, emissions, lengths)
+    for b, i, w, label in product(*map(range, odds.shape)):
+        mean = (of_crf[b, i, i + w + 1, label] + odds[b, i, w, label].sigmoid().item()) / 2
+        found = 1 / (1 + np.exp(-scores.logits[b, i, w, label]))
+        assert found == pytest.approx(mean, abs=0.003)
+
+
+def test_the_joint_loss_is_the_span_loss_and_half_of_the_crfs(dataset):
+    spec, model, loader = untrained(dataset, **NARROW | NO_DROPOUT | {"decoder": "joint"})
+    batch = make_batch(spec, next(loader.shards()).take(range(8)), model.decoder)
+    spans, tags = (
+        part.loss(part(model.encode(batch)), batch.lengths, batch.targets)
+        for part in (model.decoder.spans, model.decoder.tags)
+    )
+    torch.testing.assert_close(model(batch), spans + tags / 2)
+
+
+def test_a_joint_model_keeps_its_entities_in_a_warm_start_and_obeys_rules(prebuilt, tmp_path):
+    quick = NARROW | NO_DROPOUT | {"decoder": "joint", "rate": 0.01}
+    lattice_train.train(prebuilt, tmp_path / "a", epochs=4, settings=quick)
+    still = {"rate": 0, "span_width": 40}
+    lattice_train.train(prebuilt, tmp_path / "b", init=tmp_path / "a", epochs=1, settings=still)
+    text = "曾任北方工业大学教授"
+    first, second = (lattice_train.Tagger.load(tmp_path / name)(text).entities for name in "ab")
+    assert first == second != ()
+
+    (tmp_path / "never.txt").write_text(first[0].text, "utf-8")
+    ruled = lattice_train.Tagger.load(tmp_path / "a", never=tmp_path / "never.txt")
+    assert first[0].text not in [each.text for each in ruled(text).entities]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "nested", "expected"),
+    [
+        ("flat", False, ("crf", 0.4)),
+        ("flat", True, ("span", 0.35)),
+        ("flat-paper", False, ("crf", 0)),
+        ("best", False, ("joint", 0.45)),
+        ("best", True, ("span", 0.35)),
+    ],
+)
+def test_the_data_chooses_and_the_user_overrides(recipe, nested, expected):
+    chosen = resolve(recipe, {}, nested=nested)
+    assert (chosen.decoder, chosen.threshold) == expected
+    own = resolve(recipe, {"decoder": "softmax", "threshold": 0.6}, nested=nested)
+    assert (own.decoder, own.threshold) == ("softmax", 0.6)
+
+
+def test_a_threshold_that_would_list_every_span_is_refused():
+    with pytest.raises(lattice.LatticeError, match="threshold cannot be 1e-09"):
+        resolve("flat", {"threshold": 1e-9})
