@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 import lattice
 from lattice import LatticeError
 from lattice.lattices.lattices import make_lattices
-from lattice.tagging.decoding import TagScores, allowed_transitions
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.network import Network
 from lattice.tagging.profile import TextProfile
 from lattice.tagging.rules import Always, Never
+from lattice.tagging.tags import TagScores, allowed_transitions
 from lattice.texts import Texts
 
 LABELS = ("LOC", "ORG")

@@ -18,7 +18,7 @@ import lattice
 import lattice_train
 from lattice.corpus.documents import Block, Document, Entity
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decodings import load_decoding, store_decoding
+from lattice.tagging.decoding import load_decoding, store_decoding
 from lattice.tagging.nesting import Nesting
 from lattice.tagging.spans import SpanScores
 from lattice_train.settings import recipe_names

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import lattice
 import lattice_train
-from lattice.tagging.decodings import JointDecoding, load_decoding, store_decoding
+from lattice.tagging.decoding import JointDecoding, load_decoding, store_decoding
 from lattice_train.ops.crf import on_host
 from lattice_train.settings import resolve
 from tests.training.small import NARROW, NO_DROPOUT, make_batch, untrained

@@ -10,7 +10,7 @@ import torch
 from lattice.errors import Hint
 from lattice.lattices.lattices import Lattices
 from lattice.lexicon.sources import Paths
-from lattice.tagging.decoding import Scores
+from lattice.tagging.found import Scores
 from lattice.tagging.network import Network
 from lattice.texts import Ints
 from lattice_train.data.batches import Batcher, States

@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from lattice.lattices.lattices import Lattices
 from lattice.lattices.vocabulary import Vocabulary
-from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import bigram_keys, bigrams, ids_of
 from lattice.tagging.features import SourceBits
+from lattice.tagging.found import Mask
 from lattice.tagging.inputs import InputSpec
 from lattice.texts import Floats, Ints, Texts
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lattice.lattices.lattices import Lattices
 from lattice.lattices.windows import SENTENCE_END, punctuation_grades
-from lattice.tagging.decoding import Mask
+from lattice.tagging.found import Mask
 from lattice.texts import Ints, ranges
 
 

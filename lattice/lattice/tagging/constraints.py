@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from lattice.tagging.decoding import Mask
+from lattice.tagging.found import Mask
 from lattice.texts import Ints, Texts
 
 OTHER, SPACE, LETTER, DIGIT = range(4)

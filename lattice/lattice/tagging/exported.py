@@ -10,7 +10,7 @@ from safetensors.numpy import load
 from lattice.lattices.vocabulary import Vocabulary
 from lattice.lexicon.projecting import match_by_kernel
 from lattice.lexicon.sources import Paths, for_each
-from lattice.tagging.decodings import load_decoding
+from lattice.tagging.decoding import load_decoding
 from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.loading import RuleFiles

@@ -16,10 +16,10 @@ from lattice.lexicon.sources import Paths, paths_of, source_files
 from lattice.lexicon.stored import stored_words
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.tagging.constraints import LETTER, runs
-from lattice.tagging.decoding import Mask
 from lattice.tagging.feature_vocab import FeatureVocab, bigram_keys, ids_of
 from lattice.tagging.features import CharacterFeatures, WordFeatures, WordLabels
 from lattice.tagging.forms import Forms
+from lattice.tagging.found import Mask
 from lattice.tagging.profile import TextProfile
 from lattice.texts import Ints, Texts
 

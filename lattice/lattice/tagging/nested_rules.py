@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lattice.tagging.decoding import Found, Mask
+from lattice.tagging.found import Found, Mask
 from lattice.tagging.rules import Ruling
 from lattice.tagging.spans import SpanScores
 from lattice.tagging.terms import Entities

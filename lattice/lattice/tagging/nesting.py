@@ -9,7 +9,7 @@ import numpy as np
 from lattice.corpus.documents import Spans
 from lattice.corpus.tags import flatten
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decoding import Mask
+from lattice.tagging.found import Mask
 from lattice.texts import ranges
 
 _TRACE = 0.01  # of the entities: so few overlaps are more likely slips than nesting

@@ -12,7 +12,7 @@ from lattice.tagging.batching import cut_batches, sizes
 from lattice.tagging.bridges import Bridges
 from lattice.tagging.constraints import allowed_tags
 from lattice.tagging.crf import Doubles, Longs
-from lattice.tagging.decoding import Found, Mask, Scores
+from lattice.tagging.found import Found, Mask, Scores
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.nested_rules import NestedRuling
 from lattice.tagging.rules import Ruling, every_tag

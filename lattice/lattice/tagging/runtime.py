@@ -15,8 +15,8 @@ from lattice.lattices.lattices import Lattices
 from lattice.lexicon.projecting import coordinates
 from lattice.tagging.batches import Shape, make_arrays
 from lattice.tagging.crf import Singles
-from lattice.tagging.decoding import Scores
-from lattice.tagging.decodings import Decoding
+from lattice.tagging.decoding import Decoding
+from lattice.tagging.found import Scores
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.layouts import flat_layout
 from lattice.texts import Ints

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from lattice.tagging.crf import Doubles, Longs, Singles
-from lattice.tagging.decoding import Found, Mask
+from lattice.tagging.found import Found, Mask
 from lattice.texts import bounds_of, ranges
 
 _LEAST_DOUBT = 1e-3  # a less likely span adds too little to matter

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.crf import Doubles, Longs
-from lattice.tagging.decoding import Mask
+from lattice.tagging.found import Mask
 from lattice.texts import Ints, Texts
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decoding import Scores
-from lattice.tagging.decodings import Decoding
+from lattice.tagging.decoding import Decoding
+from lattice.tagging.found import Scores
 from lattice_train.layers.positions import Layout
 
 Targets = dict[str, NDArray[Any]]

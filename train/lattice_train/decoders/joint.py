@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decodings import JointDecoding
+from lattice.tagging.decoding import JointDecoding
 from lattice.tagging.nesting import SpanLimits
 from lattice_train.decoders.base import Decoder, Encoded, Targets
 from lattice_train.decoders.crf import CRFDecoder

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
-from lattice.tagging.decodings import SpanDecoding
+from lattice.tagging.decoding import SpanDecoding
 from lattice.tagging.nesting import SpanLimits
 from lattice_train.decoders.base import Decoder, Encoded, Targets
 from lattice_train.settings import Settings

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from lattice.lattices.lattices import Lattices
 from lattice.tagging.crf import Doubles
-from lattice.tagging.decoding import allowed_transitions
-from lattice.tagging.decodings import TagDecoding
+from lattice.tagging.decoding import TagDecoding
+from lattice.tagging.tags import allowed_transitions
 from lattice_train.decoders.base import Decoder, Encoded, Targets
 from lattice_train.ops.crf import unpadded
 

@@ -18,7 +18,7 @@ from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.projecting import save_projected
 from lattice.lexicon.sources import Paths, paths_of, source_files
 from lattice.lexicon.stored import stored_words
-from lattice.tagging.decodings import store_decoding
+from lattice.tagging.decoding import store_decoding
 from lattice.tagging.inputs import InputSpec
 from lattice.tagging.loading import RuleFiles, open_rules, shared_out
 from lattice.tagging.manifest import (

@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from lattice.kernels import kernel
-from lattice.tagging.decoding import Mask
+from lattice.tagging.found import Mask
 from lattice.texts import Floats, Ints
 from lattice_train.ops.kernels import applied, in_threads
 from lattice_train.ops.lanes import (

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lattice.tagging.decoding import TagScores, allowed_transitions
+from lattice.tagging.tags import TagScores, allowed_transitions
 from lattice_train.devices import autocast
 from lattice_train.ops import crf_scan
 from lattice_train.ops.kernels import Kernel, applied
@@ -43,8 +43,10 @@ def best_tags(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> Tenso
 
 def on_host(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> TagScores:
     emitted = np.ascontiguousarray(emissions.float().numpy(force=True))
-    doubles = (scores.numpy(force=True).astype(np.float64) for scores in transitions)
-    return TagScores(emitted, lengths.numpy(force=True), *doubles)
+    transitions, start, end = (
+        scores.numpy(force=True).astype(np.float64) for scores in transitions
+    )
+    return TagScores(emitted, lengths.numpy(force=True), transitions, start, end)
 
 
 def unpadded(lengths: Tensor, n: int) -> Tensor:
