@@ -43,10 +43,8 @@ def best_tags(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> Tenso
 
 def on_host(emissions: Tensor, lengths: Tensor, *transitions: Tensor) -> TagScores:
     emitted = np.ascontiguousarray(emissions.float().numpy(force=True))
-    transitions, start, end = (
-        scores.numpy(force=True).astype(np.float64) for scores in transitions
-    )
-    return TagScores(emitted, lengths.numpy(force=True), transitions, start, end)
+    moves, start, end = (scores.numpy(force=True).astype(np.float64) for scores in transitions)
+    return TagScores(emitted, lengths.numpy(force=True), moves, start, end)
 
 
 def unpadded(lengths: Tensor, n: int) -> Tensor:
