@@ -20,7 +20,10 @@ from filelock import FileLock
 from benchmarks.measure import LATTICE, input_path
 
 BERT = "google-bert/bert-base-chinese"
-CORPORA = ("resume", "weibo", "cluener")
+FLAT_CORPORA = ("resume", "weibo", "cluener")
+CORPORA = (*FLAT_CORPORA, "cmeee")
+# These have no labelled test split: dev stands in, and epochs are chosen on a part of train.
+DEV_AS_TEST = {"cluener": "json", "cmeee": "txt"}
 WORK = Path(__file__).with_name("work")
 SOURCES = [Path(__file__).parents[1] / root for root in ("lattice", "train", "cli")]
 
@@ -42,7 +45,10 @@ def from_scratch(name: str, options: str = "") -> Row:
 
 ROWS = [
     Row("flat", ""),
-    Row("bert-flat", "--recipe bert-flat"),
+    Row("flat, CRF", "--set decoder=crf", ("cmeee",)),
+    Row("bert-flat", "--recipe bert-flat", FLAT_CORPORA),
+    Row("bert-flat, one seed", "--recipe bert-flat", ("cmeee",), 1),
+    Row("best", "--recipe best", FLAT_CORPORA),
     Row("flat, no lexicon", "--set lexicon=false", ("weibo", "cluener")),
     Row("flat, BERT's characters", "", ("resume", "weibo"), build=("--char-vectors", BERT)),
     Row("flat, five epochs", "--epochs 5", ("resume",), 1),
@@ -87,8 +93,8 @@ def current(work: Path, names: tuple[str, ...] = CORPORA) -> Path:
 def dataset(work: Path, corpus: str, options: tuple = (), files: tuple = ()) -> Path:
     folder = input_path("LATTICE_DATA") / corpus
     output, files = work / f"{corpus}-{digest(*options, *files)}", files or (folder,)
-    if corpus == "cluener":  # its test has no labels: dev stands in, and epochs are chosen on train
-        files = ("--train", folder / "train.json", "--test", folder / "dev.json")
+    if (suffix := DEV_AS_TEST.get(corpus)) and files == (folder,):
+        files = ("--train", folder / f"train.{suffix}", "--test", folder / f"dev.{suffix}")
     with FileLock(work / "build.lock"):
         if not output.exists():
             lattice("build", "--gaz", input_path("LATTICE_VECTORS"), *options, *files, "-o", output)
