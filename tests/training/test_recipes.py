@@ -12,6 +12,7 @@ import lattice
 from lattice import LatticeError
 from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, load_backbone, train
+from lattice_train.decoders.span import IMPOSSIBLE
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
@@ -46,9 +47,12 @@ def test_padding_and_neighbours_change_nothing(recipe, dataset, tmp_path):
     for parameter in model.eval().parameters():  # opens the gates that start shut
         parameter += 0.05 * torch.randn_like(parameter)
     texts = ["曾任北方工业大学教授，后来在北京的博物馆工作", "😀", "重庆人和药店"]
-    together = model.logits(make_batch(spec, spec.inputs.lattices(texts)))
-    for text, emissions in zip(texts, together, strict=True):
-        [alone] = model.logits(make_batch(spec, spec.inputs.lattices([text])))
+
+    def logits(texts):  # a span past the end of its text need only be impossible
+        return model.logits(make_batch(spec, spec.inputs.lattices(texts))).clamp(IMPOSSIBLE / 2)
+
+    for text, emissions in zip(texts, logits(texts), strict=True):
+        [alone] = logits([text])
         torch.testing.assert_close(emissions[: len(text)], alone, atol=1e-4, rtol=1e-4)
 
 
@@ -112,7 +116,8 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
 @pytest.mark.parametrize("freeze", [True, 1])
 def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monkeypatch):
     monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
-    settings = changes("bert-flat", prebuilt, tmp_path) | {"freeze": freeze}
+    # With a threshold, so weak a model would find nothing, and its first epoch would be kept.
+    settings = changes("bert-flat", prebuilt, tmp_path) | {"freeze": freeze, "threshold": 0}
     samples, read = [], Model.read
     monkeypatch.setattr(Model, "read", lambda m, ids, *a: samples.extend(ids) or read(m, ids, *a))
     once = sum(prebuilt.manifest["splits"][split]["samples"] for split in ("train", "dev"))
