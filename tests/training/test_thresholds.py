@@ -1,5 +1,6 @@
 """Entities chosen by their probability, from a CRF and from the joint decoder."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 from itertools import product
@@ -13,7 +14,9 @@ from hypothesis import strategies as st
 import lattice
 import lattice_train
 from lattice.tagging.decoding import JointDecoding, load_decoding, store_decoding
+from lattice.tagging.spans import SpanScores
 from lattice_train.ops.crf import on_host
+from lattice_train.serialization import load_model
 from lattice_train.settings import resolve
 from tests.training.small import NARROW, NO_DROPOUT, make_batch, untrained
 from tests.training.test_decoders import ENTITY, path_scores, paths, problems, spelled
@@ -96,6 +99,34 @@ def test_a_joint_model_keeps_its_entities_in_a_warm_start_and_obeys_rules(prebui
     (tmp_path / "never.txt").write_text(first[0].text, "utf-8")
     ruled = lattice_train.Tagger.load(tmp_path / "a", never=tmp_path / "never.txt")
     assert first[0].text not in [each.text for each in ruled(text).entities]
+
+
+def test_a_span_that_a_rule_holds_adds_no_doubt():
+    flat = np.zeros((2, 1, 1), np.bool_)
+    scores = SpanScores(np.zeros((1, 2, 1, 1), np.float32), np.array([2]), *flat, 0.4)
+    allowed = np.ones((1, 2, 5), np.bool_)
+    assert scores.doubts(allowed) == pytest.approx([2 * np.log(2)])
+    allowed[0, 0] = np.arange(5) == 4
+    assert scores.doubts(allowed) == pytest.approx([np.log(2)])
+
+
+@pytest.mark.parametrize(("decoder", "nests"), [("joint", ()), ("span", (("ORG", "LOC"),))])
+def test_one_slip_does_not_make_a_joint_model_nest(decoder, nests, fixtures, tmp_path):
+    spans = [[[0, 4, "ORG"]]] * 200 + [[[0, 4, "ORG"], [0, 2, "LOC"]]]
+    rows = ({"text": f"北京大学{i}", "label": each} for i, each in enumerate(spans))
+    (corpus := tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    dataset = lattice.build(corpus, gaz=fixtures / "vectors.vec", output=tmp_path / "data")
+    assert untrained(dataset, **NARROW | {"decoder": decoder})[0].spans.nests == nests
+
+
+def test_a_warm_start_keeps_a_threshold_that_was_chosen(prebuilt, tmp_path):
+    def threshold(init):
+        lattice_train.train(prebuilt, tmp_path / "next", init=init, epochs=1)
+        return load_model(tmp_path / "next")[0].settings.threshold
+
+    lattice_train.train(prebuilt, tmp_path / "a", epochs=1, settings=NARROW | {"threshold": 0.7})
+    assert threshold(tmp_path / "a") == 0.7
+    assert threshold(prebuilt.path.with_name("flat")) == 0.4  # 0.1.0 had no such setting
 
 
 @pytest.mark.parametrize(

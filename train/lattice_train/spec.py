@@ -51,7 +51,10 @@ class ModelSpec:
         )
         spans = None
         if settings.decoder in ("span", "joint"):
-            spans = train_nesting(dataset).limits(min(settings.span_width, max_chars))
+            nesting = train_nesting(dataset)
+            spans = nesting.limits(min(settings.span_width, max_chars))
+            if settings.decoder == "joint" and not nesting.matters:
+                spans = SpanLimits(spans.width)  # as flat as the CRF that it stands in for
         return cls(settings, dataset.entity_types("train"), inputs, backbone, spans)
 
 

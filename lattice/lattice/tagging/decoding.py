@@ -51,12 +51,12 @@ class JointDecoding:
         """Each character has its K emissions, and then the logits of the spans that it begins."""
         emissions, odds = np.split(logits, [len(self.start)], 2)
         odds = odds.reshape(*odds.shape[:2], -1, len(self.nests))
-        mean = 0.5 / (1 + np.exp(-odds.clip(-50, 50).astype(np.float64)))
+        mean = 0.5 / (1 + np.exp(-odds.clip(-50, 50)))
         tags = TagScores(emissions.copy(), lengths, self.transitions, self.start, self.end)
         found = tags.candidates(None, _FLOOR)
         sample, start, end, label, score = found.take(found.end - found.start <= odds.shape[2])
         mean[sample, start, end - start - 1, label] += score / 2
-        odds = np.log(mean / (1 - mean).clip(min=1e-9)).astype(np.float32)
+        odds = np.log(mean / (1 - mean).clip(min=1e-9))
         return SpanScores(odds, lengths, self.nests, self.shares, self.threshold)
 
 

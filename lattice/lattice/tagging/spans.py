@@ -65,6 +65,8 @@ class SpanScores:
     def doubts(self, allowed: Mask | None = None) -> Doubles:
         """The entropy of each span's being an entity, summed by sample [B]."""
         found = self.candidates(allowed, _LEAST_DOUBT)
+        if allowed is not None:  # a span that cannot be O is held by a rule
+            found = found.take(allowed[found.sample, found.start, 0])
         p = found.score.clip(max=1 - 1e-12)
         entropy = -p * np.log(p) - (1 - p) * np.log1p(-p)
         return np.bincount(found.sample, entropy, len(self.lengths)).astype(np.float64)

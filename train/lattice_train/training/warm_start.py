@@ -32,7 +32,7 @@ _FIXED = [
     *("architecture", "backbone", "size"),
     *(f.name for f in (*fields(NetworkSettings), *fields(InputSettings))),
 ]
-_INHERITED = [*_FIXED, "decoder", "backbone_layers", "backbone_scale"]
+_INHERITED = [*_FIXED, "decoder", "threshold", "backbone_layers", "backbone_scale"]
 _WORDS_COMPARED = 1000
 
 
@@ -45,6 +45,8 @@ def inherited(folder: Path) -> tuple[str, dict[str, Any]]:
     record = MODEL.load(folder, ModelRecord)
     recipe = record.training.recipe if record.training.recipe in recipe_names() else "flat"
     had, usual = vars(stored_settings(MODEL, folder, record.settings)), vars(resolve(recipe, {}))
+    if "threshold" not in record.settings:  # nobody chose it
+        had = had | {"threshold": usual["threshold"]}
     return recipe, {name: had[name] for name in _INHERITED if had[name] != usual[name]}
 
 
