@@ -15,7 +15,7 @@ import numpy as np
 
 import lattice
 import lattice_train
-from lattice.tagging.batching import cut_batches, sizes
+from lattice.features.batches import cut_batches, sizes
 
 
 def path_doubt(scores):

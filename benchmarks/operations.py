@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import lattice
 from benchmarks.steps import STORED
-from lattice_train.ops.kernels import Kernel
+from lattice_train.nn.kernels.dispatch import Kernel
 from tests.training.small import learner_of, untrained
 
 
@@ -44,7 +44,7 @@ def count(dataset: lattice.Dataset, recipe: str, steps: int) -> dict[str, float]
     with (
         Counting() as counting,
         patch.object(Kernel, "on", lambda kernel, *_: resolve_name(kernel.name)),
-        patch("lattice_train.ops.crf_triton._launch") as crf,
+        patch("lattice_train.nn.kernels.crf_triton._launch") as crf,
         patch.object(
             torch.nn.LSTM, "forward", lambda lstm, x: (x @ lstm.weight_hh_l0[: x.shape[2]],)
         ),

@@ -12,11 +12,11 @@ import torch
 
 import lattice
 from benchmarks.measure import row
-from lattice.lattices.lattices import make_lattices
+from lattice.dataset.lattices import make_lattices
 from lattice.texts import Texts
 from lattice_cli.process import reuse_freed_memory
-from lattice_train.data.loader import MicroBatch, Samples, Step
 from lattice_train.devices import default_precision
+from lattice_train.training.data.loader import MicroBatch, Samples, Step
 from tests.training import small
 from tests.training.dense import DenseEncoder
 

@@ -22,8 +22,8 @@ from benchmarks.measure import (
     scratch,
     whole_process,
 )
-from lattice_train.decoders.tags import Transitions
-from lattice_train.ops.crf import best_tags, negative_log_likelihood
+from lattice_train.nn.decoders.tags import Transitions
+from lattice_train.nn.kernels.crf import best_tags, negative_log_likelihood
 from lattice_train.serialization import load_model
 from tests.training.dense import DenseEncoder
 from tests.training.small import make_batch

@@ -5,6 +5,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+import lattice
+import lattice_train
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -57,3 +60,24 @@ def run():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dataset(fixtures, tmp_path_factory):
+    output = tmp_path_factory.mktemp("fixtures") / "data"
+    return lattice.build(fixtures / "corpus", gaz=fixtures / "vectors.vec", output=output)
+
+
+@pytest.fixture(scope="session")
+def prebuilt(fixtures):
+    """A smaller dataset that is in the repository, and has a word list beside its vectors."""
+    return lattice.Dataset(fixtures.parent / "tests" / "stored" / "v1" / "dataset")
+
+
+@pytest.fixture(scope="session")
+def model(dataset, tmp_path_factory):
+    from tests.training.small import NARROW
+
+    output = tmp_path_factory.mktemp("trained") / "model"
+    lattice_train.train(dataset, output, epochs=6, device="cpu", settings=NARROW | {"rate": 0.01})
+    return output

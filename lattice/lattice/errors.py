@@ -56,13 +56,13 @@ class LatticeError(Exception):
     def __init__(
         self,
         cause: str,
-        cure: str = "",  # the released name of `hint`
+        hint: str = "",
         file: str | PathLike[str] | None = None,
         line: int | None = None,
     ) -> None:
-        super().__init__(cause, cure, file, line)  # so that it survives pickling between workers
+        super().__init__(cause, hint, file, line)  # so that it survives pickling between workers
         self.cause = cause
-        self.hint = self.cure = cure
+        self.hint = hint
         self.file = None if file is None else str(file)
         self.line = line
 

@@ -37,8 +37,8 @@ def corpus_file(tmp_path):
 @pytest.fixture
 def small_slices(monkeypatch):
     """Make the fixture corpus dozens of slices and shards."""
-    monkeypatch.setattr("lattice.builder.passes.SLICE_BYTES", 4000)
-    monkeypatch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 700)
+    monkeypatch.setattr("lattice.dataset.passes.SLICE_BYTES", 4000)
+    monkeypatch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", 700)
 
 
 @pytest.fixture

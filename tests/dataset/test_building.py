@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import lattice
 from lattice import Document, Entity, LatticeError
-from lattice.lattices.vocabulary import Vocabulary
+from lattice.dataset.vocabulary import Vocabulary
 from tests.dataset import plain
 from tests.dataset.folders import contents, names
 from tests.dataset.generated import WORDS, documents
@@ -58,8 +58,8 @@ def test_the_worked_example(tmp_path, word_list, corpus_file, matcher):
 def test_a_dataset_equals_the_plain_way(
     tmp_path, word_list, corpus_file, monkeypatch, train, dev, max_chars, max_tokens, size, shard
 ):
-    monkeypatch.setattr("lattice.builder.passes.SLICE_BYTES", size)
-    monkeypatch.setattr("lattice.builder.writing.SHARD_CHARACTERS", shard)
+    monkeypatch.setattr("lattice.dataset.passes.SLICE_BYTES", size)
+    monkeypatch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", shard)
     train, dev = ([PHARMACY, *(d for d in docs if d.text.strip())] for docs in (train, dev))
     splits = {"train": train, "dev": dev, "test": [Document(d.text) for d in dev]}
     files = [corpus_file(f"{name}.jsonl", *docs) for name, docs in splits.items()]

@@ -10,16 +10,16 @@ import pytest
 
 import lattice
 from lattice import Dataset, Document, Entity, LatticeError
-from lattice.builder import writing
 from lattice.corpus.slices import Slice
+from lattice.dataset import writing
 from lattice.io.folders import staging_folder
 from tests.dataset.folders import contents, names
 
 # Builds in small slices, and is killed as it is about to rename a file or folder of this name.
 KILLED = """
 import fnmatch, os, signal, sys
-import lattice, lattice.builder.writing, lattice.builder.passes
-lattice.builder.passes.SLICE_BYTES, lattice.builder.writing.SHARD_CHARACTERS = 4000, 700
+import lattice, lattice.dataset.writing, lattice.dataset.passes
+lattice.dataset.passes.SLICE_BYTES, lattice.dataset.writing.SHARD_CHARACTERS = 4000, 700
 fixtures, output, pattern, spared = sys.argv[1:]
 left = iter(range(int(spared)))
 def hook(event, arguments):

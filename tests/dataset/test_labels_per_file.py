@@ -7,7 +7,7 @@ import pytest
 
 import lattice
 from lattice import Document, Entity, LatticeError
-from lattice.lattices.lattices import Lattices
+from lattice.dataset.lattices import Lattices
 from tests.dataset.folders import contents
 
 STORED = Path(__file__).parents[1] / "stored" / "v2" / "dataset"

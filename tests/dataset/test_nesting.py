@@ -5,7 +5,7 @@ import json
 import pytest
 
 import lattice
-from lattice.tagging.profile import TextProfile
+from lattice.features.profile import TextProfile
 
 RECORDS = [
     ("兰州大学在甘肃", [[0, 4, "ORG"], [0, 2, "LOC"], [0, 2, "GPE"], [5, 7, "LOC"]]),

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from lattice import LatticeError
-from lattice.lattices.vocabulary import Vocabulary
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.texts import Texts
 from tests.dataset import plain
 

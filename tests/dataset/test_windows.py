@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from lattice import Document, Entity, Lexicon
 from lattice.corpus.documents import Block
-from lattice.lattices.lattices import Lattices, make_lattices
+from lattice.dataset.lattices import Lattices, make_lattices
 from tests.dataset import plain
 from tests.dataset.generated import WORDS, documents
 

@@ -8,7 +8,7 @@ import pytest
 
 import lattice
 from lattice import LatticeError, progress
-from lattice.builder.workers import TASKS_ON_THREADS, start_workers
+from lattice.workers import TASKS_ON_THREADS, start_workers
 from tests.dataset.folders import contents, names
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -113,7 +113,7 @@ def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(
 
 def test_no_scheduler_answers(build_fixtures, tmp_path, monkeypatch):
     pytest.importorskip("distributed", reason="the extra `cluster` is not installed")
-    monkeypatch.setattr("lattice.builder.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("lattice.workers.CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:  # ours, and not listening
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(LatticeError, match="no Dask scheduler answers"):

@@ -27,7 +27,7 @@ def sharded(fixtures, tmp_path_factory):
     """The same, in many shards."""
     output = tmp_path_factory.mktemp("report") / "sharded"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 500)
+        patch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", 500)
         data = lattice.build(
             fixtures / "corpus", gaz=fixtures / "vectors.vec", output=output, jobs=1
         )

@@ -43,7 +43,7 @@ def test_inspect_shows_them(run, browse, make_dataset, dictionary):
 
 
 def test_scores_are_those_of_evaluate(fixtures, dictionary, tmp_path, monkeypatch):
-    monkeypatch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 2000)
+    monkeypatch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", 2000)
     files = [fixtures / "guide/dictionary.csv", dictionary("大学,ORG", "他,PER", "北京,ORG")]
     options = {"output": tmp_path / "data", "max_chars": 12, "jobs": 1}
     data = lattice.build(fixtures / "corpus", gaz=[fixtures / "terms.txt", *files], **options)

@@ -11,7 +11,7 @@ import pytest
 
 import lattice
 import lattice_train
-from lattice.tagging.bootstrap import difference_interval
+from lattice.tagging.scoring import difference_interval
 
 STORED = Path(__file__).parent.parent / "stored" / "v1"
 MODEL = STORED / "flat"

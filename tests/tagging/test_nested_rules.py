@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lattice
-from lattice.lattices.lattices import make_lattices
-from lattice.tagging.feature_vocab import FeatureVocab
-from lattice.tagging.inputs import InputSpec
+from lattice.dataset.lattices import make_lattices
+from lattice.decoding.spans import SpanScores
+from lattice.features.inputs import InputSpec
+from lattice.features.profile import TextProfile
+from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
-from lattice.tagging.profile import TextProfile
 from lattice.tagging.rules import Always, Never
-from lattice.tagging.spans import SpanScores
 from lattice.texts import Texts
 from tests.tagging.test_rules import ALWAYS, NEVER, from_left, spans, written
 

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 import lattice
 from lattice import Document, Entity
 from lattice.corpus.documents import Block
-from lattice.lattices.lattices import make_lattices
-from lattice.tagging.feature_vocab import FeatureVocab
-from lattice.tagging.inputs import InputSpec
+from lattice.dataset.lattices import make_lattices
+from lattice.decoding.tags import TagScores, allowed_transitions
+from lattice.features.inputs import InputSpec
+from lattice.features.profile import TextProfile
+from lattice.features.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
+from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
-from lattice.tagging.profile import TextProfile
-from lattice.tagging.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
 from lattice.tagging.tagger import Tagger
-from lattice.tagging.tags import TagScores, allowed_transitions
 from lattice.texts import Texts
 
 SENTENCES = ["他在兰州大学工作。", "乾隆到过兰州，做了B超(CT)；", "“真的？”"]

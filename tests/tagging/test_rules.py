@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 import lattice
 from lattice import LatticeError
-from lattice.lattices.lattices import make_lattices
-from lattice.tagging.feature_vocab import FeatureVocab
-from lattice.tagging.inputs import InputSpec
+from lattice.dataset.lattices import make_lattices
+from lattice.decoding.tags import TagScores, allowed_transitions
+from lattice.features.inputs import InputSpec
+from lattice.features.profile import TextProfile
+from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
-from lattice.tagging.profile import TextProfile
 from lattice.tagging.rules import Always, Never
-from lattice.tagging.tags import TagScores, allowed_transitions
 from lattice.texts import Texts
 
 LABELS = ("LOC", "ORG")
@@ -206,7 +206,7 @@ def test_the_least_sure_texts_have_the_most_entropy(noisy, monkeypatch):
 
     texts = ["".join(each) for n in (1, 2, 3) for each in itertools.product("兰州学", repeat=n)]
     texts += ["州\n学兰\n\n大", "大\n大州"]
-    monkeypatch.setattr("lattice.tagging.batching.CHUNK", 20)
+    monkeypatch.setattr("lattice.corpus.documents.CHUNK", 20)
     tagger, expected = noisy(with_rules=False), sorted(texts, key=doubt, reverse=True)
     assert tagger.least_sure(iter(["", *texts, " ", *texts]), 7) == expected[:7]
     assert tagger.least_sure(texts, 99) == expected

@@ -5,16 +5,16 @@ from itertools import product
 
 import torch
 
-from lattice.tagging.feature_vocab import FeatureVocab
+from lattice.features.vocabulary import FeatureVocab
 from lattice_train.backbones.pretrained import find_pretrained
-from lattice_train.data.batches import Batcher
-from lattice_train.data.loader import TrainLoader
+from lattice_train.batches import Batcher
 from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
 from lattice_train.spec import ModelSpec
+from lattice_train.training.data.loader import TrainLoader
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.learner import Learner
-from lattice_train.training.tagging import Tagging
+from lattice_train.training.objectives.tagging import Tagging
 from tests.backbones.tiny import write_pretrained
 
 NARROW = {"width": 32, "heads": 2, "feed_forward": 32}

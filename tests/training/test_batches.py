@@ -13,14 +13,13 @@ from torch.utils.data import DataLoader
 
 import lattice
 from benchmarks import operations
-from lattice.tagging.batching import cut_batches
-from lattice.tagging.features import segment_likelihoods
+from lattice.features.batches import cut_batches
+from lattice.features.tokens import segment_likelihoods
 from lattice_train import ShardDataset, collate
-from lattice_train.data.batches import Batcher
-from lattice_train.data.loader import TrainLoader
-from lattice_train.data.packing import Packed
-from lattice_train.layers.inputs import WordPool
+from lattice_train.batches import Batcher, Packed
+from lattice_train.nn.inputs import WordPool
 from lattice_train.settings import resolve
+from lattice_train.training.data.loader import TrainLoader
 from lattice_train.training.graphs import common_shape
 from tests.training.small import changes, make_batch, untrained
 
@@ -78,7 +77,7 @@ def test_a_batch_reaches_the_device_in_one_small_copy(dataset):
 
 
 def test_resident_vectors_are_the_lexicons(prebuilt, monkeypatch):
-    monkeypatch.setattr("lattice_train.data.batches._ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("lattice_train.batches._ROWS_AT_ONCE", 7)
     spec, _, loader = untrained(prebuilt)
     lattices = next(loader.shards())
     resident, direct = (Batcher(spec.inputs, p, torch.device("cpu")) for p in ([lattices], None))
@@ -149,7 +148,7 @@ def test_pooling_averages_the_words_that_a_character_begins_is_inside_and_ends(d
 def sharded(fixtures, tmp_path_factory):
     """Train alone, in several shards."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lattice.builder.writing.SHARD_CHARACTERS", 1000)
+        patch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", 1000)
         output = tmp_path_factory.mktemp("sharded") / "data"
         dataset = lattice.build(
             train=fixtures / "corpus" / "train.bmes", gaz=fixtures / "vectors.vec", output=output

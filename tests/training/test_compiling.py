@@ -3,7 +3,7 @@
 import numba
 import torch
 
-from lattice_train.ops.kernels import explaining_compilation
+from lattice_train.nn.kernels.dispatch import explaining_compilation
 
 
 def test_only_real_compiling_is_told_and_only_once(caplog):

@@ -9,12 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice_train.decoders.crf import CRFDecoder
-from lattice_train.decoders.softmax import SoftmaxDecoder
-from lattice_train.decoders.tags import Transitions, label_smoothing
-from lattice_train.ops import crf as crf_ops
-from lattice_train.ops import crf_scan
-from lattice_train.ops.crf import negative_log_likelihood, on_host
+from lattice_train.nn.decoders.crf import CRFDecoder
+from lattice_train.nn.decoders.tags import SoftmaxDecoder, Transitions, label_smoothing
+from lattice_train.nn.kernels import crf as crf_ops
+from lattice_train.nn.kernels import crf_scan
+from lattice_train.nn.kernels.crf import negative_log_likelihood, on_host
 
 LETTERS = "OBMESbmes"  # two entity types
 ENTITY = re.compile("BM*E|S|bm*e|s")

@@ -10,12 +10,12 @@ import pytest
 
 import lattice
 from lattice import LatticeError
-from lattice.tagging.batches import make_arrays
-from lattice.tagging.features import feature_labels
+from lattice.features.batches import make_arrays
+from lattice.features.tokens import feature_labels
 from lattice_train import Tagger, train
-from lattice_train.data.loader import TrainLoader
 from lattice_train.serialization import load_model
 from lattice_train.settings import resolve
+from lattice_train.training.data.loader import TrainLoader
 from lattice_train.training.learner import Learner
 from tests.training.small import NARROW, learner_of, make_batch, untrained
 from tests.training.test_devices import NoStrays

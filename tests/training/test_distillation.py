@@ -19,23 +19,22 @@ import lattice_train
 from lattice import LatticeError
 from lattice.corpus.documents import Spans
 from lattice.corpus.options import ReadOptions
+from lattice.dataset.lattices import Lattices
 from lattice.io.cache import cache_folder, trim
-from lattice.lattices.lattices import Lattices
 from lattice.texts import Texts, bounds_of
 from lattice_train import Tagger, evaluate, train
-from lattice_train.data import raw_text
-from lattice_train.data.loader import TrainLoader
-from lattice_train.data.raw_text import RawText, ScoredTexts
-from lattice_train.decoders.crf import CRFDecoder
-from lattice_train.decoders.softmax import SoftmaxDecoder
-from lattice_train.decoders.tags import tag_marginals
-from lattice_train.ops.crf import on_host
-from lattice_train.training import teachers
-from lattice_train.training.distillation import Distillation, RawLoader
+from lattice_train.nn.decoders.crf import CRFDecoder
+from lattice_train.nn.decoders.tags import SoftmaxDecoder, tag_marginals
+from lattice_train.nn.kernels.crf import on_host
+from lattice_train.training.data import raw_text
+from lattice_train.training.data.loader import TrainLoader
+from lattice_train.training.data.raw_text import RawText, ScoredTexts
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.learner import Learner
+from lattice_train.training.objectives import teachers
+from lattice_train.training.objectives.distillation import Distillation, RawLoader
+from lattice_train.training.objectives.teachers import Teacher, mean_candidates
 from lattice_train.training.signals import Stop
-from lattice_train.training.teachers import Teacher, mean_candidates
 from tests.training.small import NARROW, changes, untrained
 from tests.training.test_decoders import ENTITY, LETTERS, path_scores, paths, problems, spelled
 from tests.training.test_runs import on_call, weights

@@ -17,8 +17,8 @@ import lattice
 import lattice_train
 from lattice import LatticeError
 from lattice.lexicon.projecting import coordinates
-from lattice.tagging.exported import load_network
 from lattice.tagging.manifest import Training
+from lattice.tagging.onnx import load_network
 from lattice_train import export
 from lattice_train.backbones.config import SIZES, Size
 from lattice_train.exporting import exporting, graph

@@ -50,8 +50,8 @@ torch.set_num_threads(2)
 resource.setrlimit(resource.RLIMIT_NOFILE, (80, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 before = state()
 
-import lattice, lattice_train.data.states
-lattice_train.data.states._SAMPLES_PER_FILE = 1  # 120 files, which cannot all be open
+import lattice, lattice_train.training.data.states
+lattice_train.training.data.states._SAMPLES_PER_FILE = 1  # 120 files, which cannot all be open
 data, backbone, model = sys.argv[1:]
 lattice_train.train(data, model, recipe="bert-flat", backbone=backbone, epochs=1, device="cpu")
 lattice_train.Tagger.load(model, device="cpu")("北京")

@@ -9,9 +9,9 @@ from pkgutil import resolve_name
 import pytest
 import torch
 
-from lattice_train.ops import crf_scan
-from lattice_train.ops.crf import FORWARD_BACKWARD, VITERBI
-from lattice_train.ops.kernels import checked
+from lattice_train.nn.kernels import crf_scan
+from lattice_train.nn.kernels.crf import FORWARD_BACKWARD, VITERBI
+from lattice_train.nn.kernels.dispatch import checked
 
 CPU = torch.device("cpu")
 SIZES = [(FORWARD_BACKWARD, 5), (FORWARD_BACKWARD, 33), (VITERBI, 5), (VITERBI, 33)]
@@ -80,7 +80,7 @@ def slightly_wrong(*arguments):
 @pytest.mark.parametrize(
     ("kernel", "name", "reason"),
     [
-        (FORWARD_BACKWARD, "lattice_train.ops.crf_scan:forward_backward", None),
+        (FORWARD_BACKWARD, "lattice_train.nn.kernels.crf_scan:forward_backward", None),
         (FORWARD_BACKWARD, "tests.training.test_kernels:slightly_wrong", "differ"),
         (VITERBI, "no_triton_here:viterbi", "No module named 'no_triton_here'"),
     ],

@@ -3,12 +3,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lattice_train.layers.dropout import Dropout
-from lattice_train.layers.inputs import Projection
-from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
-from lattice_train.layers.positions import Layout, PositionTable
-from lattice_train.layers.recurrent import BiLSTM
-from lattice_train.ops import dropout_cpu, kernels, position_scores
+from lattice_train.nn.dropout import Dropout
+from lattice_train.nn.inputs import Projection
+from lattice_train.nn.kernels import dispatch as kernels
+from lattice_train.nn.kernels import dropout_cpu, position_scores
+from lattice_train.nn.lattice_attention import LatticeEncoder, LatticeLayer
+from lattice_train.nn.positions import Layout, PositionTable
+from lattice_train.nn.recurrent import BiLSTM
 from tests.training.dense import DenseEncoder
 from tests.training.small import make_batch, untrained
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import lattice
-from lattice.lattices.lattices import make_lattices
-from lattice.lattices.vocabulary import Vocabulary
+from lattice.dataset.lattices import make_lattices
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.texts import Texts
-from lattice_train.data.masking import WordMasking
+from lattice_train.training.data.masking import WordMasking
 
 VOCABULARY = Vocabulary.default()
 MASK = VOCABULARY.id("[MASK]")

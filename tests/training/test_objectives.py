@@ -10,13 +10,13 @@ from lattice.io.folders import staging_folder
 from lattice.io.manifests import FolderFormat
 from lattice.tagging.manifest import CHECKPOINT, METRICS, read_metrics
 from lattice_train import train
-from lattice_train.data.loader import MicroBatch, Step
 from lattice_train.settings import Settings
 from lattice_train.training.checkpoints import saved_run
+from lattice_train.training.data.loader import MicroBatch, Step
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.fitting import fit
 from lattice_train.training.learner import Learner
-from lattice_train.training.objective import Objective
+from lattice_train.training.objectives.base import Objective
 from lattice_train.training.resuming import Run
 from lattice_train.training.signals import Stop
 from tests.training.small import NARROW

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from lattice_train.ops import updates_cpu
 from lattice_train.settings import OptimizerSettings
+from lattice_train.training import updates_cpu
 from lattice_train.training.optimizers import (
     ScheduledOptimizer,
     make_optimizer,

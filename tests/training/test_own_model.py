@@ -9,7 +9,7 @@ import torch
 import lattice
 from lattice import LatticeError
 from lattice_train import CRF, FlatEncoder, ShardDataset, collate
-from lattice_train.layers.positions import Layout
+from lattice_train.nn.positions import Layout
 from tests.training.dense import DenseEncoder
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 import lattice
 from lattice import LatticeError
-from lattice.lattices.vocabulary import Vocabulary
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.tagging.manifest import read_metrics
 from lattice_train import load_backbone, pretrain, train
 from lattice_train.backbones.config import SIZES, Size
@@ -25,7 +25,7 @@ from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.settings import Settings, recipe_names
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.learner import Learner
-from lattice_train.training.masked_words import MaskedWords, TextLoader
+from lattice_train.training.objectives.masked_words import MaskedWords, TextLoader
 from tests.backbones.tiny import write_pretrained
 from tests.training.small import NARROW
 from tests.training.test_runs import on_call, weights
@@ -308,7 +308,7 @@ def test_another_checkpoint_is_never_replaced(raw, tmp_path):
 
 @pytest.mark.parametrize("name", ["nezha", "bert"])
 def test_ranks_share_the_steps_and_the_scoring(name, made, prebuilt, monkeypatch):
-    monkeypatch.setattr("lattice_train.training.masked_words._SCORED_SIZE", 8)
+    monkeypatch.setattr("lattice_train.training.objectives.masked_words._SCORED_SIZE", 8)
     alone = objective_of(made[name][0], prebuilt)
     ranks = [objective_of(made[name][0], prebuilt, replace(ALONE, rank=r, count=2)) for r in (0, 1)]
     shared = [batch for pair in zip(*(batches(r, 0) for r in ranks), strict=True) for batch in pair]

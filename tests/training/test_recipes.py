@@ -12,8 +12,8 @@ import lattice
 from lattice import LatticeError
 from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, load_backbone, train
-from lattice_train.decoders.span import IMPOSSIBLE
 from lattice_train.models.base import Model
+from lattice_train.nn.decoders.span import IMPOSSIBLE
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
 from lattice_train.training.learner import Learner
@@ -143,14 +143,14 @@ def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monke
 def test_states_that_are_deleted_during_a_run_are_computed_again(prebuilt, tmp_path, monkeypatch):
     monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
     options = {"recipe": "bert", "epochs": 1, "settings": changes("bert", prebuilt, tmp_path)}
-    monkeypatch.setattr("lattice_train.data.states._SAMPLES_PER_FILE", 64)
+    monkeypatch.setattr("lattice_train.training.data.states._SAMPLES_PER_FILE", 64)
     expected = train(prebuilt, tmp_path / "m", **options)["loss"]
 
     def evict(*arguments, step=Learner.step):
         shutil.rmtree(tmp_path / "cache" / "states", ignore_errors=True)
         return step(*arguments)
 
-    monkeypatch.setattr("lattice_train.data.states._OPEN_FILES", 0)
+    monkeypatch.setattr("lattice_train.training.data.states._OPEN_FILES", 0)
     monkeypatch.setattr(Learner, "step", evict)
     assert train(prebuilt, tmp_path / "m", **options)["loss"] == expected
 

@@ -19,7 +19,7 @@ from lattice_train import Tagger, evaluate, train
 from lattice_train import serialization as folders
 from lattice_train.training import loop
 from lattice_train.training.learner import Learner
-from lattice_train.training.tagging import Tagging
+from lattice_train.training.objectives.tagging import Tagging
 from tests.training.small import NARROW, changes
 
 OPTIONS = {"epochs": 3, "device": "cpu", "settings": NARROW | {"rate": 0.01}}

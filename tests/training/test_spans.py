@@ -17,10 +17,10 @@ from torch.nn.functional import logsigmoid
 import lattice
 import lattice_train
 from lattice.corpus.documents import Block, Document, Entity
-from lattice.lattices.lattices import Lattices
-from lattice.tagging.decoding import load_decoding, store_decoding
-from lattice.tagging.nesting import Nesting
-from lattice.tagging.spans import SpanScores
+from lattice.dataset.lattices import Lattices
+from lattice.decoding.decoders import load_decoding, store_decoding
+from lattice.decoding.nesting import Nesting
+from lattice.decoding.spans import SpanScores
 from lattice_train.settings import recipe_names
 from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained, write_nested
 

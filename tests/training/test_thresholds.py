@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import lattice
 import lattice_train
-from lattice.tagging.decoding import JointDecoding, load_decoding, store_decoding
-from lattice.tagging.spans import SpanScores
-from lattice_train.ops.crf import on_host
+from lattice.decoding.decoders import JointDecoding, load_decoding, store_decoding
+from lattice.decoding.spans import SpanScores
+from lattice_train.nn.kernels.crf import on_host
 from lattice_train.serialization import load_model
 from lattice_train.settings import resolve
 from tests.training.small import NARROW, NO_DROPOUT, make_batch, untrained

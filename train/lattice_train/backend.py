@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
+from lattice.dataset.lattices import Lattices
+from lattice.decoding.scores import Scores
 from lattice.errors import Hint
-from lattice.lattices.lattices import Lattices
 from lattice.lexicon.sources import Paths
-from lattice.tagging.found import Scores
 from lattice.tagging.network import Network
 from lattice.texts import Ints
-from lattice_train.data.batches import Batcher, States
+from lattice_train.batches import Batcher, States
 from lattice_train.devices import choose_device, explaining_memory
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model

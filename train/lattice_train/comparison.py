@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from lattice import progress
-from lattice.corpus.documents import Document
+from lattice.corpus.documents import Document, chunks
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.lexicon.sources import Paths, paths_of
-from lattice.tagging.batching import chunks
-from lattice.tagging.bootstrap import difference_interval
 from lattice.tagging.evaluation import labelled_documents
 from lattice.tagging.loading import is_dictionary
-from lattice.tagging.scoring import Scorer
+from lattice.tagging.scoring import Scorer, difference_interval
 from lattice.texts import Ints
 from lattice_train.tagger import Tagger
 

@@ -12,15 +12,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import Hint, LatticeError
+from lattice.features.inputs import InputSpec
+from lattice.features.profile import TextProfile
+from lattice.features.vocabulary import FeatureVocab
 from lattice.io.files import replacing, sha256
 from lattice.io.folders import remove
 from lattice.io.manifests import FolderFormat
-from lattice.lattices.vocabulary import Vocabulary
-from lattice.tagging.feature_vocab import FeatureVocab
-from lattice.tagging.inputs import InputSpec
 from lattice.tagging.manifest import LEXICON, MODEL, VOCAB, WEIGHTS, ModelRecord, Training
-from lattice.tagging.profile import TextProfile
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 from lattice_train.models import model_class

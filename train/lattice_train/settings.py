@@ -46,7 +46,7 @@ class InputSettings:
 class NetworkSettings:
     model: str = "flat"
     width: Annotated[int, Meta(ge=2)] = 128
-    layers: Positive = 1
+    layers: Whole = 1
     heads: Positive = 8
     feed_forward: Positive = 384
     distances: Literal[2, 4] = 4

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from lattice.dataset.dataset import Dataset
-from lattice.tagging.feature_vocab import FeatureVocab
-from lattice.tagging.features import feature_labels
-from lattice.tagging.inputs import InputSpec
-from lattice.tagging.nesting import Nesting, SpanLimits
-from lattice.tagging.profile import TextProfile
+from lattice.decoding.nesting import Nesting, SpanLimits
+from lattice.features.inputs import InputSpec
+from lattice.features.profile import TextProfile
+from lattice.features.tokens import feature_labels
+from lattice.features.vocabulary import FeatureVocab
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.fit import MARKERS, check_fit
 from lattice_train.backbones.pretrained import Pretrained

@@ -5,6 +5,7 @@ from typing import Any
 
 from lattice.lexicon.sources import Paths
 from lattice.tagging import tagger
+from lattice.tagging.predictions import Prediction as Prediction
 
 
 class Tagger(tagger.Tagger):

@@ -87,7 +87,7 @@ def command(corpus: tuple[Path, ...], **options: Any) -> None:
     lattice build --gaz sogou.vec
     lattice build --gaz sogou.vec --gaz terms.txt corpus/ -o data
     """
-    from lattice.builder.building import NoCorpusError, build
+    from lattice.dataset.building import NoCorpusError, build
 
     try:
         dataset = build(corpus, **options)

@@ -20,8 +20,8 @@ from lattice_cli.options.training import SIZES, run_options
 @click.option(
     "--recipe",
     metavar="R",
-    help="flat, bert-flat, best, flat-paper, bilstm, transformer, bert, nezha, nezha-flat, "
-    "nezha-inline, or a TOML file.  [default: flat, or that of --init]",
+    help="flat, fast, bert-flat, best, flat-paper, bilstm, transformer, bert, nezha, "
+    "nezha-flat, nezha-inline, or a TOML file.  [default: flat, or that of --init]",
 )
 @click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")
 @click.option("--size", type=SIZES, help="Train the recipe's backbone from scratch, at this size.")

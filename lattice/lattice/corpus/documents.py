@@ -1,12 +1,14 @@
 """A corpus's records, one at a time or in bulk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lattice.texts import Ints, Texts, bounds_of
+
+CHUNK = 200_000  # characters that are matched, and sorted into batches, together
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -70,3 +72,17 @@ class Block:
         entities = list(map(Entity, spans.start.tolist(), spans.end.tolist(), labels))
         for i, text in enumerate(self.texts.strings()):
             yield Document(text, tuple(entities[spans.bounds[i] : spans.bounds[i + 1]]))
+
+
+def chunks(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Consecutive documents, about `CHUNK` characters at a time."""
+    chunk: list[Document] = []
+    held = 0
+    for document in documents:
+        chunk.append(document)
+        held += len(document.text) + 1
+        if held >= CHUNK:
+            yield chunk
+            chunk, held = [], 0
+    if chunk:
+        yield chunk

@@ -1,1 +1,1 @@
-"""A built dataset, opened for reading."""
+"""Lattice samples: building them from a corpus and a lexicon, and reading them back."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lattice.corpus.documents import Document
 from lattice.dataset import columns
+from lattice.dataset.lattices import Lattices
 from lattice.dataset.manifest import (
     DATASET,
     EMBEDDINGS,
@@ -25,10 +26,9 @@ from lattice.dataset.manifest import (
 )
 from lattice.dataset.samples import Sample, WordLabels, entities_of, sample_of
 from lattice.dataset.shards import Shard, shard_entities, shard_lattices
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath, sha256
-from lattice.lattices.lattices import Lattices
-from lattice.lattices.vocabulary import Vocabulary
 from lattice.texts import Floats, Ints
 
 if TYPE_CHECKING:

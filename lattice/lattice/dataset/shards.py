@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lattice.corpus.documents import Spans
 from lattice.dataset import columns
-from lattice.lattices.lattices import Lattices
+from lattice.dataset.lattices import Lattices
 from lattice.texts import Ints, Texts, bounds_of
 
 _ENTITY = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("label", pa.string())])

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from lattice.errors import LatticeError
-from lattice.tagging.crf import Doubles
 from lattice.tagging.rules import Ruling
 from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
-from lattice.texts import Texts
+from lattice.texts import Doubles, Texts
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,11 @@ from itertools import chain
 from typing import Any
 
 from lattice import progress
-from lattice.corpus.documents import Document
+from lattice.corpus.documents import Document, chunks
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
-from lattice.tagging.batching import chunks
 from lattice.tagging.predictions import PredictedEntity, Prediction
 from lattice.tagging.reading import parts_of
 from lattice.tagging.scoring import Scorer

@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from lattice.decoding.nesting import SpanLimits
 from lattice.errors import LatticeError
+from lattice.features.profile import TextProfile
+from lattice.features.tokens import MOST_LABELS
 from lattice.io.files import sha256, write_text
 from lattice.io.manifests import Count, FileName, FolderFormat, Positive
 from lattice.lexicon.arrays import digest
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.features import MOST_LABELS
-from lattice.tagging.nesting import SpanLimits
-from lattice.tagging.profile import TextProfile
 
 WEIGHTS, METRICS, VOCAB, LEXICON = "model.safetensors", "metrics.jsonl", "vocab.txt", "lexicon"
 CHECKPOINT = "checkpoint.safetensors"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lattice.tagging.found import Found, Mask
+from lattice.decoding.scores import ScoredSpans
+from lattice.decoding.spans import SpanScores
 from lattice.tagging.rules import Ruling
-from lattice.tagging.spans import SpanScores
 from lattice.tagging.terms import Entities
-from lattice.texts import Ints, ranges
+from lattice.texts import Ints, Mask, ranges
 
 
 class NestedRuling:
@@ -23,7 +23,7 @@ class NestedRuling:
     def restricted(self, scores: SpanScores, places: Ints) -> SpanScores:
         """The scores of samples at these places, without the spans that break a rule."""
 
-        def barred(found: Found) -> Mask:
+        def barred(found: ScoredSpans) -> Mask:
             place = places[found.sample]
             placed = Entities(place + found.start, place + found.end, found.label, found.score)
             return self._ruling.banned(placed)[0] | self._clashing(placed)

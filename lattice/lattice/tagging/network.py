@@ -6,20 +6,19 @@ from typing import Protocol
 
 import numpy as np
 
-from lattice.lattices.lattices import Lattices
+from lattice.dataset.lattices import Lattices
+from lattice.decoding.constraints import allowed_tags
+from lattice.decoding.scores import ScoredSpans, Scores
+from lattice.decoding.spans import SpanScores
+from lattice.features.batches import cut_batches, sizes
+from lattice.features.inputs import InputSpec
+from lattice.features.sentences import split
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.batching import cut_batches, sizes
-from lattice.tagging.bridges import Bridges
-from lattice.tagging.constraints import allowed_tags
-from lattice.tagging.crf import Doubles, Longs
-from lattice.tagging.found import Found, Mask, Scores
-from lattice.tagging.inputs import InputSpec
 from lattice.tagging.nested_rules import NestedRuling
+from lattice.tagging.overlaps import Bridges
 from lattice.tagging.rules import Ruling, every_tag
-from lattice.tagging.sentences import split
-from lattice.tagging.spans import SpanScores
 from lattice.tagging.terms import Entities
-from lattice.texts import Ints, ranges
+from lattice.texts import Doubles, Ints, Longs, Mask, ranges
 
 
 class Backend(Protocol):
@@ -115,13 +114,13 @@ class Network:
 
     def _without_banned(
         self,
-        found: Found,
+        found: ScoredSpans,
         scores: Scores,
         allowed: Mask | None,
         places: Ints,
         lengths: Ints,
         ruling: Ruling,
-    ) -> Found:
+    ) -> ScoredSpans:
         """Bar the characters of each banned entity, so no piece of it is left, and decode again."""
         label_of_tag = (np.arange(1 + 4 * len(self.labels)) - 1) // 4
         while True:

@@ -7,12 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lattice.corpus.documents import Document
+from lattice.corpus.documents import Document, chunks
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.manifest import DATASET
 from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
-from lattice.tagging.batching import chunks
 
 if TYPE_CHECKING:
     from lattice.dataset.dataset import Dataset

@@ -13,11 +13,9 @@ from lattice.errors import Hint, LatticeError
 from lattice.lexicon.formats.entries import MAX_WORD
 from lattice.lexicon.sources import source_files
 from lattice.lexicon.stored import stored_words
-from lattice.tagging.crf import Longs
-from lattice.tagging.found import Mask
 from lattice.tagging.manifest import EXPORTED
 from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
-from lattice.texts import Ints, Texts, ranges
+from lattice.texts import Ints, Longs, Mask, Texts, ranges
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from lattice.corpus.documents import Entity
 from lattice.corpus.nesting import inner
 from lattice.tagging.predictions import PredictedEntity
+from lattice.texts import Ints
 
 
 @dataclass
@@ -70,3 +73,25 @@ def _fractions(gold: int, predicted: int, correct: int) -> dict[str, float]:
         "recall": correct / max(gold, 1),
         "f1": 2 * correct / max(gold + predicted, 1),
     }
+
+
+RESAMPLES, CONFIDENCE, SEED = 10_000, 0.95, 1
+_CELLS = 1 << 22  # drawn at a time
+
+
+def difference_interval(first: Ints, second: Ints) -> tuple[float, float]:
+    """The paired bootstrap's percentile interval for the second tagger's F1 less the first's.
+
+    Each has a row for every document: its gold and predicted entities together, and its correct
+    ones. Documents with equal rows are drawn as one kind, so the cost hardly grows with the data.
+    """
+    kinds, counts = np.unique(np.hstack([first, second]), axis=0, return_counts=True)
+    random, step = np.random.default_rng(SEED), max(_CELLS // len(kinds), 1)
+    sums = []
+    for done in range(0, RESAMPLES, step):
+        drawn = random.multinomial(len(first), counts / len(first), min(step, RESAMPLES - done))
+        sums.append(drawn @ kinds)
+    totals = np.concatenate(sums)
+    f1 = 2 * totals[:, 1::2] / totals[:, ::2].clip(min=1)
+    low, high = np.quantile(f1[:, 1] - f1[:, 0], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, overload
 
 from lattice import progress
-from lattice.corpus.documents import Document
+from lattice.corpus.documents import Document, chunks
 from lattice.dataset.samples import Word, matched_words
 from lattice.errors import LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
-from lattice.tagging.batching import chunks
-from lattice.tagging.crf import Doubles
 from lattice.tagging.dictionary import Dictionary
 from lattice.tagging.loading import RuleFiles, is_dictionary, open_rules, shared_out
 from lattice.tagging.manifest import is_exported
@@ -23,6 +21,7 @@ from lattice.tagging.network import Network
 from lattice.tagging.predictions import PredictedEntity, Prediction, Predictions
 from lattice.tagging.rules import Always, Never, Rules, Ruling
 from lattice.tagging.terms import Entities
+from lattice.texts import Doubles
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +81,7 @@ class Tagger:
                 log.warning(no_effect("device", "on a dictionary"))
             finder = Dictionary(words, **for_words)
         elif is_exported(path):
-            from lattice.tagging import exported
+            from lattice.tagging import onnx as exported
 
             if device not in ("auto", "cpu"):
                 log.warning(no_effect("device", "on an exported model, which runs on the CPU"))

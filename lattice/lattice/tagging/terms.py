@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.crf import Doubles, Longs
-from lattice.tagging.found import Mask
-from lattice.texts import Ints, Texts
+from lattice.texts import Doubles, Ints, Longs, Mask, Texts
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lattice_train.backbones.config import BackboneConfig
-from lattice_train.layers.dropout import Dropout
+from lattice_train.nn.dropout import Dropout
 
 # Not cuDNN's, which plans afresh for each new shape: batches cut by length come in hundreds.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

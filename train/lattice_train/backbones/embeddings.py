@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.backbones.config import BackboneConfig
-from lattice_train.layers.dropout import Dropout
+from lattice_train.nn.dropout import Dropout
 
 BERT_STD = 0.02
 

@@ -13,7 +13,7 @@ from lattice_train.backbones.attention import Attend, DotProduct, SelfAttention
 from lattice_train.backbones.config import Activation, BackboneConfig
 from lattice_train.backbones.embeddings import BERT_STD, BertEmbeddings, TransformerEmbeddings
 from lattice_train.backbones.nezha import Inline, InlineWords, Relative
-from lattice_train.layers.dropout import Dropout
+from lattice_train.nn.dropout import Dropout
 
 __all__ = ["Backbone", "InlineWords"]
 

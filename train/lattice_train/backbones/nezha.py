@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.embeddings import sinusoids
-from lattice_train.layers.dropout import Dropout
+from lattice_train.nn.dropout import Dropout
 
 
 @dataclass(frozen=True)

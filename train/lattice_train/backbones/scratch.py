@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lattice.dataset.dataset import Dataset
-from lattice.lattices.vocabulary import Vocabulary
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.texts import Texts
 from lattice_train.backbones.config import BackboneConfig

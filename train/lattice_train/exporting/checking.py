@@ -6,10 +6,9 @@ import numpy as np
 import torch
 
 from lattice.errors import Hint, LatticeError
-from lattice.tagging.exported import load_network
-from lattice.tagging.inputs import InputSpec
-from lattice.tagging.runtime import OnnxBackend
-from lattice_train.data.batches import Batcher
+from lattice.features.inputs import InputSpec
+from lattice.tagging.onnx import OnnxBackend, load_network
+from lattice_train.batches import Batcher
 from lattice_train.models.base import Model
 
 _SENTENCES = ("王小明2019年毕业于兰州大学，现任ABC公司总经理。", "南京市长江大桥", "😀")

@@ -11,15 +11,15 @@ import numpy as np
 from safetensors.numpy import save
 
 from lattice import progress
+from lattice.decoding.decoders import store_decoding
 from lattice.errors import Hint, LatticeError, no_effect
+from lattice.features.inputs import InputSpec
 from lattice.io.files import StrPath, sha256, write_bytes
 from lattice.io.folders import check_replaceable, staged
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.projecting import save_projected
 from lattice.lexicon.sources import Paths, paths_of, source_files
 from lattice.lexicon.stored import stored_words
-from lattice.tagging.decoding import store_decoding
-from lattice.tagging.inputs import InputSpec
 from lattice.tagging.loading import RuleFiles, open_rules, shared_out
 from lattice.tagging.manifest import (
     ARRAYS,

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from lattice_train.exporting.graph import Value
 from lattice_train.exporting.inputs import Feed
 from lattice_train.exporting.positions import Positions, Scoring
-from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
-from lattice_train.layers.recurrent import BiLSTM
+from lattice_train.nn.lattice_attention import LatticeEncoder, LatticeLayer
+from lattice_train.nn.recurrent import BiLSTM
 
 
 def recurrent(feed: Feed, layer: BiLSTM, x: Value) -> Value:

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lattice.features.inputs import InputSpec
+from lattice.features.tokens import LENGTH_BUCKETS, RANK_BUCKETS
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
-from lattice.tagging.inputs import InputSpec
 from lattice.texts import Ints
 from lattice_train.exporting.graph import Graph, Value
-from lattice_train.layers.inputs import TokenVectors
 from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
+from lattice_train.nn.inputs import TokenVectors
 
 
 class Feed:

@@ -6,9 +6,6 @@ from torch import Tensor
 
 from lattice.errors import LatticeError
 from lattice.texts import Ints
-from lattice_train.decoders.joint import JointDecoder
-from lattice_train.decoders.span import IMPOSSIBLE, SpanDecoder
-from lattice_train.decoders.tags import TagDecoder
 from lattice_train.exporting import backbones, flat, inputs
 from lattice_train.exporting.graph import Graph, Value
 from lattice_train.exporting.inputs import Feed
@@ -16,6 +13,8 @@ from lattice_train.models.backbone import BackboneAlone, InlineWordsModel
 from lattice_train.models.base import Model
 from lattice_train.models.bilstm import BiLSTMModel
 from lattice_train.models.flat import Flat
+from lattice_train.nn.decoders.span import IMPOSSIBLE, JointDecoder, SpanDecoder
+from lattice_train.nn.decoders.tags import TagDecoder
 from lattice_train.spec import ModelSpec
 
 
@@ -81,7 +80,9 @@ def _encoded(feed: Feed, model: Model) -> tuple[Value, Value | None]:
         return flat.recurrent(feed, model.recurrent, characters), None
     if model.recurrent:
         characters = flat.recurrent(feed, model.recurrent, characters) * 2.0
-    return flat.lattice(feed, model.lattice, characters, words), words
+    if model.lattice:
+        characters = flat.lattice(feed, model.lattice, characters, words)
+    return characters, words
 
 
 def _span_logits(feed: Feed, decoder: SpanDecoder, states: Value, words: Value | None) -> Value:

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from lattice_train.exporting.graph import Value
 from lattice_train.exporting.inputs import Feed
-from lattice_train.layers.lattice_attention import RelativeAttention
-from lattice_train.layers.positions import PositionTable, sinusoids
+from lattice_train.nn.lattice_attention import RelativeAttention
+from lattice_train.nn.positions import PositionTable, sinusoids
 
 Scoring = Callable[[Value, RelativeAttention], Value]  # queries [B, Q, d] -> [B, H, Q, L]
 

@@ -2,11 +2,11 @@
 
 from lattice.errors import LatticeError
 from lattice_train.backbones.encoder import InlineWords
-from lattice_train.data.batches import Batch
-from lattice_train.decoders.base import Encoded
-from lattice_train.layers.inputs import TokenVectors, token_dropout
+from lattice_train.batches import Batch
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import standardize_words
+from lattice_train.nn.decoders.base import Encoded
+from lattice_train.nn.inputs import TokenVectors, token_dropout
 from lattice_train.spec import ModelSpec
 
 

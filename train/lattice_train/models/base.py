@@ -4,13 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.backbones.encoder import Backbone, InlineWords
-from lattice_train.data.batches import Batch
-from lattice_train.decoders.base import Decoder, Encoded
-from lattice_train.decoders.crf import CRFDecoder
-from lattice_train.decoders.joint import JointDecoder
-from lattice_train.decoders.softmax import SoftmaxDecoder
-from lattice_train.decoders.span import SpanDecoder
-from lattice_train.layers.dropout import Dropout
+from lattice_train.batches import Batch
+from lattice_train.nn.decoders.base import Decoder, Encoded
+from lattice_train.nn.decoders.crf import CRFDecoder
+from lattice_train.nn.decoders.span import JointDecoder, SpanDecoder
+from lattice_train.nn.decoders.tags import SoftmaxDecoder
+from lattice_train.nn.dropout import Dropout
 from lattice_train.spec import ModelSpec
 
 

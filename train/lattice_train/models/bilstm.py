@@ -1,10 +1,10 @@
 """The usual baseline: a BiLSTM over the characters, and no words."""
 
-from lattice_train.data.batches import Batch
-from lattice_train.decoders.base import Encoded
-from lattice_train.layers.recurrent import BiLSTM
+from lattice_train.batches import Batch
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import CharacterInput
+from lattice_train.nn.decoders.base import Encoded
+from lattice_train.nn.recurrent import BiLSTM
 from lattice_train.spec import ModelSpec
 
 

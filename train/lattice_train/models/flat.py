@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import torch
 
-from lattice_train.data.batches import Batch
-from lattice_train.decoders.base import Encoded
-from lattice_train.layers.inputs import WordPool, token_dropout
-from lattice_train.layers.lattice_attention import LatticeEncoder, LatticeLayer
-from lattice_train.layers.positions import PositionTable
-from lattice_train.layers.recurrent import BiLSTM
+from lattice_train.batches import Batch
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
+from lattice_train.nn.decoders.base import Encoded
+from lattice_train.nn.inputs import WordPool, token_dropout
+from lattice_train.nn.lattice_attention import LatticeEncoder, LatticeLayer
+from lattice_train.nn.positions import PositionTable
+from lattice_train.nn.recurrent import BiLSTM
 from lattice_train.spec import ModelSpec
 
 
@@ -30,7 +30,9 @@ class Flat(Model):
         layers = [
             LatticeLayer(*shape, scaled=s.scaled, residual=s.residual) for _ in range(s.layers)
         ]
-        self.lattice = LatticeEncoder(PositionTable(s.width, s.distances), layers)
+        self.lattice = (
+            LatticeEncoder(PositionTable(s.width, s.distances), layers) if layers else None
+        )
         return s.width
 
     def encode(self, batch: Batch) -> Encoded:
@@ -49,5 +51,6 @@ class Flat(Model):
         if self.recurrent:
             # An LSTM's states are small; doubled, they weigh about as much as the words.
             characters = 2 * self.recurrent(characters, batch.lengths)
-        states = self.lattice(torch.cat([characters, words], 1), layout)
-        return Encoded(states, words if self.words else None, layout)
+        if self.lattice:
+            characters = self.lattice(torch.cat([characters, words], 1), layout)
+        return Encoded(characters, words if self.words else None, layout)

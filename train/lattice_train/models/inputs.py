@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lattice.tagging.features import CHARACTER_KINDS
-from lattice_train.data.batches import Batch
-from lattice_train.layers.inputs import Projection, TokenVectors, token_dropout
-from lattice_train.layers.positions import Layout
+from lattice.features.tokens import CHARACTER_KINDS
+from lattice_train.batches import Batch
+from lattice_train.nn.inputs import Projection, TokenVectors, token_dropout
+from lattice_train.nn.positions import Layout
 from lattice_train.spec import ModelSpec
 
 _WORDS_SAMPLED = 20_000  # a lexicon's first, and so commonest, stand for all of it

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import torch.nn.functional as F
 
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.io.files import write_text
 from lattice.io.manifests import Positive
-from lattice.lattices.vocabulary import Vocabulary
 from lattice.tagging.manifest import METRICS, VOCAB, WEIGHTS, read_metrics
 from lattice_train.backbones import layouts
 from lattice_train.backbones.masked_lm import MaskedLM

@@ -12,7 +12,7 @@ from lattice.io.folders import staged, staging_folder
 from lattice.io.manifests import FolderFormat
 from lattice.tagging.manifest import CHECKPOINT, write_metrics
 from lattice_train.devices import explaining_memory
-from lattice_train.ops.kernels import explaining_compilation
+from lattice_train.nn.kernels.dispatch import explaining_compilation
 from lattice_train.settings import Settings
 from lattice_train.training.checkpoints import restore, save_checkpoint, saved_run
 from lattice_train.training.distributed import DistributedContext

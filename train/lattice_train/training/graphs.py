@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lattice.lattices.lattices import Lattices
-from lattice.tagging.batches import Shape
-from lattice.tagging.inputs import InputSpec
-from lattice_train.data.packing import Packed
+from lattice.dataset.lattices import Lattices
+from lattice.features.batches import Shape
+from lattice.features.inputs import InputSpec
+from lattice_train.batches import Packed
 
 _MOST_GRAPHS = 256
 _MOST_MEMORY = 0.4  # of the GPU's. Graphs hold a second copy of a pass's intermediate results.

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from lattice_train.data.loader import Step
 from lattice_train.settings import Settings
+from lattice_train.training.data.loader import Step
 from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.objective import Objective
+from lattice_train.training.objectives.base import Objective
 from lattice_train.training.optimizers import ScheduledOptimizer
 from lattice_train.training.step import ForwardBackward
 from lattice_train.training.weights import Weights

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from lattice import progress
 from lattice.tagging.manifest import write_metrics
-from lattice_train.data.loader import Step
 from lattice_train.training.checkpoints import save_checkpoint
+from lattice_train.training.data.loader import Step
 from lattice_train.training.learner import Learner
 from lattice_train.training.resuming import Run
 from lattice_train.training.signals import Interrupted, Stop

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from lattice_train.ops.updates_cpu import Updates
 from lattice_train.settings import OptimizerSettings
+from lattice_train.training.updates_cpu import Updates
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
 Group = dict[str, Any]

@@ -10,16 +10,16 @@ from typing import Any
 import torch
 
 from lattice.dataset.dataset import Dataset
+from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath
 from lattice.io.folders import check_replaceable, staging_folder
-from lattice.lattices.vocabulary import Vocabulary
 from lattice_train.backbones.fit import check_fit
 from lattice_train.backbones.masked_lm import Head, MaskedLM
 from lattice_train.backbones.pretrained import BACKBONE, Pretrained, find_pretrained
 from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.devices import default_precision
-from lattice_train.layers.dropout import Dropout
+from lattice_train.nn.dropout import Dropout
 from lattice_train.settings import Settings, checked, resolve
 from lattice_train.training.backbone_folder import finished_run, save_backbone
 from lattice_train.training.checkpoints import saved_run
@@ -27,7 +27,7 @@ from lattice_train.training.distributed import DistributedContext, joined
 from lattice_train.training.fitting import fit, isolated
 from lattice_train.training.learner import Learner
 from lattice_train.training.loop import OnEpoch
-from lattice_train.training.masked_words import MaskedWords, TextLoader
+from lattice_train.training.objectives.masked_words import MaskedWords, TextLoader
 from lattice_train.training.resuming import Run, choose_run
 from lattice_train.training.signals import Stop
 

@@ -12,31 +12,31 @@ import torch
 
 from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
+from lattice.dataset.lattices import Lattices
 from lattice.errors import Hint, LatticeError, no_effect
+from lattice.features.vocabulary import FeatureVocab
 from lattice.io.files import StrPath
 from lattice.io.folders import check_replaceable, staging_folder
-from lattice.lattices.lattices import Lattices
 from lattice.lexicon.sources import Paths, paths_of
-from lattice.tagging.feature_vocab import FeatureVocab
 from lattice.tagging.manifest import METRICS, MODEL, ModelRecord, Training, read_metrics
-from lattice_train.data.loader import TrainLoader
-from lattice_train.data.raw_text import ScoredTexts
 from lattice_train.devices import default_precision
 from lattice_train.models.assembly import assemble
 from lattice_train.serialization import save_model, stored_changes, stored_settings
 from lattice_train.settings import Settings, checked, resolve
 from lattice_train.spec import ModelSpec, train_nesting
 from lattice_train.training.checkpoints import saved_run
+from lattice_train.training.data.loader import TrainLoader
+from lattice_train.training.data.raw_text import ScoredTexts
 from lattice_train.training.decoder_choice import describe_decoder
-from lattice_train.training.distillation import Distillation, RawLoader
 from lattice_train.training.distributed import DistributedContext, joined
 from lattice_train.training.fitting import fit, isolated
 from lattice_train.training.learner import Learner
 from lattice_train.training.loop import OnEpoch
+from lattice_train.training.objectives.distillation import Distillation, RawLoader
+from lattice_train.training.objectives.tagging import Tagging
 from lattice_train.training.resuming import Run, choose_run
 from lattice_train.training.signals import Stop
 from lattice_train.training.sources import Sources
-from lattice_train.training.tagging import Tagging
 from lattice_train.training.warm_start import WarmStart, inherited, weights_fingerprint
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
 from lattice.errors import Hint, LatticeError
 from lattice_train.backbones.pretrained import Pretrained, find_pretrained
-from lattice_train.data.raw_text import RawText
 from lattice_train.settings import Settings
+from lattice_train.training.data.raw_text import RawText
 from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.teachers import Teacher
+from lattice_train.training.objectives.teachers import Teacher
 
 
 class Sources:

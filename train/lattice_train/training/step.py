@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from lattice_train.data.loader import Step
-from lattice_train.data.packing import Packed
+from lattice_train.batches import Packed
 from lattice_train.devices import autocast
 from lattice_train.settings import Settings
+from lattice_train.training.data.loader import Step
 from lattice_train.training.distributed import DistributedContext
 from lattice_train.training.graphs import GraphedPasses
-from lattice_train.training.objective import Objective
+from lattice_train.training.objectives.base import Objective
 
 log = logging.getLogger(__name__)
 

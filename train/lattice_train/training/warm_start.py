@@ -13,10 +13,10 @@ from torch import Tensor
 from lattice.corpus.tags import tag_names
 from lattice.dataset.dataset import Dataset
 from lattice.errors import Hint, LatticeError
+from lattice.features.inputs import InputSpec
+from lattice.features.tokens import LENGTH_BUCKETS, RANK_BUCKETS
+from lattice.features.vocabulary import FeatureVocab, Keys, ids_of
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.feature_vocab import FeatureVocab, Keys, ids_of
-from lattice.tagging.features import LENGTH_BUCKETS, RANK_BUCKETS
-from lattice.tagging.inputs import InputSpec
 from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord
 from lattice.texts import Ints
 from lattice_train.backbones.fit import check_length

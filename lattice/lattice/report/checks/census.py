@@ -9,9 +9,9 @@ import pyarrow as pa
 from lattice.corpus.nesting import inner
 from lattice.dataset import columns
 from lattice.dataset.dataset import Dataset
+from lattice.dataset.lattices import Lattices
 from lattice.dataset.shards import shard_lattices
-from lattice.lattices.lattices import Lattices
-from lattice.lattices.vocabulary import UNKNOWN
+from lattice.dataset.vocabulary import UNKNOWN
 from lattice.report.checks.dictionaries import DictionaryCensus, Span
 from lattice.report.checks.findings import Example, Frequent
 from lattice.report.checks.integrity import lists

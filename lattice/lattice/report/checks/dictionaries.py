@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lattice.dataset.dataset import Dataset
-from lattice.lattices.lattices import Lattices
+from lattice.dataset.lattices import Lattices
 from lattice.report.checks.findings import (
     COMMONEST,
     EXAMPLES,

@@ -10,6 +10,7 @@ from lattice.dataset.manifest import DATASET
 from lattice.dataset.options import FEW_MATCHES
 from lattice.dataset.selection import Selection
 from lattice.errors import Hint
+from lattice.features.term_dropout import TermDropout
 from lattice.report.checks.census import Census
 from lattice.report.checks.findings import (
     EXAMPLES,
@@ -22,7 +23,6 @@ from lattice.report.checks.findings import (
 )
 from lattice.report.excerpts import shortened
 from lattice.report.languages import listed, say
-from lattice.tagging.hiding import TermHiding
 
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point
@@ -248,7 +248,7 @@ def _leaks(dataset: Dataset) -> Finding:
         else ()
         for split in ("train", "dev")
     )
-    leaks = TermHiding(dataset.lexicon, len(dataset.labels) // 4, train, dev).leaks
+    leaks = TermDropout(dataset.lexicon, len(dataset.labels) // 4, train, dev).leaks
     if not leaks:
         return Finding("leaking_lists", "pass", 0, say("No word list gives train's entities away."))
     sentences = []

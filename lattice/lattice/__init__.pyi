@@ -1,0 +1,13 @@
+from .corpus.documents import Document as Document
+from .corpus.documents import Entity as Entity
+from .corpus.reading import read_corpus as read_corpus
+from .dataset.building import build as build
+from .dataset.dataset import Dataset as Dataset
+from .errors import LatticeError as LatticeError
+from .lexicon.gazetteer import Gazetteer as Gazetteer
+from .lexicon.lexicon import Lexicon as Lexicon
+from .lexicon.vector_training import train_vectors as train_vectors
+from .report.checks.checking import check as check
+from .report.inspection import inspect as inspect
+from .serving import create_app as create_app
+from .tagging.tagger import Tagger as Tagger

@@ -1,1 +1,0 @@
-"""A corpus and a lexicon in, shards of lattice samples out."""

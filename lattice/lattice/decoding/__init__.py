@@ -1,0 +1,1 @@
+"""A network's scores to entities and their probabilities."""

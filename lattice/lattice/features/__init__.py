@@ -1,0 +1,1 @@
+"""Text to the arrays that a network reads."""

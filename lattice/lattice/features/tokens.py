@@ -1,0 +1,186 @@
+"""What is known of a character or a matched word, apart from its vector."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lattice.dataset.lattices import Lattices
+from lattice.features.vocabulary import Keys, ids_of
+from lattice.kernels import kernel
+from lattice.lexicon.lexicon import Lexicon, Source
+from lattice.lexicon.vectors.tables import VectorTable
+from lattice.texts import Floats, Ints
+
+Bytes = NDArray[np.uint8]
+SourceBits = NDArray[np.uint64]  # per word; bit i stands for `Lexicon.sources[i]`
+
+# Unicode categories that get a kind of their own; every other character is kind 0.
+_CATEGORIES = ("Lo", "Lu", "Ll", "Nd", "Nl", "No", "Ps", "Pe", "Pi", "Pf", "Pd", "Po", "Zs", "So")
+_KINDS = {category: kind for kind, category in enumerate(_CATEGORIES, 1)}
+CHARACTER_KINDS = len(_CATEGORIES) + 1
+
+LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
+_BUCKET_OF_REACH = np.array([0, *range(LENGTH_BUCKETS)], np.uint8)
+_RANK_EDGES = 2 ** np.arange(1, RANK_BUCKETS, dtype=np.int32) - 1
+# A word list has no order of frequency, and its user expects its words to matter.
+_LISTED_RANK = 5000
+_CHARACTER_RANK = 1000
+_RARE_RANK = 50_000
+MOST_LABELS = 63  # one bit each
+
+
+class CharacterFeatures:
+    """A character's id, the row of its pretrained vector, and its kind. Each code point's are
+    worked out when it is first met, and kept in one number, which threads can share."""
+
+    def __init__(self, known: Keys, vectors: VectorTable | None) -> None:
+        self._known, self._vectors = known, vectors
+        self._cells = np.zeros(0x110000, np.int64)  # 0 until met
+
+    def __reduce__(self) -> tuple[type, tuple[Keys, VectorTable | None]]:
+        return CharacterFeatures, (self._known, self._vectors)
+
+    def __call__(self, codes: Ints) -> tuple[Ints, Ints, Ints]:
+        if not (cells := self._cells.take(codes)).all():
+            new = np.array([*set(codes[cells == 0].tolist())], np.uint32)
+            kinds = np.array([_KINDS.get(unicodedata.category(chr(c)), 0) for c in new.tolist()])
+            rows = self._vectors.rows(new) if self._vectors else -1
+            self._cells[new] = (rows + 2) << 32 | ids_of(new, self._known) << 8 | kinds
+            cells = self._cells.take(codes)
+        return cells >> 8 & 0xFFFFFF, (cells >> 32) - 2, cells & 0xFF
+
+
+class WordFeatures:
+    """A word's length, frequency rank and source files, and how likely it is to be meant."""
+
+    def __init__(self, lexicon: Lexicon, trained: Sequence[Source]) -> None:
+        """`trained` are the lexicon's first sources: those that the model learned from."""
+        self._lexicon = lexicon
+        self.sources = len(trained)
+        self.width = LENGTH_BUCKETS + RANK_BUCKETS + self.sources + 1  # as one-hot floats
+        added = lexicon.sources[len(trained) :]
+        labelled = ["labels" in source for source in lexicon.report["sources"]]
+        dictionaries = np.flatnonzero(labelled[: len(trained)]).tolist()
+        self._stand_ins = [
+            _stand_in(source, trained, dictionaries if has_labels else [])
+            for source, has_labels in zip(added, labelled[len(trained) :], strict=True)
+        ]
+        listed = [not source.has_vectors for source in trained] + [True] * len(added)
+        self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
+
+    def listed(self, rows: Ints) -> NDArray[np.bool_]:
+        """Whether a word list, or a file given after training, holds each of these words."""
+        return (self._lexicon.membership(rows) & self._listed).astype(np.bool_)
+
+    def __call__(
+        self, lattices: Lattices, hidden: SourceBits | None = None
+    ) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
+        """Every word's length bucket, rank bucket, bits of trained sources, and likelihood, as if
+        its `hidden` sources did not hold it."""
+        held = self._lexicon.membership(lattices.row)
+        ranks = self._lexicon.ranks(lattices.row)
+        if hidden is not None:
+            # A word's rank is its place in its first source, which would give that source away.
+            ranks = np.where(held & -held & hidden, _RARE_RANK, ranks)
+            held = held & ~hidden
+        if self._listed:
+            ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
+        sources = held & np.uint64((1 << self.sources) - 1)
+        for bit, stand_in in enumerate(self._stand_ins, self.sources):
+            sources |= (held >> np.uint64(bit) & np.uint64(1)) << np.uint64(stand_in)
+        return (
+            _BUCKET_OF_REACH.take(lattices.tail - lattices.head, mode="clip"),
+            _RANK_EDGES.searchsorted(ranks, "right").astype(np.uint8),
+            sources.view(np.int64),  # torch cannot shift unsigned integers
+            segment_likelihoods(lattices, ranks),
+        )
+
+
+def feature_labels(lexicon: Lexicon) -> tuple[str, ...]:
+    """The dictionaries' labels that a model reads: those with the most words, if not all."""
+    counts: Counter[str] = Counter()
+    for source in lexicon.report["sources"]:
+        counts.update(source.get("labels", {}))
+    return tuple(sorted(label for label, _ in counts.most_common(MOST_LABELS)))
+
+
+class WordLabels:
+    """The labels that dictionaries give a word, whichever of them holds it."""
+
+    def __init__(self, lexicon: Lexicon, names: Sequence[str]) -> None:
+        bits = {name: 1 << bit for bit, name in enumerate(names)}
+        self._bits = np.array([bits.get(name, 0) for name in lexicon.label_names], np.int64)
+        self._lexicon, self._any = lexicon, self._bits.any()
+
+    def __call__(
+        self, lattices: Lattices, hidden: SourceBits | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """Every word's bits of `names`, and whether it has one and lies in no other that has."""
+        bits = np.zeros(len(lattices.row), np.int64)
+        if not self._any:
+            return bits, bits > 0
+        found = self._lexicon.labels(lattices.row)
+        shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
+        np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
+        starts = lattices.texts.bounds[:-1].repeat(np.diff(lattices.word_bounds))
+        # Words come by head and then longest first, so any word around one comes before it.
+        reached = np.maximum.accumulate((starts + lattices.tail) * (bits > 0))
+        return bits, np.diff(reached, prepend=0) > 0
+
+
+def _stand_in(added: Source, trained: Sequence[Source], dictionaries: list[int]) -> int:
+    """The source that a file given after training counts as: its namesake, else the first of
+    `dictionaries`, else the only word list, else the first file of vectors."""
+    namesakes = [i for i, source in enumerate(trained) if source.name == added.name]
+    lists = [i for i, source in enumerate(trained) if not source.has_vectors]
+    vectors = [i for i, source in enumerate(trained) if source.has_vectors]
+    return (namesakes or dictionaries or (lists if len(lists) == 1 else vectors) or lists)[0]
+
+
+def segment_likelihoods(lattices: Lattices, ranks: Ints) -> Floats:
+    """Each word's share of all the ways to segment its sample, under Zipf's law for the ranks."""
+    likelihoods = np.zeros(len(ranks), np.float32)
+    # As new arrays of one type, since numba would compile again for each other kind.
+    bounds = np.array([lattices.texts.bounds, lattices.word_bounds], np.int64)
+    _segment(bounds, np.array([lattices.head, lattices.tail, ranks], np.int64), likelihoods)
+    return likelihoods
+
+
+@kernel
+def _segment(bounds: Ints, words: Ints, out: Floats) -> None:
+    """Forward-backward over all the characters and their words, which are in order of head.
+
+    No word joins two samples, so samples laid end to end do not affect each other.
+    """
+
+    def zipf(rank: int) -> float:
+        """Log-probabilities that sum to about 1 over a lexicon of usual size."""
+        return -math.log(12.0 * (rank + 10.0))
+
+    n, single, score = bounds[0, -1], zipf(_CHARACTER_RANK), np.zeros(len(out))
+    start, end = words[0], words[1]
+    for sample in range(bounds.shape[1] - 1):
+        for word in range(bounds[1, sample], bounds[1, sample + 1]):
+            start[word] += bounds[0, sample]
+            end[word] += bounds[0, sample] + 1
+            score[word] = zipf(words[2, word])
+    before, after = np.zeros(n + 1), np.zeros(n + 1)  # log mass of all before and after each gap
+    for i in range(n):
+        before[i + 1] = -np.inf
+    word = 0
+    for i in range(n):
+        before[i + 1] = np.logaddexp(before[i + 1], before[i] + single)
+        while word < len(start) and start[word] == i:
+            before[end[word]] = np.logaddexp(before[end[word]], before[i] + score[word])
+            word += 1
+    for i in range(n - 1, -1, -1):
+        after[i] = after[i + 1] + single
+        while word > 0 and start[word - 1] == i:
+            word -= 1
+            onward = after[end[word]] + score[word]
+            after[i] = np.logaddexp(after[i], onward)
+            out[word] = np.exp(before[i] + onward - before[n])

@@ -1,0 +1,12 @@
+from .backbones.pretrained import load_backbone as load_backbone
+from .comparison import compare as compare
+from .evaluation import evaluate as evaluate
+from .exporting.exporting import export as export
+from .nn.decoders.crf import CRF as CRF
+from .nn.lattice_attention import FlatEncoder as FlatEncoder
+from .tagger import Prediction as Prediction
+from .tagger import Tagger as Tagger
+from .training.data.shards import ShardDataset as ShardDataset
+from .training.data.shards import collate as collate
+from .training.pretraining import pretrain as pretrain
+from .training.run import train as train

@@ -1,1 +1,0 @@
-"""Numerical operations: each has a plain torch reference, and CPU and GPU kernels."""

@@ -1,0 +1,1 @@
+"""From shards and raw text to the steps of an epoch."""

@@ -1,0 +1,1 @@
+"""What a run learns: gold entities, teachers' probabilities, or masked words."""
