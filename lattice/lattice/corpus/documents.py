@@ -1,12 +1,15 @@
 """A corpus's records, one at a time or in bulk."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lattice.texts import Ints, Texts, bounds_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 CHUNK = 200_000  # characters that are matched, and sorted into batches, together
 
@@ -22,11 +25,35 @@ class Entity:
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """One record of a corpus. `entities` is None if it is unlabelled; `id` is the record's own."""
+    """One record of a corpus. `entities` is None if it is unlabelled; `id` is the record's own.
+
+    A record of JSON, Parquet or a table keeps all its `fields`, as the file has them.
+    `read_from` names those that gave the text, which comes first, and the entities.
+    """
 
     text: str
     entities: tuple[Entity, ...] | None = None
     id: Any = None
+    fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    read_from: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+
+class ArrowRow(Mapping[str, Any]):
+    """The fields of a Parquet row. A writer takes them from `batch` to keep their types."""
+
+    __slots__ = ("batch", "index")
+
+    def __init__(self, batch: "pa.RecordBatch", index: int) -> None:
+        self.batch, self.index = batch, index
+
+    def __getitem__(self, name: str) -> Any:
+        return self.batch[name][self.index].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.batch.schema.names)
+
+    def __len__(self) -> int:
+        return int(self.batch.num_columns)
 
 
 @dataclass(frozen=True)
