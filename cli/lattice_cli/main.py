@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lattice.errors import LatticeError
-from lattice_cli.process import tune_process
+from lattice_cli.process import cleaning_up_when_stopped, tune_process
 
 # The user's steps, in order. Each command is the module of that name, which defines `command`.
 STEPS = {
@@ -106,4 +106,5 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     tune_process(runs_a_model=not RUN_A_MODEL.isdisjoint(sys.argv[1:2]))
-    cli(prog_name="lattice")
+    with cleaning_up_when_stopped():
+        cli(prog_name="lattice")

@@ -3,7 +3,31 @@
 import ctypes
 import gc
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class _Stopped(BaseException):
+    """A signal that asks the process to end. Its argument is the signal's number."""
+
+
+@contextmanager
+def cleaning_up_when_stopped() -> Iterator[None]:
+    """Have SIGTERM and SIGHUP unwind the stack, as Ctrl-C does, so no half-written file stays."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        raise _Stopped(number)
+
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+        if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP
+            signal.signal(number, stop)
+    try:
+        yield
+    except _Stopped as stopped:
+        signal.raise_signal(stopped.args[0])  # so that the parent sees what ended it
 
 
 def tune_process(runs_a_model: bool) -> None:

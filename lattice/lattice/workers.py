@@ -1,7 +1,6 @@
 """Run pure tasks on this machine's cores or on a Dask cluster. Results come back in order."""
 
 import logging
-import os
 import pickle
 import threading
 from collections import deque
@@ -39,15 +38,29 @@ class Workers:
             yield running.popleft().result()
 
 
+def ordered_map(
+    function: Callable[[T], R], tasks: Iterable[T], threads: int | None = None
+) -> Iterator[R]:
+    """`map` on threads, by default one for each core, for work that releases Python's lock."""
+    if (count := threads or cores()) == 1:
+        yield from map(function, tasks)
+        return
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield from Workers(pool.submit, lambda: count).map(function, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def start_workers(jobs: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
-    return _cluster(scheduler) if scheduler else _local(jobs or _cores())
+    return _cluster(scheduler) if scheduler else _local(jobs or cores())
 
 
-def _cores() -> int:
-    """Those this process may use, which under Slurm or taskset is not all of them."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def cores(*, physical: bool = False) -> int:
+    """Those that this process may use: under taskset, Slurm or a container's quota, not all."""
+    import loky
+
+    return int(loky.cpu_count(only_physical_cores=physical))
 
 
 @contextmanager

@@ -6,8 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import click
+
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath, replacing
+
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace an output even if it holds work that would be lost."
+)
 
 FORMATS = ("json", "columns", "uer", "csv", "xlsx", "doccano", "label-studio")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lattice.errors import Hint, LatticeError
 from lattice.io.manifests import FolderFormat
-from lattice.io.ownership import INSIDE, foreign_in_finished, foreign_in_staging
+from lattice.io.ownership import INSIDE, edited_files, foreign_in_finished, foreign_in_staging
 
 _SET_ASIDE = re.compile("[0-9a-f]{16}")
 
@@ -26,8 +26,11 @@ def staging_folder(target: Path) -> Path:
     return inside if fixed or inside.is_dir() else target.with_name(f".{target.name}.staging")
 
 
-def check_replaceable(target: Path, kind: FolderFormat) -> None:
-    """Refuse a target where writing a `kind` would delete anything that we did not write."""
+def check_replaceable(target: Path, kind: FolderFormat, *, overwrite: bool = False) -> None:
+    """Refuse a target where writing a `kind` would lose anything that we did not write.
+
+    `overwrite` lets our own files go though they were edited. Other files are never deleted.
+    """
     with suppress(OSError):  # there is no current folder
         if Path.cwd().is_relative_to(target.resolve()):
             cause = f"the {kind.name} would replace the folder that this command runs in"
@@ -47,17 +50,23 @@ def check_replaceable(target: Path, kind: FolderFormat) -> None:
             cause = f"exists and is not {kind.one}, so it will not be replaced"
         hint = Hint("Move or delete it yourself, or choose another {output}.", output=...)
         raise LatticeError(cause, hint, folder)
+    if not overwrite and (name := next(edited_files(target, kind), None)):
+        cause = f"its {name} has changed since the {kind.name} was written"
+        hint = Hint("Choose another {output}, or add {overwrite}.", output=..., overwrite=True)
+        raise LatticeError(cause, hint, target)
 
 
 @contextmanager
-def staged(target: Path, kind: FolderFormat, *, resumable: bool = False) -> Iterator[Path]:
+def staged(
+    target: Path, kind: FolderFormat, *, resumable: bool = False, overwrite: bool = False
+) -> Iterator[Path]:
     """Yield a folder to fill; it takes `target`'s place when the block ends without an error.
 
     A `resumable` staging folder outlives a failure, and is handed back as it was on the next try.
     """
     from filelock import FileLock, Timeout
 
-    check_replaceable(target, kind)
+    check_replaceable(target, kind, overwrite=overwrite)
     stage = staging_folder(target)
     stage.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{stage}.lock")
@@ -71,7 +80,7 @@ def staged(target: Path, kind: FolderFormat, *, resumable: bool = False) -> Iter
             remove(stage)
         stage.mkdir(exist_ok=True)
         yield stage
-        check_replaceable(target, kind)
+        check_replaceable(target, kind, overwrite=overwrite)
         _put_in_place(stage, target.resolve(), kind)
     finally:
         if not any(_foreign_in_old(old := stage.with_suffix(".old"), kind)):

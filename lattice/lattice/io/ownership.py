@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from lattice.io.files import sha256
 from lattice.io.manifests import FolderFormat
 
 INSIDE = ".flat-lattice"  # begins the names of a staging folder and its like, inside their target
@@ -34,6 +35,13 @@ def foreign_in_finished(folder: Path, kind: FolderFormat) -> Iterator[str]:
             yield name
 
 
+def edited_files(folder: Path, kind: FolderFormat) -> Iterator[str]:
+    """The files that no longer have the hash that the folder's record gives."""
+    for name, digest in _listed(folder / kind.record).items():
+        if digest and (folder / name).is_file() and sha256(folder / name) != digest:
+            yield name
+
+
 def foreign_in_staging(folder: Path, kind: FolderFormat) -> Iterator[str]:
     """Unfinished work has no record yet, so its files are known by their names."""
     named = map(re.escape, [kind.record, *kind.entries])
@@ -41,15 +49,16 @@ def foreign_in_staging(folder: Path, kind: FolderFormat) -> Iterator[str]:
     return (name for name in _walk(folder, skipped=set()) if not re.fullmatch(ours, name))
 
 
-def _listed(path: Path) -> set[str]:
-    """A record's own name, and the files that it lists: with their hashes, as arrays or shards."""
-    names = {path.name}
+def _listed(path: Path) -> dict[str, str | None]:
+    """A record's own name and the files that it lists, each with its hash if that is given."""
+    files: dict[str, str | None] = {path.name: None}
     with suppress(OSError, ValueError, RecursionError, AttributeError, KeyError, TypeError):
         record = json.loads(path.read_bytes()) if path.is_file() else {}
-        names.update(record.get("sha256", ()), (f"{n}.bin" for n in record.get("arrays", ())))
+        files |= {f"{name}.bin": None for name in record.get("arrays", ())}
+        files |= {str(name): digest for name, digest in record.get("sha256", {}).items()}
         for split in record.get("splits", {}).values():
-            names.update(str(shard["path"]) for shard in split["shards"])
-    return set(map(str, names))
+            files |= {str(shard["path"]): shard.get("sha256") for shard in split["shards"]}
+    return files
 
 
 def _walk(path: Path, skipped: set[str], name: str = "") -> Iterator[str]:
