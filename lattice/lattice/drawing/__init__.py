@@ -1,0 +1,1 @@
+"""A text with its entities and words, laid out for a notebook, a page or a terminal."""
