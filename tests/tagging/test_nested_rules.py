@@ -15,7 +15,7 @@ from lattice.features.inputs import InputSpec
 from lattice.features.profile import TextProfile
 from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
-from lattice.tagging.rules import Always, Never
+from lattice.tagging.options import TaggerOptions
 from lattice.texts import Texts
 from tests.tagging.test_rules import ALWAYS, NEVER, from_left, spans, written
 
@@ -52,8 +52,8 @@ class Spans:
 def tagger(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nested")
     terms = written(folder / "always.tsv", ALWAYS.items())
-    lexicon, always = lattice.Lexicon.open(terms), Always([terms], LABELS)
-    rules = always, Never([written(folder / "never.tsv", NEVER)], always.labels)
+    lexicon = lattice.Lexicon.open(terms)
+    rules = [TaggerOptions.of(always=terms, never=written(folder / "never.tsv", NEVER))]
     lattices = make_lattices(Texts.of(["兰州大学。"]), lexicon, max_chars=9, max_tokens=99)
     vocab, profile = FeatureVocab.count([lattices]), TextProfile("\n。", False, False, True, True)
 

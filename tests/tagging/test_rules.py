@@ -17,7 +17,7 @@ from lattice.features.inputs import InputSpec
 from lattice.features.profile import TextProfile
 from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
-from lattice.tagging.rules import Always, Never
+from lattice.tagging.options import TaggerOptions
 from lattice.texts import Texts
 
 LABELS = ("LOC", "ORG")
@@ -152,8 +152,7 @@ def noisy(files):
     lexicon = lattice.Lexicon.open(files["dictionary"])
     lattices = make_lattices(Texts.of(["兰州大学。"]), lexicon, max_chars=9, max_tokens=99)
     vocab, profile = FeatureVocab.count([lattices]), TextProfile("\n。", False, False, True, True)
-    always = Always([files["always"]], LABELS)
-    rules = always, Never([files["never"]], always.labels)
+    rules = [TaggerOptions.of(always=files["always"], never=files["never"])]
 
     def noisy(max_chars=99, with_rules=True):
         inputs = InputSpec(lexicon, lexicon.sources, vocab, max_chars, 999, None, 1, 0, profile)

@@ -8,7 +8,7 @@ import click
 from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.model import device_option, files_read, rule_options, split_option
+from lattice_cli.options.model import device_option, entity_options, files_read, split_option
 from lattice_cli.options.output import refuse_inputs
 from lattice_cli.options.pages import language_option
 
@@ -27,7 +27,7 @@ _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "corr
     help="Also write a page with the scores, the learning curve and every mistake.",
 )
 @language_option
-@rule_options
+@entity_options
 @device_option
 @corpus_options
 @lexicon_options

@@ -38,6 +38,63 @@ def rule_options(command: F) -> F:
     return command
 
 
+_TAGGER = (
+    click.option(
+        "--threshold",
+        multiple=True,
+        metavar="[LABEL=]P",
+        help="Keep entities of at least this probability, overall or for one label. A value below "
+        "the model's own finds more. Repeatable.",
+    ),
+    click.option(
+        "--labels",
+        multiple=True,
+        metavar="A,B=NEW",
+        help="Keep only these labels, and rename those with =.",
+    ),
+    click.option(
+        "--always",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="A dictionary whose terms and patterns are always entities. Repeatable.",
+    ),
+    click.option(
+        "--never",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Terms and patterns that are never entities, or never have the label beside them. "
+        "Repeatable.",
+    ),
+    click.option(
+        "--inside-words",
+        is_flag=True,
+        help="Let a term or pattern begin or end inside a run of Latin letters or of digits.",
+    ),
+)
+_LINK = click.option(
+    "--link",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DICTIONARY",
+    help="Give each entity the id and name of the nearest entry of this dictionary.",
+)
+
+
+def entity_options(command: F) -> F:
+    """The keywords of `Tagger.load` that decide which entities are found."""
+    for option in reversed(_TAGGER):
+        command = option(command)
+    return command
+
+
+def tagger_options(command: F) -> F:
+    """Those, and --link."""
+    return entity_options(_LINK(command))
+
+
 def files_read(options: dict[str, Any]) -> list[Path]:
-    """The files that the rule options and the reading options name."""
-    return [path for name in ("gaz", "exclude", "always", "never") for path in options[name]]
+    """The files that the tagger's options and the reading options name."""
+    names = "gaz", "exclude", "always", "never", "link"
+    return [path for name in names for path in options.get(name, ())]

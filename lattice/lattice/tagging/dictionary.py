@@ -9,7 +9,9 @@ import numpy as np
 
 from lattice.errors import LatticeError
 from lattice.tagging.rules import Ruling
-from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
+from lattice.tagging.terms import Entities, Terms, overlaps
+from lattice.tagging.terms import TermMatcher as TermMatcher
+from lattice.tagging.terms import longest_from_left as longest_from_left
 from lattice.texts import Doubles, Texts
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 class Dictionary:
     def __init__(self, paths: Sequence[Path], **reading: Any) -> None:
         self._terms = terms = Terms(paths, **reading)
+        self.path = paths[0]
         self.lexicon, self.labels = terms.lexicon, terms.lexicon.label_names
         if len(bare := np.flatnonzero(terms.first_labels() < 0)):
             message = "%s: terms with no label, which are not tagged: %s. One is %r."

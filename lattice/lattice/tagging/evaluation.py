@@ -14,7 +14,7 @@ from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.tagging.predictions import PredictedEntity, Prediction
 from lattice.tagging.reading import parts_of
-from lattice.tagging.scoring import Scorer
+from lattice.tagging.scoring import Scorer as Scorer
 from lattice.tagging.tagger import Tagger
 
 log = logging.getLogger(__name__)

@@ -1,31 +1,75 @@
-"""What a model finds in a text."""
+"""Entities: as arrays while they are worked on, and as the objects that a tagger returns."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct, to_builtins
+
+from lattice.texts import Doubles, Ints, Longs, Mask
 
 
-@dataclass(frozen=True, slots=True)
-class PredictedEntity:
-    """`text` is the input's `[start:end]`, and `score` the entity's posterior probability."""
+class Entities(NamedTuple):
+    """Those of some texts. `start` and `end` count on through all the texts, laid end to end."""
+
+    start: Longs
+    end: Longs
+    label: Longs
+    score: Doubles
+    entry: Longs | None = None  # the dictionary entry that gave each, or -1; None if no entry did
+
+    @classmethod
+    def empty(cls) -> "Entities":
+        nothing = np.empty(0, np.int64)
+        return cls(nothing, nothing, nothing, np.empty(0), nothing)
+
+    @property
+    def entries(self) -> Longs:
+        return np.full(len(self.start), -1) if self.entry is None else self.entry
+
+    def take(self, chosen: Ints | Mask) -> "Entities":
+        return Entities._make(None if column is None else column[chosen] for column in self)
+
+    def joined(self, other: "Entities") -> "Entities":
+        pairs = zip((*self[:4], self.entries), (*other[:4], other.entries), strict=True)
+        return Entities._make(map(np.concatenate, pairs))
+
+    def ordered(self, labels: Sequence[str] = ()) -> "Entities":
+        """By start, then the longest first, then by the names in `labels`, if they are given."""
+        if (self.start[1:] > self.start[:-1]).all():
+            return self
+        names = [np.array(labels)[self.label]] if labels else []
+        return self.take(np.lexsort((*names, -self.end, self.start)))
+
+    def overlapping(self, others: "Entities") -> Mask:
+        """Which share a character with one of `others`, which are in order and apart."""
+        ended = others.end.searchsorted(self.start, "right")
+        return np.asarray(ended < others.start.searchsorted(self.end))
+
+
+# Structs, because frozen dataclasses take ten times as long to make.
+class PredictedEntity(Struct, frozen=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
+    """`text` is the input's `[start:end]`, and `score` the entity's posterior probability.
+
+    `id` and `name` are those of the dictionary entry that it was found by, or was linked to.
+    """
 
     start: int
     end: int
     label: str
     text: str
     score: float
+    id: str | None = None
+    name: str | None = None
+    link_score: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Prediction:
+class Prediction(Struct, frozen=True, gc=False):
     text: str
     entities: tuple[PredictedEntity, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        entities = [
-            {"start": e.start, "end": e.end, "label": e.label, "text": e.text, "score": e.score}
-            for e in self.entities
-        ]
-        return {"text": self.text, "entities": entities}
+        return {"text": self.text, "entities": to_builtins(list(self.entities))}
 
     def _repr_html_(self) -> str:
         from lattice.report.render.html import fragment

@@ -110,13 +110,17 @@ class Rules:
                     hint += " A built-in list cannot be edited: export the model again."
                 raise LatticeError(cause, hint, file)
 
-    def over(self, texts: list[str]) -> "Ruling":
+    @property
+    def fingerprints(self) -> list[str | None]:
+        return [each and each.terms.lexicon.fingerprint for each in (self._always, self._never)]
+
+    def matches(self, texts: list[str]) -> "RuleMatches":
         codes = Texts.of(texts)
         nothing = Entities(_NONE, _NONE, _NONE, np.empty(0))
         terms, held = self._always.entities(codes) if self._always else (nothing, nothing)
         start, end, row = self._never.terms.occurrences(codes) if self._never else (_NONE,) * 3
         order = (spans := _span_keys(start, end)).argsort()
-        return Ruling(len(codes.codes), terms, held, self._never, spans[order], row[order])
+        return RuleMatches(len(codes.codes), terms, held, self._never, spans[order], row[order])
 
 
 @dataclass(frozen=True)
@@ -171,6 +175,41 @@ class Ruling:
         holder, lengths = np.full(self.size, -1, np.int32), self.held.end - self.held.start
         holder[ranges(self.held.start, lengths)] = np.arange(len(lengths)).repeat(lengths)
         return holder
+
+
+class RuleMatches(Ruling):
+    def decode(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
+        scores, allowed, labels = self._restricted(scores, allowed, places, lengths)
+        label_of_tag = (np.arange(1 + 4 * labels) - 1) // 4
+        while True:
+            sample, start, end, label, score = found = scores.entities(allowed)
+            place = places[sample]
+            banned, wholly = self.banned(Entities(place + start, place + end, label, score))
+            if not banned.any():
+                return found
+            barred = (label_of_tag == label[:, None]) | (wholly[:, None] & (label_of_tag >= 0))
+            size = (end - start)[banned]
+            allowed = every_tag(lengths, labels) if allowed is None else allowed
+            characters = sample[banned].repeat(size), ranges(start[banned], size)
+            allowed[characters] &= ~barred[banned].repeat(size, 0)
+
+    def uncertainty(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
+        scores, allowed, _ = self._restricted(scores, allowed, places, lengths)
+        return (getattr(scores, "uncertainty", None) or scores.doubts)(allowed)
+
+    def added_to(self, found: Entities) -> Entities:
+        nested = vars(self).get("nested")
+        return found.joined(nested.held) if nested else self.with_held(found)
+
+    def _restricted(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
+        from lattice.tagging.nested_rules import NestedRuling
+
+        labels = len(scores.nests) if hasattr(scores, "nests") else len(scores.start) // 4
+        if not getattr(scores, "nested", False):
+            return scores, self.holding(allowed, places, lengths, labels), labels
+        if "nested" not in vars(self):
+            vars(self)["nested"] = NestedRuling(self, scores.nests, scores.shares)
+        return vars(self)["nested"].restricted(scores, places), allowed, labels
 
 
 def every_tag(lengths: Ints, labels: int) -> Mask:

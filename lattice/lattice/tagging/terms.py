@@ -3,37 +3,17 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.lexicon import Lexicon
-from lattice.texts import Doubles, Ints, Longs, Mask, Texts
+from lattice.tagging.predictions import Entities as Entities
+from lattice.texts import Ints, Longs, Mask, Texts
 
 log = logging.getLogger(__name__)
-
-
-class Entities(NamedTuple):
-    """Those of some texts. `start` and `end` are places, which count on through all the texts."""
-
-    start: Longs
-    end: Longs
-    label: Longs
-    score: Doubles
-
-    def take(self, chosen: Ints | Mask) -> "Entities":
-        return Entities._make(column[chosen] for column in self)
-
-    def joined(self, others: "Entities") -> "Entities":
-        return Entities._make(map(np.concatenate, zip(self, others, strict=True)))
-
-    def ordered(self, labels: Sequence[str]) -> "Entities":
-        """By start, then the longest first, then by the label's name."""
-        if (self.start[1:] > self.start[:-1]).all():
-            return self
-        return self.take(np.lexsort((np.array(labels)[self.label], -self.end, self.start)))
 
 
 class TermMatcher:

@@ -1,0 +1,182 @@
+"""What a tagger is opened with: a model's path, the user's lists, and what an export builds in."""
+
+import csv
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lattice.errors import LatticeError, no_effect
+from lattice.io.files import StrPath, write_text
+from lattice.lexicon.matching.folding import Folding
+from lattice.lexicon.sources import Paths, for_each, paths_of, source_files
+from lattice.lexicon.stored import stored_words
+from lattice.tagging.labels import Labels, Renaming, Selection, Threshold
+from lattice.tagging.manifest import EXPORTED, MODEL, ExportRecord, is_exported
+from lattice.tagging.rules import ANY_FORM, FILE_OPTIONS, Always, Never, Rules
+
+log = logging.getLogger(__name__)
+
+GENERAL = Path(__file__).parent.parent / "general"  # the starter model
+_LISTS = ("always", "never", "link")  # an export holds each as NAME.csv
+_BUILT_IN = "options.json"
+_BUILT_IN_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}
+_RULE_FOLDING = ("lowercase", "fold_digits")
+
+
+def model_path(model: StrPath) -> Path:
+    """The path itself, or the starter model's for `general`, unless a file has that name."""
+    path = Path(model)
+    return GENERAL if path == Path(GENERAL.name) and not path.exists() else path
+
+
+def is_dictionary(path: Path) -> bool:
+    """Whether it is a dictionary's file, and not a model's folder. Anything else is refused."""
+    if not path.exists():
+        hint = (
+            "Give a folder made by `lattice train` or `lattice export`, a dictionary such as "
+            "terms.csv, or `general` for the starter model."
+        )
+        raise LatticeError("no such folder or file", hint, path)
+    if path.is_dir():
+        (EXPORTED if is_exported(path) else MODEL).read(path)
+        return False
+    for kind in (MODEL, EXPORTED):
+        is_part = path.name in {kind.record, *kind.entries} and path.suffix != ".csv"
+        if is_part and kind.holds(path.parent):
+            raise LatticeError("only one file of a model", "Give the folder that holds it.", path)
+    return True
+
+
+class Files(NamedTuple):
+    paths: list[Path]
+    reading: dict[str, Any]  # the options of `Lexicon.open` that concern them
+
+
+@dataclass(frozen=True)
+class TaggerOptions:
+    """The keywords of `Tagger.load` and `export`, sorted by the files that they are for."""
+
+    words: Files  # a model's new words, or all the files of a dictionary
+    always: Files
+    never: Files
+    link: Files
+    threshold: Threshold = None
+    labels: Selection = None
+    inside_words: bool = False
+    # What an export was made with, by the labels' own names. The options above apply after it.
+    built_in_thresholds: dict[str, float] = field(default_factory=dict)
+    built_in_names: Renaming = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        dictionary: Path | None = None,
+        *,
+        gaz: Paths = (),
+        always: Paths = (),
+        never: Paths = (),
+        link: Paths | None = None,
+        threshold: Threshold = None,
+        labels: Selection = None,
+        inside_words: bool = False,
+        **reading: Any,
+    ) -> "TaggerOptions":
+        if unknown := reading.keys() - {"max_words", "exclude", *FILE_OPTIONS, *Folding().options}:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        paths = [*filter(None, [dictionary]), *paths_of(gaz)], always, never, link or ()
+        words, *lists = (Files(paths_of(each), {}) for each in paths)
+        for name, value in reading.items():
+            if value or name == "max_words":
+                _assign(name, value, words, lists, bool(dictionary))
+        return cls(words, lists[0], lists[1], lists[2], threshold, labels, inside_words)
+
+    def with_built_in(self, folder: Path) -> "TaggerOptions":
+        """These options on top of an exported model's own. Its lists come after the user's."""
+        record = ExportRecord.read(folder)
+        stored = json.loads((folder / _BUILT_IN).read_bytes()) if _BUILT_IN in record.sha256 else {}
+        changes: dict[str, Any] = {}
+        for name in _LISTS:
+            if f"{name}.csv" in record.sha256:
+                paths, reading = getattr(self, name)
+                folding = stored.get("folding", record.rule_folding) if name != "link" else ()
+                reading = reading | dict.fromkeys(folding, True)
+                for option, own in _BUILT_IN_FORM.items():
+                    reading[option] = [*for_each(paths, reading.get(option), option), own]
+                changes[name] = Files([*paths, folder / f"{name}.csv"], reading)
+        return replace(
+            self,
+            inside_words=self.inside_words or stored.get("inside_words", False),
+            built_in_thresholds=stored.get("thresholds", {}),
+            built_in_names=stored.get("names", {}),
+            **changes,
+        )
+
+    def save(self, folder: Path, own_labels: Sequence[str]) -> None:
+        """Build these options into an export's folder. Wrong ones are refused first."""
+        labels = Labels(own_labels, self.labels, {})
+        self.open_rules(labels)
+        names = labels.renaming()
+        stored = {
+            "thresholds": labels.thresholds(self.threshold),
+            "names": names if labels.selects else {},
+            "folding": [
+                name
+                for name in _RULE_FOLDING
+                if name in self.always.reading or name in self.never.reading
+            ],
+            "inside_words": self.inside_words,
+        }
+        if any(stored.values()):
+            write_text(folder / _BUILT_IN, json.dumps(stored, ensure_ascii=False, indent=2) + "\n")
+        for name in _LISTS:
+            if (files := getattr(self, name)).paths:
+                _write_list(folder / f"{name}.csv", *files)
+
+    def open_rules(self, labels: Labels) -> Rules | None:
+        """The labels that only `always` has are added to `labels`."""
+        always = never = None
+        if self.always.paths:
+            always = Always(self.always.paths, tuple(labels.own), **self.always.reading)
+            labels.own[:] = always.labels
+        if self.never.paths:
+            never = Never(self.never.paths, labels.own, **self.never.reading)
+        return Rules(always, never) if always or never else None
+
+
+def _assign(name: str, value: Any, words: Files, lists: list[Files], is_dictionary: bool) -> None:
+    """Give a reading option to the files that it is for. A rule's file is never cut short."""
+    takers = [files for files in (words, *lists) if files.paths]
+    if name in Folding().options:
+        takers = [files for files in lists[:2] if files.paths]  # the linker has its own folding
+        if is_dictionary:
+            takers.append(words)
+        elif not takers or name in ANY_FORM:
+            log.warning(no_effect(name, "on a model, which folds words as its dataset did"))
+    elif name not in FILE_OPTIONS or not takers:
+        takers = [words]  # a model warns of the options that need a file
+    elif name != "skip_bad_rows":  # one value for all the files, or one for each
+        values = iter(for_each([path for files in takers for path in files.paths], value, name))
+        for files in takers:
+            files.reading[name] = [next(values) for _ in files.paths]
+        return
+    for files in takers:
+        files.reading[name] = value
+
+
+def _write_list(target: Path, paths: Sequence[Path], reading: dict[str, Any]) -> None:
+    """The terms of the user's files, in whatever form those are, as one plain table."""
+    of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
+    with target.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerow(["word", "label", "note"])  # with a note, no row passes for a remark
+        for source in source_files(paths, **of_files):
+            arrays = source.read()
+            words = stored_words(arrays).strings()
+            labels: list[list[str]] = [[] for _ in words]
+            for word, label in arrays["labels"].tolist() if "labels" in arrays else ():
+                labels[word].append(arrays.fields["labels"][label])
+            for term, names in zip(words, labels, strict=True):
+                writer.writerow([term, "|".join(names), f"from {source.name}"])
