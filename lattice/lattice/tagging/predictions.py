@@ -72,9 +72,9 @@ class Prediction(Struct, frozen=True, gc=False):
         return {"text": self.text, "entities": to_builtins(list(self.entities))}
 
     def _repr_html_(self) -> str:
-        from lattice.report.render.html import fragment
+        from lattice.drawing.pictures import notebook_picture
 
-        return fragment(self.text, self.entities)
+        return notebook_picture(self.text, self.entities)
 
 
 class Predictions(list[Prediction]):
