@@ -197,13 +197,18 @@ def test_no_edge_inside_letters_or_digits_unless_training_had_them(
     assert run(inputs, "订单由WXYZ集团在1208路处理", "YZ集团|08路")[0] == expected
 
 
-def test_a_sample_that_obeys_the_constraints_keeps_its_scores(learned):
-    free = learned(["是AB集团"], "B集团")
-    texts = ["兰州的WXYZ", "是WXYZ集团"]
-    first, second = (
-        Tagger(Network(("X",), i, Pattern("兰州|YZ集团")))(texts) for i in (free, learned())
-    )
-    assert first[0] == second[0] and first[1] != second[1]
+def test_readings_that_split_a_run_take_no_probability_from_an_entity(learned):
+    class Unsure(Pattern):
+        """Of ABC厂, BC厂, C厂 and no entity, each has a quarter."""
+
+        def scores(self, lattices, batches):
+            [scores] = super().scores(lattices, batches)
+            scores.emissions[:] = -30
+            scores.emissions[0, :, 0] = scores.emissions[0, :3, 1:3] = scores.emissions[0, 3, 3] = 0
+            yield replace(scores, threshold=0.4)
+
+    [entity] = Tagger(Network(("X",), learned(), Unsure("X")))("ABC厂").entities
+    assert (entity.text, entity.score) == ("ABC厂", 0.5)
 
 
 class Frame:

@@ -105,9 +105,9 @@ def test_a_span_that_a_rule_holds_adds_no_doubt():
     flat = np.zeros((2, 1, 1), np.bool_)
     scores = SpanScores(np.zeros((1, 2, 1, 1), np.float32), np.array([2]), *flat, 0.4)
     allowed = np.ones((1, 2, 5), np.bool_)
-    assert scores.doubts(allowed) == pytest.approx([2 * np.log(2)])
+    assert scores.uncertainty(allowed) == pytest.approx([2 * np.log(2)])
     allowed[0, 0] = np.arange(5) == 4
-    assert scores.doubts(allowed) == pytest.approx([np.log(2)])
+    assert scores.uncertainty(allowed) == pytest.approx([np.log(2)])
 
 
 @pytest.mark.parametrize(("decoder", "nests"), [("joint", ()), ("span", (("ORG", "LOC"),))])
@@ -149,3 +149,21 @@ def test_the_data_chooses_and_the_user_overrides(recipe, nested, expected):
 def test_a_threshold_that_would_list_every_span_is_refused():
     with pytest.raises(lattice.LatticeError, match="threshold cannot be 1e-09"):
         resolve("flat", {"threshold": 1e-9})
+
+
+@given(problems, st.sampled_from([0, 0.4]), st.sampled_from([0.05, 0.3, 0.6, 0.9]), st.booleans())
+def test_a_labels_threshold_removes_or_adds_only_that_labels_entities(problem, own, chosen, spans):
+    crf, emissions, lengths = problem
+    scores = replace(on_host(emissions, lengths, *crf()), threshold=own)
+    if spans:
+        logits = torch.randn(*emissions.shape[:2], 3, 2).numpy() * 2 - 1
+        scores = SpanScores(logits, lengths.numpy(), *np.zeros((2, 2, 2), np.bool_), own := 0.4)
+    usual = by_span(scores.entities(None))
+    others = {span: p for span, p in usual.items() if span[3] == 1}
+    found = by_span(scores.with_thresholds(np.array([chosen, np.nan])).entities(None))
+    assert {span: p for span, p in found.items() if span[3] == 1} == others
+    assert all(p >= chosen for span, p in found.items() if span[3] == 0)
+    if own and chosen > own:
+        assert found == others | {span: p for span, p in usual.items() if p >= chosen}
+    for span in by_span(scores.candidates(None, chosen)) if chosen < (own or 1) else ():
+        assert span[3] or any(s == span[0] and span[1] < j and i < span[2] for s, i, j, _ in found)

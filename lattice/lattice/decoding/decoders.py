@@ -52,8 +52,8 @@ class JointDecoding:
         odds = odds.reshape(*odds.shape[:2], -1, len(self.nests))
         mean = 0.5 / (1 + np.exp(-odds.clip(-50, 50)))
         tags = TagScores(emissions.copy(), lengths, self.transitions, self.start, self.end)
-        found = tags.candidates(None, _FLOOR)
-        sample, start, end, label, score = found.take(found.end - found.start <= odds.shape[2])
+        spans = tags.candidates(None, _FLOOR)
+        sample, start, end, label, score = spans.take(spans.end - spans.start <= odds.shape[2])
         mean[sample, start, end - start - 1, label] += score / 2
         odds = np.log(mean / (1 - mean).clip(min=1e-9))
         return SpanScores(odds, lengths, self.nests, self.shares, self.threshold)

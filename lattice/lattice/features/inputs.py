@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lattice.characters import LETTER, runs
+from lattice.characters import LETTER, classes, inside_runs
 from lattice.dataset.lattices import Lattices, cut_lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import Hint, no_effect
@@ -102,15 +102,16 @@ class InputSpec:
             matches = _only(matches, ~np.isin(matches.row, self.excluded))
         return cut_lattices(codes, matches, self.max_chars, self.max_tokens)
 
-    def joined(self, texts: Texts) -> Ints:
-        """The characters between which and the next no entity may begin or end."""
-        at, kinds = runs(texts)
-        if not len(at):
-            return at
+    def no_edge(self, texts: Texts) -> Mask:
+        """[characters + 1]: the places, in runs of letters or digits, where no entity may begin
+        or end."""
+        inside = inside_runs(texts)
         edges = self.profile.edges_in_letters, self.profile.edges_in_digits
         if None in edges:  # not measured, so trust the model with the pairs that it has learned
-            return at.compress(ids_of(bigram_keys(texts)[at], self.feature_vocab.bigrams) == 0)
-        return at[~np.where(kinds == LETTER, bool(edges[0]), bool(edges[1]))]
+            inside[1:] &= ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
+        elif any(edges):
+            inside[1:] &= np.where(classes(texts.codes) == LETTER, not edges[0], not edges[1])
+        return inside
 
 
 def _only(matches: Matches, chosen: Mask | Ints) -> Matches:

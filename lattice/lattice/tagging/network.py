@@ -7,8 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from lattice.dataset.lattices import Lattices
-from lattice.decoding.constraints import allowed_tags
-from lattice.decoding.scores import ScoredSpans, Scores
+from lattice.decoding.scores import ScoredSpans, Scores, allowed_tags
 from lattice.decoding.spans import SpanScores
 from lattice.features.batches import cut_batches, sizes
 from lattice.features.inputs import InputSpec
@@ -33,6 +32,7 @@ class Network:
     labels: tuple[str, ...]
     inputs: InputSpec
     backend: Backend
+    thresholds: Doubles | None = None  # by label, as for `Scores.with_thresholds`
 
     @property
     def lexicon(self) -> Lexicon:
@@ -80,8 +80,10 @@ class Network:
             places = origins[windows.doc] + windows.offset
             text = np.cumsum([len(text) for text in texts]).searchsorted(places, "right")
             for chosen, scores, allowed, _ in self._scored(windows, places, ruling):
-                np.add.at(totals, text[chosen], scores.doubts(allowed)[: len(chosen)])
+                np.add.at(totals, text[chosen], scores.uncertainty(allowed)[: len(chosen)])
         return totals
+
+    uncertainty = doubts
 
     def _parts(self, texts: list[str]) -> tuple[list[str], Longs]:
         """The lines or sentences that are tagged alone, and the place where each begins."""
@@ -104,7 +106,9 @@ class Network:
         batches = cut_batches(*sizes(samples), *self.backend.batch_limits)
         for chosen, scores in zip(batches, self.backend.scores(samples, batches), strict=True):
             texts = samples.texts if len(samples) == 1 else samples.texts.take(chosen)
-            allowed = allowed_tags(texts, self.inputs.joined(texts), len(self.labels))
+            allowed = allowed_tags(texts, self.inputs.no_edge(texts), len(self.labels))
+            if self.thresholds is not None:
+                scores = scores.with_thresholds(self.thresholds)
             if ruling and isinstance(scores, SpanScores) and scores.nested:
                 nested = nested or NestedRuling(ruling, scores.nests, scores.shares)
                 scores = nested.restricted(scores, places[chosen])
