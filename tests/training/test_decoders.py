@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from lattice_train.nn.decoders.crf import CRFDecoder
 from lattice_train.nn.decoders.tags import SoftmaxDecoder, Transitions, label_smoothing
 from lattice_train.nn.kernels import crf as crf_ops
-from lattice_train.nn.kernels import crf_scan
 from lattice_train.nn.kernels.crf import negative_log_likelihood, on_host
 
 LETTERS = "OBMESbmes"  # two entity types
@@ -92,7 +91,7 @@ def test_a_partly_labelled_samples_loss_sums_the_paths_that_fit(problem, kind):
     decoder.crf = crf
     with pytest.MonkeyPatch.context() as patch:
         if kind == "scan":
-            patch.setattr(crf_ops, "_forward_backward", crf_scan.forward_backward)
+            patch.setattr(crf_ops, "_forward_backward", crf_ops.scan)
         loss = decoder.loss(emissions, lengths, {"tags": tags, "known": known.bool()})
     inputs = [emissions, *(crf.parameters() if kind != "softmax" else ())]
     slack = 1e-5 * max(float(emissions.detach().abs().max()), 3)
@@ -120,13 +119,13 @@ def test_entities_are_the_best_paths_and_scores_their_posteriors(problem):
 @pytest.mark.parametrize("budget", [2**25, 4 * 8 * 9**3, 1], ids=["whole", "sliced", "looped"])
 @pytest.mark.parametrize("n", [1, 2, 7, 64, 301])
 def test_the_scan_equals_the_cpus_loop(monkeypatch, n, budget):
-    monkeypatch.setattr(crf_scan, "_BUDGET", budget)
+    monkeypatch.setattr(crf_ops, "_BUDGET", budget)
     crf, emissions, lengths = problem(n, [n, 1, (n + 1) // 2, n], 3)
     tags = torch.zeros(4, n, dtype=torch.int64)
     loss = negative_log_likelihood(emissions, tags, lengths, *crf())
     of_emissions, of_moves = torch.autograd.grad(loss, [emissions, crf.transitions])
     with torch.no_grad():
-        log_z, marginals, pairs = crf_scan.forward_backward(emissions, lengths, *crf())
+        log_z, marginals, pairs = crf_ops.scan(emissions, lengths, *crf())
         real, moves = torch.arange(n) < lengths[:, None], (lengths - 1).sum()
         gold = (
             emissions[..., 0][real].sum()
@@ -141,11 +140,11 @@ def test_the_scan_equals_the_cpus_loop(monkeypatch, n, budget):
 
 @pytest.mark.parametrize("labels", [0, 1, 3, 20])
 def test_the_cpus_loops_equal_dense_ones_for_any_number_of_labels(labels):
-    emissions, lengths, *transitions = crf_ops._example(1 + 4 * labels, torch.manual_seed(0))
+    emissions, lengths, *transitions = crf_ops.random_problem(1 + 4 * labels, torch.manual_seed(0))
     emissions[..., 1:] += (torch.rand_like(emissions[..., 1:]) > 0.3).log()
     scores = on_host(emissions, lengths, *transitions)
     log_z, _, *counts = map(torch.from_numpy, scores.forward_backward())
-    expected = crf_scan.forward_backward(emissions, lengths, *transitions)
+    expected = crf_ops.scan(emissions, lengths, *transitions)
     torch.testing.assert_close((log_z, *counts), expected, atol=1e-4, rtol=1e-4, check_dtype=False)
 
     moves, start, end = transitions
@@ -162,7 +161,7 @@ def test_the_cpus_loops_equal_dense_ones_for_any_number_of_labels(labels):
 def test_the_scan_stays_in_range_for_huge_emissions():
     crf, emissions, lengths = problem(0, [5, 3], 1e4)
     with torch.no_grad():
-        log_z, marginals, _ = crf_scan.forward_backward(emissions, lengths, *crf())
+        log_z, marginals, _ = crf_ops.scan(emissions, lengths, *crf())
         scores = path_scores(crf, emissions[0])
     assert float(log_z[0]) == pytest.approx(float(scores.logsumexp(0)), rel=1e-5)
     assert marginals[0].argmax(1).tolist() == paths(5)[scores.argmax()].tolist()

@@ -1,38 +1,27 @@
-"""The Triton kernels: interpreted and compiled with no GPU, and run on one if there is one."""
+"""The Triton kernel: interpreted and compiled with no GPU, and run on one if there is one."""
 
 import os
 import subprocess
 import sys
-from dataclasses import replace
-from pkgutil import resolve_name
 
 import pytest
 import torch
 
-from lattice_train.nn.kernels import crf_scan
-from lattice_train.nn.kernels.crf import FORWARD_BACKWARD, VITERBI
-from lattice_train.nn.kernels.dispatch import checked
-
-CPU = torch.device("cpu")
-SIZES = [(FORWARD_BACKWARD, 5), (FORWARD_BACKWARD, 33), (VITERBI, 5), (VITERBI, 33)]
+from lattice_train.nn.kernels.crf import checked, random_problem, scan, triton_kernel
 
 
-def compare_with_references(device, sizes, lengths):
-    """More strictly than a kernel checks itself, and on other inputs."""
-    for kernel, size in sizes:
-        for scale, barred in ((1, 0), (1, 0.3), (1e4, 0)):
-            _, _, *transitions = kernel.example(size, torch.Generator().manual_seed(1))
-            torch.manual_seed(size)
-            emissions = scale * torch.randn(len(lengths), max(lengths), size)
-            emissions[..., 1:] += (torch.rand_like(emissions[..., 1:]) >= barred).log()
-            arguments = [x.to(device) for x in (emissions, torch.tensor(lengths), *transitions)]
-            found, expected = resolve_name(kernel.name)(*arguments), kernel.reference(*arguments)
-            # The scan is the less exact of the two where scores are huge.
-            slack = 2e-4 if scale == 1 else 0.1
-            torch.testing.assert_close(found, expected, atol=slack, rtol=1e-4)
+def compare_with_the_scan(kernel, device, tags, lengths):
+    """More strictly than the kernel checks itself, and on other inputs."""
+    for scale, barred in ((1, 0), (1, 0.3), (1e4, 0)):
+        _, _, *transitions = random_problem(tags, torch.manual_seed(tags))
+        emissions = scale * torch.randn(len(lengths), max(lengths), tags)
+        emissions[..., 1:] += (torch.rand_like(emissions[..., 1:]) >= barred).log()
+        arguments = [x.to(device) for x in (emissions, torch.tensor(lengths), *transitions)]
+        slack = 2e-4 if scale == 1 else 0.1  # the scan is the less exact where scores are huge
+        torch.testing.assert_close(kernel(*arguments), scan(*arguments), atol=slack, rtol=1e-4)
 
 
-def test_interpreted_kernels_equal_their_references():
+def test_the_interpreted_kernel_equals_the_scan():
     """Triton reads the variable when it is imported, so this needs a process of its own."""
     pytest.importorskip("triton")
     command = [sys.executable, "-m", "tests.training.test_kernels"]
@@ -41,19 +30,12 @@ def test_interpreted_kernels_equal_their_references():
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
-@pytest.mark.parametrize(
-    "name",
-    [
-        "crf_triton:forward_backward_kernel",
-        "crf_triton:viterbi_kernel",
-    ],
-)
-def test_kernels_compile(name, architecture, tmp_path, monkeypatch):
+def test_the_kernel_compiles(architecture, tmp_path, monkeypatch):
     triton = pytest.importorskip("triton")
+    from lattice_train.nn.kernels.crf_triton import forward_backward_kernel as kernel
+
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    kernel = resolve_name(f"lattice_train.ops.{name}")
-    types = {"lengths": "*i64", "path": "*i64", "previous": "*i32", "BLOCK": "constexpr"}
-    types |= dict.fromkeys(["n", "tags"], "i32")
+    types = {"lengths": "*i64", "n": "i32", "tags": "i32", "BLOCK": "constexpr"}
     signature = {argument: types.get(argument, "*fp32") for argument in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": 16})
     compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", architecture, 32))
@@ -61,39 +43,36 @@ def test_kernels_compile(name, architecture, tmp_path, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("kernel", "size"),
-    [*SIZES, (FORWARD_BACKWARD, 125), (VITERBI, 125)],
-    ids=lambda value: getattr(value, "name", value),
-)
-def test_kernels_on_a_gpu_equal_their_references(kernel, size):
-    assert kernel.on(torch.device("cuda"), size)
-    assert not kernel.on(torch.device("cuda"), kernel.largest + 1)
-    compare_with_references("cuda", [(kernel, size)], [100, 1, 2, 37, 100])
+@pytest.mark.parametrize("tags", [5, 33, 125])
+def test_the_kernel_on_a_gpu_equals_the_scan(tags):
+    gpu = torch.device("cuda")
+    assert not triton_kernel(gpu, 129)
+    compare_with_the_scan(triton_kernel(gpu, tags), gpu, tags, [100, 1, 2, 37, 100])
 
 
 def slightly_wrong(*arguments):
-    log_z, marginals, pairs = crf_scan.forward_backward(*arguments)
+    log_z, marginals, pairs = scan(*arguments)
     return log_z, marginals, pairs * 1.02
 
 
 @pytest.mark.parametrize(
-    ("kernel", "name", "reason"),
+    ("name", "reason"),
     [
-        (FORWARD_BACKWARD, "lattice_train.nn.kernels.crf_scan:forward_backward", None),
-        (FORWARD_BACKWARD, "tests.training.test_kernels:slightly_wrong", "differ"),
-        (VITERBI, "no_triton_here:viterbi", "No module named 'no_triton_here'"),
+        ("lattice_train.nn.kernels.crf:scan", None),
+        ("tests.training.test_kernels:slightly_wrong", "differ"),
+        ("no_triton_here:kernel", "No module named 'no_triton_here'"),
     ],
 )
-def test_a_kernel_that_fails_its_check_gives_way_with_one_warning(kernel, name, reason, caplog):
+def test_a_kernel_that_fails_its_check_gives_way_with_a_warning(name, reason, caplog):
     state = torch.get_rng_state()
-    with torch.inference_mode():
-        found = [checked(replace(kernel, name=name), CPU, 5) for _ in range(2)]
-    assert found == [None if reason else crf_scan.forward_backward] * 2
+    assert checked(name, torch.device("cpu"), 5) == (None if reason else scan)
     assert [reason in message for message in caplog.messages] == [True] * bool(reason)
     assert torch.equal(state, torch.get_rng_state())
 
 
 if __name__ == "__main__":
-    compare_with_references(CPU, SIZES, [7, 1, 2])
+    from lattice_train.nn.kernels.crf_triton import forward_backward
+
+    for tags in (5, 33):
+        compare_with_the_scan(forward_backward, "cpu", tags, [7, 1, 2])
     print("equal")

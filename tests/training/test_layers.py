@@ -4,21 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice_train.nn.dropout import Dropout
-from lattice_train.nn.inputs import Projection
-from lattice_train.nn.kernels import dispatch as kernels
-from lattice_train.nn.kernels import dropout_cpu, position_scores
+from lattice_train.nn.inputs import WordPool
+from lattice_train.nn.kernels import position_scores
 from lattice_train.nn.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.nn.positions import Layout, PositionTable
 from lattice_train.nn.recurrent import BiLSTM
 from tests.training.dense import DenseEncoder
-from tests.training.small import make_batch, untrained
 
 WIDTH = 12
 
 
 @st.composite
 def samples(draw):
-    n = draw(st.integers(1, 9) | st.sampled_from([16, 17, 35]))  # the kernel takes 16 at a time
+    n = draw(st.integers(1, 9) | st.sampled_from([16, 17, 35]))
     spans = [(head, tail) for head in range(n) for tail in range(head + 1, n)]
     return n, draw(st.lists(st.sampled_from(spans), max_size=6, unique=True)) if spans else []
 
@@ -85,8 +83,8 @@ def test_one_very_long_word_adds_one_length_to_the_table():
     assert (len(characters.table), len(words.table)) == (3 * 399, 2 * 3 * 399)
 
 
-@pytest.mark.parametrize("width", [8, 64])  # plain torch, and the kernel
-def test_the_bilstm_equals_torchs_on_each_sample_alone(width):
+def test_the_bilstm_equals_torchs_on_each_sample_alone():
+    width = 8
     torch.manual_seed(0)
     ours, theirs = BiLSTM(width, 0), torch.nn.LSTM(width, width // 2, bidirectional=True)
     with torch.no_grad():
@@ -118,44 +116,16 @@ def test_dropout_drops_its_share_and_keeps_the_mean(p):
     assert Dropout(p).eval()(ones) is ones
 
 
-@pytest.mark.parametrize("learned", [(), (1, 3), (0, 3)])
-@pytest.mark.parametrize("count", [0, 7, 41])
-def test_the_dropout_kernels_draw_and_drop_what_plain_torch_does(monkeypatch, learned, count):
+def test_pooling_takes_the_weighted_mean_of_the_words_in_each_role():
     torch.manual_seed(0)
-    projection, dropout = Projection(40, 6, 0.4), Dropout(0.2)
-    parts = [
-        torch.randn(3, count, width, requires_grad=i in learned)
-        for i, width in enumerate([30, 3, 0, 7])
-    ]
-    inputs = [*projection.parameters(), *(parts[i] for i in learned)]
-
-    def outcome():
-        torch.manual_seed(1)
-        states = dropout(projection(parts))
-        return states, torch.autograd.grad(states, inputs, torch.randn(states.shape)), torch.rand(9)
-
-    assert dropout_cpu._twists_like_torch()
-    found = outcome()
-    monkeypatch.setattr(kernels, "suits_cpu_kernels", lambda _: False)
-    torch.testing.assert_close(found, outcome())
-
-
-@pytest.mark.parametrize("recipe", ["flat", "flat-paper"])
-def test_a_step_is_the_same_in_plain_torch_and_in_any_number_of_threads(
-    monkeypatch, dataset, recipe
-):
-    spec, model, loader = untrained(dataset, recipe)
-    batch = make_batch(spec, next(loader.shards()).take(range(5)), model.decoder)
-
-    def outcome():
-        torch.manual_seed(0)
-        loss = model(batch)
-        return loss, torch.autograd.grad(loss, list(model.parameters()))
-
-    monkeypatch.setattr(kernels, "_THREADS_WORTH", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    found = outcome()
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    torch.testing.assert_close(found, outcome(), atol=0, rtol=0)
-    monkeypatch.setattr(kernels, "suits_cpu_kernels", lambda _: False)
-    torch.testing.assert_close(found, outcome(), atol=1e-3, rtol=1e-3)
+    batch = [(6, [(0, 3), (0, 1), (1, 3), (2, 5)]), (3, [(1, 2)])]
+    pool, words, likelihood = WordPool(4), torch.randn(2, 4, 4), torch.rand(2, 4)
+    sums, totals = torch.zeros(2, 6, 3, 4), torch.zeros(2, 6, 3, 1)
+    for b, (_, spans) in enumerate(batch):
+        for j, (head, tail) in enumerate(spans):
+            for i in range(head, tail + 1):
+                role = 0 if i == head else 2 if i == tail else 1
+                sums[b, i, role] += (likelihood[b, j] + 0.15) * words[b, j]
+                totals[b, i, role] += likelihood[b, j] + 0.15
+    expected = pool.linear((sums / totals.clamp(min=1)).flatten(2))
+    torch.testing.assert_close(pool(words, layout_of(batch), likelihood), expected)

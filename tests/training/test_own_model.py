@@ -39,6 +39,24 @@ def test_the_encoder_equals_the_dense_formula_on_each_sample_alone(layers, devic
     assert encoder(x[4:, :n], collate(samples[4:])).shape == (1, n, 16)
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_an_exported_encoder_takes_batches_of_other_sizes(layers, samples):
+    def arguments(chosen):
+        batch = collate(chosen)
+        batch = {name: batch[name] for name in ("mask", "head", "tail", "n_chars")}
+        return torch.randn(*batch["mask"].shape, 16), batch
+
+    encoder, example = FlatEncoder(16, heads=2, layers=layers).eval(), arguments(samples[:3])
+    free = torch.export.Dim.AUTO
+    shapes = (
+        {0: free, 1: free},
+        {k: dict.fromkeys(range(v.dim()), free) for k, v in example[1].items()},
+    )
+    exported = torch.export.export(encoder, example, dynamic_shapes=shapes).module()
+    for x, batch in (example, arguments(samples[1:]), arguments(samples[4:] * 2)):
+        torch.testing.assert_close(exported(x, batch), encoder(x, batch), atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_crf_decodes_the_gold_that_it_is_sure_of(device, samples, prebuilt):
     batch, crf = collate(samples), CRF(prebuilt.labels).to(device)

@@ -29,6 +29,8 @@ _TARGET = "target."  # before the names of the decoder's arrays
 
 @dataclass(frozen=True)
 class Packed:
+    """Named arrays in one buffer, so that a whole batch reaches a GPU in one copy."""
+
     buffer: Tensor  # bytes
     fields: tuple[tuple[str, str, tuple[int, ...]], ...]  # each array's name, type and shape
 

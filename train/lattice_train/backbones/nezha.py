@@ -97,9 +97,9 @@ class Gated:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: Dropout) -> Tensor:
         n = self.characters_ask[0].padding.shape[3]
 
-        def read(asking: Tensor, of_characters: Relative, of_words: Relative) -> Tensor:
-            characters = of_characters(asking, key[:, :, :n], value[:, :, :n], dropout)
-            words = of_words(asking, key[:, :, n:], value[:, :, n:], dropout)
+        def read(asking: Tensor, to_characters: Relative, to_words: Relative) -> Tensor:
+            characters = to_characters(asking, key[:, :, :n], value[:, :, :n], dropout)
+            words = to_words(asking, key[:, :, n:], value[:, :, n:], dropout)
             return characters + self.gate.to(words.dtype) * words
 
         characters = read(query[:, :, :n], *self.characters_ask)

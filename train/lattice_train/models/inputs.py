@@ -97,10 +97,7 @@ class LabelInput(nn.Module):
 
     def forward(self, labels: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """`Batch.labels` -> what to add to the characters [B, n, d] and to the words [B, m, d]"""
-        n, (head, tail, mask) = layout.n, layout.words()
-        at, head, tail = torch.arange(n, device=head.device)[:, None], head[:, None], tail[:, None]
-        roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
-        around = ((roles & mask[:, None]).float() @ labels).clamp(max=1).view(len(labels), n, -1)
+        around = (layout.roles() @ labels).clamp(max=1).view(len(labels), layout.n, -1)
         return around @ self.characters.flatten(0, 1), labels @ self.words.flatten(0, 1)
 
 

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from lattice_train.nn.kernels.dispatch import cpu_kernel
-
 _LEVELS = 2**16
 
 
@@ -18,16 +16,10 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return x
-        if x.device.type != "cpu":
+        if not x.is_cpu or torch.compiler.is_compiling():
             return nn.functional.dropout(x, self.p)
-        least, scale = self.rule()
-        if dropout := cpu_kernel("dropout_cpu:dropout", x):
-            return dropout(least, scale, x)
-        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64, device=x.device)
-        draws = bits.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
-        return x * draws.to(torch.float32).ge_(least).mul_(scale).to(x.dtype)
-
-    def rule(self) -> tuple[int, float]:
-        """The least int16 draw that keeps an element, and what the element is multiplied by."""
         dropped = min(round(self.p * _LEVELS), _LEVELS - 1)
-        return dropped - _LEVELS // 2, _LEVELS / (_LEVELS - dropped)
+        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape).float()
+        kept = draws.ge_(dropped - _LEVELS // 2).mul_(_LEVELS / (_LEVELS - dropped))
+        return x * kept.to(x.dtype)

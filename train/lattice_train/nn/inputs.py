@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from lattice.features.attention_indices import LEAST_WEIGHT
 from lattice.texts import Floats
 from lattice_train.nn.dropout import Dropout
-from lattice_train.nn.kernels.dispatch import cpu_kernel
 from lattice_train.nn.positions import Layout
 
 
@@ -67,9 +66,6 @@ class Projection(nn.Module):
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         """[B, k, ...] each -> [B, k, d]. Kept apart, the frozen parts cost no gradient."""
-        drops = self.training and self.dropout.p
-        if drops and (linear := cpu_kernel("dropout_cpu:dropped_linear", parts[0])):
-            return linear(*self.dropout.rule(), self.linear, *parts)
         weights = self.linear.weight.split([part.shape[-1] for part in parts], 1)
         total: Tensor = self.linear.bias
         for part, weight in zip(parts, weights, strict=True):
@@ -87,16 +83,7 @@ class WordPool(nn.Module):
 
     def forward(self, words: Tensor, layout: Layout, likelihood: Tensor) -> Tensor:
         """words [B, m, d], likelihood [B, m] -> [B, n, d]"""
-        n, (head, tail, mask) = layout.n, layout.words()
-        weights = (likelihood + LEAST_WEIGHT) * mask
-        means = cpu_kernel("pooling_cpu:means", words) or _means
-        pooled: Tensor = self.linear(means(words, n, head, tail, weights).view(len(words), n, -1))
+        shares = layout.roles() * (likelihood + LEAST_WEIGHT)[:, None]
+        shares /= shares.sum(-1, keepdim=True).clamp(min=1)
+        pooled: Tensor = self.linear((shares @ words).view(len(words), layout.n, -1))
         return pooled
-
-
-def _means(words: Tensor, n: int, head: Tensor, tail: Tensor, weights: Tensor) -> Tensor:
-    at, head, tail = torch.arange(n, device=words.device)[:, None], head[:, None], tail[:, None]
-    roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2).flatten(1, 2)
-    shares = roles * weights[:, None]  # [B, 3n, m]
-    shares /= shares.sum(-1, keepdim=True).clamp(min=1)
-    return shares @ words

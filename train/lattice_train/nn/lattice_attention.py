@@ -1,15 +1,17 @@
 """FLAT's encoder: attention over characters and words, by the distances between their spans."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from lattice.errors import LatticeError
 from lattice_train.nn.dropout import Dropout
-from lattice_train.nn.kernels.dispatch import cpu_kernel
 from lattice_train.nn.kernels.position_scores import position_scores
 from lattice_train.nn.positions import Layout, PositionTable, Relations
+
+_DROPOUT = 0.15  # the paper's, as is a feed-forward layer of three times the width
 
 
 class RelativeAttention(nn.Module):
@@ -36,12 +38,6 @@ class RelativeAttention(nn.Module):
         mask: Tensor,  # [B, L]
     ) -> Tensor:
         queries, values = self.query(asking), self.value(tokens)
-        if len(relations) == 1 and (attend := cpu_kernel("attention_cpu:attend", queries)):
-            rows, table = relations[0].index[:, 0], self.relation(relations[0].table)
-            biases = torch.stack([self.u, self.v])
-            return attend(
-                self.heads, self.scale, rows, mask, table, biases, queries, tokens, values
-            )
         for_keys, for_table = (
             self._by_head(((queries + bias) * self.scale).to(queries.dtype))
             for bias in (self.u, self.v)
@@ -113,9 +109,6 @@ class LatticeEncoder(nn.Module):
         return states
 
 
-_DROPOUT = 0.15  # the paper's, as is a feed-forward layer of three times the width
-
-
 class FlatEncoder(nn.Module):
     """Attention over characters and words, by the four distances between their spans."""
 
@@ -137,12 +130,24 @@ class FlatEncoder(nn.Module):
         # In the batch, a sample's words follow its own characters. In a `Layout` they follow the
         # longest sample's, and `source` says where each of its tokens comes from.
         characters, tokens = batch["n_chars"].cpu()[:, None], batch["mask"].cpu().sum(1, True)
-        n, m = int(characters.max()), int((tokens - characters).max())
-        places, words = torch.arange(n).expand(len(x), n), characters + torch.arange(m)
+        # torch.export cannot branch on these sizes, so there is always room for one word.
+        n, m = _size(characters.max()), _size((tokens - characters).max().clamp(min=1))
+        places, words = torch.arange(n).expand(x.shape[0], n), characters + torch.arange(m)
         mask = torch.cat([places < characters, words < tokens], 1)
         source = torch.cat([places, words], 1) * mask
         head, tail = (batch[name].cpu().gather(1, source) for name in ("head", "tail"))
-        reaches, reach_index = (tail - head).unique(return_inverse=True)
+        reaches = torch.cat([torch.arange(2), (tail - head).flatten()]).unique()
+        torch._check(reaches.shape[0] >= 2)
+        reach_index = torch.searchsorted(reaches, tail - head)
         layout = Layout(n, *(part.to(x.device) for part in (head, reach_index, reaches, mask)))
-        states: Tensor = self._encoder(x.take_along_dim(source.to(x.device)[..., None], 1), layout)
+        states: Tensor = self._encoder(
+            x.gather(1, source.to(x.device)[..., None].expand(-1, -1, self._width)), layout
+        )
         return states * layout.mask[:, :n, None]
+
+
+def _size(count: Tensor) -> int:
+    """A positive count as a size. `int` would fix it for good in an exported program."""
+    size = cast(int, count.item())
+    torch._check(size >= 1)
+    return size

@@ -26,6 +26,13 @@ class Layout:
         head = self.head[:, self.n :]
         return head, head + self.reaches[self.reach_index[:, self.n :]], self.mask[:, self.n :]
 
+    def roles(self) -> Tensor:
+        """[B, 3n, m]: for each character, 1 at the words that it begins, lies within, and ends."""
+        head, tail, mask = (each[:, None] for each in self.words())
+        at = torch.arange(self.n, device=head.device)[:, None]
+        roles = torch.stack([at == head, (at > head) & (at < tail), at == tail], 2)
+        return (roles.flatten(1, 2) & mask).float()
+
 
 @dataclass(frozen=True)
 class Relations:
@@ -54,7 +61,7 @@ class PositionTable(nn.Module):
 
     def forward(self, layout: Layout, *, words_ask: bool) -> list[Relations]:
         """The characters' relations to every token and then, if `words_ask`, the words'."""
-        n, reaches = layout.n, len(layout.reaches)
+        n, reaches = layout.n, layout.reaches.shape[0]
         count = 2 * n - 1  # distances from 1 - n to n - 1, each known by its place in that range
         places = torch.arange(count, device=layout.head.device)
         weight = self.fuse.weight.view(self.width, self.distances, self.width).transpose(0, 1)

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from lattice_train.devices import autocast
 from lattice_train.nn.dropout import Dropout
-from lattice_train.nn.kernels.dispatch import cpu_kernel
 
 
 class BiLSTM(nn.Module):
@@ -20,9 +19,7 @@ class BiLSTM(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """x [B, n, width], lengths [B] -> [B, n, width]"""
         x = self.dropout(x)
-        batch, n, width = x.shape
-        if (bilstm := cpu_kernel("lstm_cpu:bilstm", x)) and width % 32 == 0:  # whole lanes
-            return bilstm(x, lengths, self.rightward, self.leftward)
+        batch, n, _ = x.shape
         # Reverses each sample within its own length, so that its padding stays behind it.
         mirror = (lengths[:, None] - 1 - torch.arange(n, device=x.device)) % n
         mirror = (mirror + n * torch.arange(batch, device=x.device)[:, None]).flatten()

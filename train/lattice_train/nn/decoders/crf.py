@@ -9,8 +9,8 @@ from lattice.errors import LatticeError
 from lattice_train.devices import autocast
 from lattice_train.nn.decoders.tags import TagDecoder, Transitions, fitting_tags
 from lattice_train.nn.kernels.crf import (
-    best_tags,
     negative_log_likelihood,
+    on_host,
     partial_log_loss,
     unpadded,
 )
@@ -82,7 +82,7 @@ class CRF(nn.Module):
     def decode(self, emissions: Tensor, batch: Mapping[str, Tensor]) -> list[list[int]]:
         """Each sample's best tags, as places in `labels`: one for each character."""
         lengths = self._lengths(emissions, batch)
-        paths = best_tags(emissions, lengths, *self._scores()).tolist()
+        paths = on_host(emissions, lengths, *self._scores()).best_tags().tolist()
         return [path[:length] for path, length in zip(paths, lengths.tolist(), strict=True)]
 
     def _lengths(self, emissions: Tensor, batch: Mapping[str, Tensor]) -> Tensor:

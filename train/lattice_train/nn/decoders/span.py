@@ -17,6 +17,7 @@ _RANK = 32  # of the product of a span's two ends
 _WORD_WIDTH = 64
 _PRIOR = -5.0  # few spans are entities
 IMPOSSIBLE = -1e4
+_CRF_WEIGHT = 0.5  # in the joint loss
 # The spans one character away, as moves of the start and of the end.
 _NEIGHBOURS = np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])
 
@@ -113,10 +114,9 @@ class SpanDecoder(Decoder):
         return self._decoding
 
 
-_CRF_WEIGHT = 0.5  # in the loss
-
-
 class JointDecoder(Decoder):
+    """A span decoder and a CRF on the same states. They err apart, so their mean errs less."""
+
     def __init__(
         self, width: int, labels: Sequence[str], limits: SpanLimits, settings: Settings, words: bool
     ) -> None:
@@ -134,8 +134,8 @@ class JointDecoder(Decoder):
     def loss(self, logits: Tensor, lengths: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
         emissions, odds = logits.tensor_split([self.tags.projection.out_features], 2)
         odds = odds.reshape(*odds.shape[:2], *self.spans.widths.T.shape)
-        of_tags = self.tags.loss(emissions.contiguous(), lengths, targets)
-        return self.spans.loss(odds, lengths, targets) + _CRF_WEIGHT * of_tags
+        tag_loss = self.tags.loss(emissions.contiguous(), lengths, targets)
+        return self.spans.loss(odds, lengths, targets) + _CRF_WEIGHT * tag_loss
 
     def decoding(self) -> JointDecoding:
         return JointDecoding(**vars(self.tags.decoding()) | vars(self.spans.decoding()))

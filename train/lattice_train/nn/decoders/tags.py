@@ -1,4 +1,4 @@
-"""What the decoders share that give each character one BMES tag."""
+"""Decoders that give each character one BMES tag."""
 
 import math
 from abc import abstractmethod
@@ -131,6 +131,8 @@ def label_smoothing(emissions: Tensor, lengths: Tensor) -> Tensor:
 
 
 class SoftmaxDecoder(TagDecoder):
+    """Each character's tag is learned alone. Decoding still gives only well-formed tags."""
+
     learns_transitions = False
 
     def tag_loss(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""Forward-backward and Viterbi as one Triton kernel each. One program walks one sample.
+"""Forward-backward as one Triton kernel. One program walks one sample.
 
-The arguments and results are as in `crf`, which names the references. A program holds all
+The arguments and results are those of `crf.scan`, its reference. A program holds all
 K x K transitions in registers, so K is limited. The loops are `while`, because Triton's
 interpreter, which the tests use, cannot take a range of a loaded value under NumPy 2.4.
 """
@@ -19,29 +19,16 @@ _NEVER = tl.constexpr(-1e30)
 def forward_backward(
     emissions: Tensor, lengths: Tensor, transitions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    batch, _, tags = emissions.shape
+    batch, n, tags = emissions.shape
     log_z, pairs = emissions.new_empty(batch), emissions.new_empty(batch, tags, tags)
     alpha, marginals = emissions.new_empty(emissions.shape), emissions.new_zeros(emissions.shape)
-    inputs = emissions, lengths, transitions, start, end
-    _launch(forward_backward_kernel, inputs, alpha, log_z, marginals, pairs)
-    return log_z, marginals, pairs.sum(0)
-
-
-def viterbi(
-    emissions: Tensor, lengths: Tensor, transitions: Tensor, start: Tensor, end: Tensor
-) -> Tensor:
-    previous = emissions.new_empty(emissions.shape, dtype=torch.int32)
-    path = emissions.new_zeros(emissions.shape[:2], dtype=torch.int64)
-    _launch(viterbi_kernel, (emissions, lengths, transitions, start, end), previous, path)
-    return path
-
-
-def _launch(kernel: triton.JITFunction, inputs: tuple[Tensor, ...], *outputs: Tensor) -> None:
-    batch, n, tags = inputs[0].shape
+    inputs = [each.contiguous() for each in (emissions, lengths, transitions, start, end)]
     block = max(triton.next_power_of_2(tags), 16)
-    arguments = *(tensor.contiguous() for tensor in inputs), *outputs, n, tags
-    with torch.cuda.device_of(outputs[0]):  # Triton launches on the current device
-        kernel[(batch,)](*arguments, BLOCK=block, num_warps=max(block // 8, 1))
+    with torch.cuda.device_of(alpha):  # Triton launches on the current device
+        forward_backward_kernel[(batch,)](
+            *inputs, alpha, log_z, marginals, pairs, n, tags, BLOCK=block, num_warps=block // 8
+        )
+    return log_z, marginals, pairs.sum(0)
 
 
 @triton.jit
@@ -99,35 +86,3 @@ def forward_backward_kernel(
         marginal = tl.sum(joint, 1)
         tl.store(marginals + at, marginal, real)
     tl.store(pairs + sample * tags * tags + cell, counts, real_cell)
-
-
-@triton.jit(do_not_specialize=["n"])
-def viterbi_kernel(
-    emissions, lengths, transitions, start, end, previous, path, n, tags, BLOCK: tl.constexpr
-):
-    sample = tl.program_id(0).to(tl.int64)
-    length = tl.load(lengths + sample).to(tl.int32)
-    tag = tl.arange(0, BLOCK)
-    real = tag < tags
-    transition = _scores(
-        transitions + tag[:, None] * tags + tag[None, :], real[:, None] & real[None, :]
-    )
-    row = sample * n * tags
-
-    arriving = _scores(start + tag, real)
-    state = tl.zeros([BLOCK], tl.float32)
-    t = 0
-    while t < length:
-        state = arriving + tl.load(emissions + row + t * tags + tag, real, other=0.0)
-        state = tl.maximum(state - tl.max(state, 0), _NEVER)
-        # previous[t, j] is the best tag at t, given tag j at t + 1.
-        arriving, source = tl.max(state[:, None] + transition, 0, return_indices=True)
-        tl.store(previous + row + t * tags + tag, source, real)
-        t += 1
-
-    tl.debug_barrier()  # other threads wrote previous
-    best = tl.argmax(state + _scores(end + tag, real), 0)
-    while t > 0:
-        t -= 1
-        tl.store(path + sample * n + t, best)
-        best = tl.load(previous + row + (t - 1) * tags + best, t > 0, other=0)

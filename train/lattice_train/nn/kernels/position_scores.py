@@ -21,7 +21,9 @@ _BUDGET = 2**25  # elements of the queries-by-table product that are held at onc
 
 def position_scores(queries: Tensor, table: Tensor, index: Tensor) -> Tensor:
     """queries [H, B, Q, z], table [H, T, z], index [B, Q, L] -> [H, B, Q, L]"""
-    looped = queries.device.type == "cpu" and queries.dtype == torch.float32
+    if torch.compiler.is_compiling():  # a trace can follow plain torch only
+        return (queries @ table.mT[:, None]).gather(3, index.expand(len(queries), -1, -1, -1))
+    looped = queries.is_cpu and queries.dtype == torch.float32
     way: Any = Looped if looped else Multiplied
     scores: Tensor = way.apply(
         queries.flatten(1, 2).contiguous(),
@@ -52,15 +54,15 @@ class Multiplied(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         queries, table, index = ctx.saved_tensors
         heads, triples, _ = table.shape
-        of_queries = torch.empty_like(queries)
-        of_table = torch.zeros_like(table, dtype=torch.promote_types(table.dtype, torch.float32))
+        query_grad = torch.empty_like(queries)
+        table_grad = torch.zeros_like(table, dtype=torch.promote_types(table.dtype, torch.float32))
         for rows in _slices(queries, table):
             part = grad[:, rows]
             spread = part.new_zeros(heads, part.shape[1], triples)
             spread.scatter_add_(2, index[rows].expand(heads, -1, -1), part)
-            of_queries[:, rows] = spread @ table
-            of_table += spread.mT @ queries[:, rows]
-        return of_queries, of_table.to(table.dtype), None
+            query_grad[:, rows] = spread @ table
+            table_grad += spread.mT @ queries[:, rows]
+        return query_grad, table_grad.to(table.dtype), None
 
 
 def _slices(queries: Tensor, table: Tensor) -> Iterator[slice]:
@@ -100,7 +102,12 @@ def _products(queries: Floats, table: Floats, index: Ints, scores: Floats) -> No
 
 @summing_kernel
 def _gradients(
-    queries: Floats, table: Floats, index: Ints, grad: Floats, of_queries: Floats, of_table: Floats
+    queries: Floats,
+    table: Floats,
+    index: Ints,
+    grad: Floats,
+    query_grad: Floats,
+    table_grad: Floats,
 ) -> None:
     heads, count, width = queries.shape
     for h in range(heads):
@@ -109,5 +116,5 @@ def _gradients(
                 row, weight = np.uint64(index[i, j]), grad[h, i, j]
                 if weight != 0:  # as it is for all padding
                     for k in range(width):
-                        of_queries[h, i, k] += weight * table[h, row, k]
-                        of_table[h, row, k] += weight * queries[h, i, k]
+                        query_grad[h, i, k] += weight * table[h, row, k]
+                        table_grad[h, row, k] += weight * queries[h, i, k]
