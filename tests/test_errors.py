@@ -23,7 +23,7 @@ def test_each_reader_sees_their_own_spelling(name, value, python, shell):
     made = LatticeError("bad", Hint(f"For {{this}}, use {{{name}}}.", **{name: value}), "a.txt", 3)
     error = pickle.loads(pickle.dumps(made))  # as from a worker
     assert error.options == {name: value}
-    assert error.hint == error.cure == f"For {{this}}, use {python}."
+    assert error.hint == f"For {{this}}, use {python}."
     assert str(error) == f"a.txt, line 3: bad\nFor {{this}}, use {python}."
     assert error.message(flag) == f"a.txt, line 3: bad\nFor {{this}}, use {shell}."
 

@@ -37,7 +37,7 @@ def corpus_file(tmp_path):
 @pytest.fixture
 def small_slices(monkeypatch):
     """Make the fixture corpus dozens of slices and shards."""
-    monkeypatch.setattr("lattice.dataset.passes.SLICE_BYTES", 4000)
+    monkeypatch.setattr("lattice.dataset.splits.SLICE_BYTES", 4000)
     monkeypatch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", 700)
 
 

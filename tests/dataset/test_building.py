@@ -58,7 +58,7 @@ def test_the_worked_example(tmp_path, word_list, corpus_file, matcher):
 def test_a_dataset_equals_the_plain_way(
     tmp_path, word_list, corpus_file, monkeypatch, train, dev, max_chars, max_tokens, size, shard
 ):
-    monkeypatch.setattr("lattice.dataset.passes.SLICE_BYTES", size)
+    monkeypatch.setattr("lattice.dataset.splits.SLICE_BYTES", size)
     monkeypatch.setattr("lattice.dataset.writing.SHARD_CHARACTERS", shard)
     train, dev = ([PHARMACY, *(d for d in docs if d.text.strip())] for docs in (train, dev))
     splits = {"train": train, "dev": dev, "test": [Document(d.text) for d in dev]}

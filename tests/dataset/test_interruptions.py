@@ -18,8 +18,8 @@ from tests.dataset.folders import contents, names
 # Builds in small slices, and is killed as it is about to rename a file or folder of this name.
 KILLED = """
 import fnmatch, os, signal, sys
-import lattice, lattice.dataset.writing, lattice.dataset.passes
-lattice.dataset.passes.SLICE_BYTES, lattice.dataset.writing.SHARD_CHARACTERS = 4000, 700
+import lattice, lattice.dataset.writing, lattice.dataset.splits
+lattice.dataset.splits.SLICE_BYTES, lattice.dataset.writing.SHARD_CHARACTERS = 4000, 700
 fixtures, output, pattern, spared = sys.argv[1:]
 left = iter(range(int(spared)))
 def hook(event, arguments):
@@ -48,7 +48,7 @@ def work(monkeypatch):
 @pytest.mark.parametrize(
     ("pattern", "spared", "reused"),
     [
-        ("*.draft", 5, lambda slices, shards: 5),
+        ("*.matched", 5, lambda slices, shards: 5),
         ("*.parquet", 3, lambda slices, shards: slices + 3),
         ("*/embeddings.npy", 0, lambda slices, shards: slices + shards),
         ("*/manifest.json", 0, lambda slices, shards: 0),
@@ -127,7 +127,7 @@ def test_damaged_work_is_done_again(build_fixtures, tmp_path):
     expected = contents(build_fixtures("expected").path)
     interrupt(build_fixtures, step=10)
     left = list(staging_folder(tmp_path / "data").glob("*/*"))
-    assert {path.suffix for path in left} == {".draft", ".ids", ".parquet", ".json"}
+    assert {path.suffix for path in left} == {".matched", ".ids", ".parquet", ".json"}
     for path in left:
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 1

@@ -47,7 +47,6 @@ def test_only_the_manifest_and_the_fingerprint_change(build):
     plain = build([a], [b, c], name="plain", labels_per_file=False)
     partial, other = build([a], [b, c]), build([a, b], [c], name="other")
     assert known(plain).known_labels is None
-    assert [d.manifest["format_version"] for d in (plain, partial)] == [1, 2]
     assert len({plain.fingerprint, partial.fingerprint, other.fingerprint}) == 3
     ours, theirs = contents(partial.path), contents(plain.path)
     assert [str(name) for name in ours if ours[name] != theirs[name]] == ["manifest.json"]
@@ -55,10 +54,10 @@ def test_only_the_manifest_and_the_fingerprint_change(build):
 
 def test_where_it_has_no_effect_it_says_so(build, caplog):
     files = [Document(TEXT, (NAME,))], [Document(TEXT[:4], (NAME,))]
-    with pytest.raises(LatticeError, match="labels_per_file= needs two or more train files"):
-        build(files[0])
+    with pytest.raises(LatticeError, match="say the opposite"):
+        build(*files, same_labels=True)
     same = build(*files)
-    assert "has no effect: every train file has the same labels" in caplog.text
+    assert "has no effect where every train file has the same labels" in caplog.text
     assert contents(same.path) == contents(build(*files, name="b", labels_per_file=False).path)
 
 
@@ -74,9 +73,8 @@ def test_the_summary_and_the_warnings(run, corpus_file, word_list, tmp_path):
     assert "old says nothing about TITLE\n" in result.stdout
     assert "new.jsonl has every label\n" in result.stdout
     warnings = " ".join(result.stderr.split())
-    assert "old: its 2 files count as one for --labels-per-file" in warnings
     assert "none.jsonl has no entity, so" in warnings
-    assert "dev.jsonl has no entity of TITLE." in warnings
+    assert "dev has no entity of TITLE." in warnings
 
 
 @pytest.mark.parametrize("change", [{"documents": 5}, {"labels": ["PER"]}, {"labels": None}])

@@ -2,13 +2,15 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
 
 import pytest
 
 import lattice
 from lattice import LatticeError, progress
-from lattice.workers import TASKS_ON_THREADS, start_workers
+from lattice.dataset.building import TASKS_ON_THREADS
+from lattice.workers import cores, ordered_map, start_workers
 from tests.dataset.folders import contents, names
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -27,6 +29,21 @@ def test_only_a_few_tasks_are_drawn_ahead():
     assert next(tasks) == 3
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_results_come_in_the_order_of_their_tasks(threads):
+    def slower_first(number):
+        time.sleep((5 - number) / 500)
+        return number
+
+    assert list(ordered_map(slower_first, range(5), threads)) == [0, 1, 2, 3, 4]
+
+
+def test_a_quota_limits_the_workers(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # loky takes the least of this and the cgroup's
+    with start_workers(None, None) as workers:
+        assert workers.count() == cores() == 1
+
+
 def test_an_error_in_a_process_keeps_its_file_and_line(fixtures, tmp_path, small_slices):
     rows = (fixtures / "corpus" / "train.bmes").read_text("utf-8")
     (tmp_path / "train.bmes").write_text(f"{rows}山 what\n", "utf-8")
@@ -37,17 +54,15 @@ def test_an_error_in_a_process_keeps_its_file_and_line(fixtures, tmp_path, small
 
 def test_a_process_that_dies_is_reported():
     with pytest.raises(LatticeError, match="process ended"), start_workers(2, None) as workers:
-        list(workers.map(str, range(TASKS_ON_THREADS)))
         list(workers.map(os._exit, [7]))
 
 
 # No __main__ guard. Its workers inherit its standard error, and hold that open while they live.
 SCRIPT = """
 import os, signal
-from lattice.builder.workers import TASKS_ON_THREADS, start_workers
+from lattice.workers import start_workers
 print("started", flush=True)
 with start_workers(2, None) as workers:
-    list(workers.map(str, range(TASKS_ON_THREADS)))
     print(*workers.map(os.getenv, ["MALLOC_TRIM_THRESHOLD_"]), flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 """

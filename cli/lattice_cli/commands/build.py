@@ -12,6 +12,7 @@ from lattice_cli.display.sources import origins, read_as
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options, vector_options
+from lattice_cli.options.output import overwrite_option
 
 _PATH = click.Path(path_type=Path, allow_dash=True)
 _COUNT = click.IntRange(min=1)
@@ -31,6 +32,7 @@ _COUNT = click.IntRange(min=1)
     metavar="DATA",
     help="The dataset's folder. Only an earlier dataset is ever replaced.",
 )
+@overwrite_option
 @corpus_options
 @lexicon_options
 @vector_options
@@ -67,6 +69,11 @@ _COUNT = click.IntRange(min=1)
     help="A train file says nothing about labels that never occur in it.",
 )
 @click.option(
+    "--same-labels",
+    is_flag=True,
+    help="Every train file is labelled for every label, even one that never occurs in it.",
+)
+@click.option(
     "--matcher",
     type=click.Choice(MATCHERS),
     default=MATCHERS[0],
@@ -81,7 +88,8 @@ def command(corpus: tuple[Path, ...], **options: Any) -> None:
     """Match a lexicon against a corpus, and write a dataset.
 
     CORPUS is files or folders; train, dev (valid, val) or test in a file's name says its split.
-    With none, the current folder is searched.
+    With none, the current folder is searched. A corrected file, from `audit` or
+    `evaluate --mistakes`, replaces the labels of its texts.
 
     \b
     lattice build --gaz sogou.vec
@@ -120,6 +128,10 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
             yield _line("", f"  documents cut into windows: {split['cut_documents']:,}")
         if split["cut_entities"]:
             yield _line("", f"  entities that a cut crosses: {split['cut_entities']:,}")
+        if manifest["corrections"]:
+            yield _line("", f"  documents whose labels were corrected: {split['corrected']:,}")
+    for file in manifest["corrections"]:
+        yield _line("Fixes", file)
     yield ""
     yield from _counts(splits)
     yield ""
@@ -127,7 +139,7 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     yield _line("Words", f"{words['distinct']:,} distinct" + (vectors and f"; vectors: {vectors}"))
     if types := [label.removeprefix("B-") for label in manifest["labels"][1::4]]:
         yield _line("Labels", _listed(types))
-    for file in manifest.get("labels_per_file", ()):
+    for file in manifest["labels_per_file"]:
         unknown = [
             label for label in splits["train"]["entity_types"] if label not in file["labels"]
         ]
@@ -143,6 +155,8 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     yield _line("Next", f"lattice inspect {place} --limit 3")
     yield _line("", step)
     if "train" in splits and not trainable:
+        yield _line("", "The train split has no entities. To learn from its text alone:")
+        yield _line("", f"lattice train {place} --teacher DICTIONARY -o model")
         yield _line("", f"lattice pretrain {place} -o backbone")
 
 

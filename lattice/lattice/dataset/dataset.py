@@ -13,7 +13,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lattice.corpus.documents import Document
-from lattice.dataset import columns
 from lattice.dataset.lattices import Lattices
 from lattice.dataset.manifest import (
     DATASET,
@@ -25,7 +24,14 @@ from lattice.dataset.manifest import (
     read_manifest,
 )
 from lattice.dataset.samples import Sample, WordLabels, entities_of, sample_of
-from lattice.dataset.shards import Shard, shard_entities, shard_lattices
+from lattice.dataset.shards import (
+    Shard,
+    integers,
+    parquet_table,
+    shard_entities,
+    shard_lattices,
+    whole_column,
+)
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath, sha256
@@ -101,7 +107,7 @@ class Dataset:
     @cached_property
     def words(self) -> pa.Table:
         """One row per word id: id, word, count, row, sources; and labels, if any word has one."""
-        table = columns.parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
+        table = parquet_table(_read(self.path / WORDS, self.manifest["sha256"][WORDS]))
         if table["id"][0].as_py() != self.offset:
             raise DATASET.damaged(self.path / DATASET.record, "offset is wrong")
         return table
@@ -133,10 +139,10 @@ class Dataset:
 
     def table(self, shard: Shard) -> pa.Table:
         """A shard's rows, checked against its hash and against what the manifest says of them."""
-        table = columns.parquet_table(_read(shard.path, shard.sha256))
+        table = parquet_table(_read(shard.path, shard.sha256))
         name = shard.path.parent.name
-        split, sizes = self._split(name), columns.integers(columns.whole_column(table, "n_chars"))
-        tokens = np.diff(columns.integers(columns.whole_column(table, "head").offsets))
+        split, sizes = self._split(name), integers(table["n_chars"])
+        tokens = np.diff(integers(whole_column(table, "head").offsets))
         sound = {
             "shards": (len(table), sizes.sum()) == (shard.samples, shard.characters),
             "labelled": split["labelled"] == (table["label_ids"].null_count < len(table)),
@@ -208,7 +214,7 @@ class Dataset:
 
     @cached_property
     def _lexicon_rows(self) -> Ints:
-        return columns.integers(columns.whole_column(self.words, "row"))
+        return integers(self.words["row"])
 
     def _check(self, name: str) -> None:
         path = self.path / name

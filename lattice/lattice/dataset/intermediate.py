@@ -1,50 +1,108 @@
-"""The first pass of a build: slices of a corpus are read, matched, cut and put aside as drafts.
+"""The first pass of a build: each slice of a corpus becomes an intermediate shard.
 
-A draft knows nothing of the rest of the corpus. Its words are lexicon rows and its labels are its
-own, so it can be made anywhere, in any order, and serves again after an interruption.
+Such a shard knows nothing of the rest of the corpus. Its words are lexicon rows and its labels are
+its own, so it can be made anywhere, in any order, and serves again after an interruption.
 """
 
 import hashlib
 import json
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from lattice.corpus.diagnostics import Reading
 from lattice.corpus.documents import Block, Spans
 from lattice.corpus.slices import Slice
-from lattice.dataset.counts import SplitCounts
-from lattice.dataset.gold import window_spans, window_tags
+from lattice.dataset.corrections import Corrected, Corrections
+from lattice.dataset.file_labels import FileCounts, count_files
 from lattice.dataset.lattices import Lattices, Matcher, make_lattices
+from lattice.dataset.windows import window_spans, window_tags
 from lattice.dataset.word_ids import first_seen
 from lattice.io.files import write_bytes
 from lattice.lexicon.lexicon import Lexicon
-from lattice.processes import WorkerError
 from lattice.texts import Ints, Texts
+from lattice.workers import WorkerError
 
+SUFFIX = ".matched"
 _LATTICE_ARRAYS = ("doc", "offset", "word_bounds", "head", "tail", "row")
+_SPAN_ARRAYS = ("bounds", "start", "end", "label")
 
 _gazetteers: dict[str, Matcher] = {}  # at most one, by its lexicon's fingerprint
 _making_gazetteer = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Draft:
-    """What the first pass tells the rest of the build. The samples themselves stay in the file."""
+class Counts:
+    """The counts of some documents. Its fields are the manifest's keys for a split."""
+
+    documents: int = 0
+    samples: int = 0
+    characters: int = 0
+    matches: int = 0
+    entities: int = 0
+    cut_documents: int = 0
+    cut_entities: int = 0
+    most_characters: int = 0
+    most_tokens: int = 0
+    entity_types: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, lattices: Lattices) -> "Counts":
+        lengths, opens = lattices.texts.lengths, lattices.offset == 0
+        types, cut_entities = {}, 0
+        if (spans := lattices.entities) is not None:
+            counts = np.bincount(spans.label, minlength=len(spans.labels)).tolist()
+            types = {name: n for name, n in zip(spans.labels, counts, strict=True) if n}
+            cut_entities = int((spans.end > np.repeat(lengths, np.diff(spans.bounds))).sum())
+        return cls(
+            documents=int(opens.sum()),
+            samples=len(lattices),
+            characters=len(lattices.texts.codes),
+            matches=len(lattices.row),
+            entities=sum(types.values()),
+            cut_documents=int((opens[:-1] & ~opens[1:]).sum()),
+            cut_entities=cut_entities,
+            most_characters=int(lengths.max(initial=0)),
+            most_tokens=int((lengths + np.diff(lattices.word_bounds)).max(initial=0)),
+            entity_types=types,
+        )
+
+    def __add__(self, other: "Counts") -> "Counts":
+        ours, theirs = vars(self), vars(other)
+        types = Counter(self.entity_types) + Counter(other.entity_types)
+        sums = {key: ours[key] + theirs[key] for key in ours if key != "entity_types"}
+        maxima = {key: max(ours[key], theirs[key]) for key in ("most_characters", "most_tokens")}
+        return Counts(**sums | maxima, entity_types=dict(sorted(types.items())))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the rest of a build must know of an intermediate shard."""
+
+    counts: Counts
+    reading: Reading
+    files: list[FileCounts]  # before any correction
+    corrected: Corrected
+    labels: tuple[str, ...]
+    last_start: int  # the characters before its last document
+
+
+@dataclass(frozen=True)
+class Intermediate:
+    """What a worker hands back. The samples themselves stay in the file."""
 
     path: Path
     reused: bool
-    counts: SplitCounts
-    reading: Reading
-    last_start: int  # the characters before its last document
+    summary: Summary
     rows: Ints  # its distinct words, in the order first seen
     frequencies: Ints
 
@@ -58,63 +116,40 @@ class MatchTask:
     matcher: str
     max_chars: int
     max_tokens: int
-    keep_entities_whole: bool = False
+    corrections: Corrections
+    whole_entities: bool = False  # whether cuts avoid the gold, which only train's may
 
-    def __call__(self, piece: Slice) -> Draft:
-        key = hashlib.sha256(f"{piece.key} {self.keep_entities_whole}".encode()).hexdigest()
-        path = self.folder / f"{key[:32]}.draft"
-        if bundle := read_bundle(path):
-            return _reopened(path, *bundle)
+    def __call__(self, piece: Slice) -> Intermediate:
+        key = repr([piece.key, self.whole_entities, self.corrections.entities])
+        path = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}{SUFFIX}"
+        if stored := _load(path):
+            summary, arrays = stored
+            return Intermediate(path, True, summary, arrays["rows"], arrays["frequencies"])
+
         block, reading = piece.read()
-        lattices, spans = self._cut(block)
-        last_start = int(block.texts.bounds[:-1].max(initial=0))
-        counts = SplitCounts.of(lattices, spans)
-        draft = Draft(path, False, counts, reading, last_start, *first_seen(lattices.row))
-        _save(draft, lattices, spans)
-        return draft
+        files = list(count_files(block.spans, reading)) if block.spans else []
+        block, corrected = self.corrections.apply(block)
+        lattices = self._lattices(block)
 
-    def _cut(self, block: Block) -> tuple[Lattices, Spans | None]:
+        labels = block.spans.labels if block.spans else ()
+        last_start = int(block.texts.bounds[:-1].max(initial=0))
+        summary = Summary(Counts.of(lattices), reading, files, corrected, labels, last_start)
+        rows, frequencies = first_seen(lattices.row)
+        _save(path, summary, _arrays(lattices) | {"rows": rows, "frequencies": frequencies})
+        return Intermediate(path, False, summary, rows, frequencies)
+
+    def _lattices(self, block: Block) -> Lattices:
         lattices = make_lattices(
             block.texts,
             _gazetteer(self.lexicon) if self.matcher == "pygtrie" else self.lexicon,
             max_chars=self.max_chars,
             max_tokens=self.max_tokens,
-            keep_whole=block.spans if self.keep_entities_whole else None,
+            keep_whole=block.spans if self.whole_entities else None,
         )
         if block.spans is None:
-            return lattices, None
+            return lattices
         cut = block.spans, block.texts.bounds, lattices.texts.bounds
-        return replace(lattices, label_ids=window_tags(*cut)), window_spans(*cut)
-
-
-def load_draft(path: Path, low: int, high: int) -> tuple[Lattices, Spans | None]:
-    """A draft's documents that start at or after its character `low`, and before `high`."""
-    if (bundle := read_bundle(path)) is None:
-        raise WorkerError("this draft is missing or damaged", "Run the command again.", path)
-    record, arrays = bundle
-    document_starts = arrays["bounds"][:-1].astype(np.int64) - arrays["offset"]  # per sample
-    first, last = np.searchsorted(document_starts, (low, high))
-
-    def owned(name: str) -> tuple[slice, NDArray[np.int64]]:
-        bounds = arrays[name][first : last + 1].astype(np.int64)
-        return slice(bounds[0], bounds[-1]), bounds - bounds[0]
-
-    (chars, char_bounds), (words, word_bounds) = owned("bounds"), owned("word_bounds")
-    lattices = Lattices(
-        Texts(arrays["codes"][chars].astype(np.uint32), char_bounds),
-        arrays["doc"][first:last].astype(np.int64),
-        arrays["offset"][first:last],
-        word_bounds,
-        arrays["head"][words],
-        arrays["tail"][words],
-        arrays["row"][words],
-    )
-    if "label_ids" not in arrays:
-        return lattices, None
-    entities, entity_bounds = owned("entity_bounds")
-    start, end, label = (arrays[name][entities] for name in ("start", "end", "label"))
-    spans = Spans(entity_bounds, start, end, label, tuple(record["labels"]))
-    return replace(lattices, label_ids=arrays["label_ids"][chars]), spans
+        return replace(lattices, label_ids=window_tags(*cut), entities=window_spans(*cut))
 
 
 def _gazetteer(lexicon: Lexicon) -> Matcher:
@@ -128,49 +163,49 @@ def _gazetteer(lexicon: Lexicon) -> Matcher:
         return _gazetteers[lexicon.fingerprint]
 
 
-def _save(draft: Draft, lattices: Lattices, spans: Spans | None) -> None:
-    record = {
-        "counts": asdict(draft.counts),
-        "reading": draft.reading.dump(),
-        "last_start": draft.last_start,
-        "labels": spans.labels if spans else (),
-    }
-    arrays: dict[str, Ints] = {
-        "rows": draft.rows,
-        "frequencies": draft.frequencies,
-        "codes": lattices.texts.codes,
-        "bounds": lattices.texts.bounds,
-        **{name: getattr(lattices, name) for name in _LATTICE_ARRAYS},
-    }
-    if spans is not None and lattices.label_ids is not None:
-        arrays |= {"label_ids": lattices.label_ids, "entity_bounds": spans.bounds}
-        arrays |= {"start": spans.start, "end": spans.end, "label": spans.label}
-    write_bundle(draft.path, record, arrays)
+def load_lattices(path: Path) -> Lattices:
+    """An intermediate shard's samples. Arrays as long as the text keep their narrow types."""
+    if (stored := _load(path)) is None:
+        cause = "this intermediate shard is missing or damaged"
+        raise WorkerError(cause, "Run the command again.", path)
+    summary, arrays = stored
+    for name in {"bounds", "doc", "word_bounds", "entities.bounds"} & set(arrays):
+        arrays[name] = arrays[name].astype(np.int64)
+    texts = Texts(arrays["codes"].astype(np.uint32), arrays["bounds"])
+    lattices = Lattices(texts, *(arrays[name] for name in _LATTICE_ARRAYS))
+    if "label_ids" not in arrays:
+        return lattices
+    bounds, start, end, label = (arrays[f"entities.{name}"] for name in _SPAN_ARRAYS)
+    entities = Spans(bounds, start, end, label, summary.labels)
+    return replace(lattices, label_ids=arrays["label_ids"], entities=entities)
 
 
-def _reopened(path: Path, record: dict[str, Any], arrays: dict[str, Ints]) -> Draft:
-    counts, reading = SplitCounts(**record["counts"]), Reading.load(record["reading"])
-    rows, frequencies = (arrays[name].astype(np.int64) for name in ("rows", "frequencies"))
-    return Draft(path, True, counts, reading, record["last_start"], rows, frequencies)
+def _arrays(lattices: Lattices) -> dict[str, Ints]:
+    arrays: dict[str, Ints] = {"codes": lattices.texts.codes, "bounds": lattices.texts.bounds}
+    arrays |= {name: getattr(lattices, name) for name in _LATTICE_ARRAYS}
+    if lattices.label_ids is not None:
+        arrays["label_ids"] = lattices.label_ids
+        arrays |= {f"entities.{name}": getattr(lattices.entities, name) for name in _SPAN_ARRAYS}
+    return arrays
 
 
-def write_bundle(path: Path, record: Mapping[str, Any], arrays: Mapping[str, Ints]) -> None:
+def _save(path: Path, summary: Summary, arrays: Mapping[str, Ints]) -> None:
     """Arrays hold no negative number, and each is stored in its narrowest type."""
     narrow = {name: a.astype(np.min_scalar_type(a.max(initial=0))) for name, a in arrays.items()}
-    text = json.dumps(record)
-    write_bytes(path, save(narrow, {"record": text, "crc": _crc(text, narrow)}))
+    record = json.dumps(asdict(summary), default=sorted)  # a set becomes a list
+    write_bytes(path, save(narrow, {"summary": record, "crc": _crc(record, narrow)}))
 
 
-def read_bundle(path: Path) -> tuple[dict[str, Any], dict[str, Ints]] | None:
-    """The record and the arrays; None unless the file is there, as it was written."""
+def _load(path: Path) -> tuple[Summary, dict[str, Any]] | None:
+    """None unless the file is there, as it was written."""
     try:
         with safe_open(path, "np") as file:
             stored, names = file.metadata(), file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
-        sound = stored["crc"] == _crc(stored["record"], arrays)
+        sound = stored["crc"] == _crc(stored["summary"], arrays)
     except (OSError, SafetensorError, KeyError, TypeError):
         return None
-    return (json.loads(stored["record"]), arrays) if sound else None
+    return (msgspec.convert(json.loads(stored["summary"]), Summary), arrays) if sound else None
 
 
 def _crc(record: str, arrays: Mapping[str, Ints]) -> str:

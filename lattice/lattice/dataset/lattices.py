@@ -43,9 +43,9 @@ class Lattices:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def take(self, indices: Ints | Sequence[int]) -> "Lattices":
-        """These samples, in this order."""
-        chosen = np.asarray(indices, np.int64)
+    def take(self, indices: Ints | Sequence[int] | slice) -> "Lattices":
+        """These samples, in this order. A slice must have both ends, and gives views."""
+        chosen = indices if isinstance(indices, slice) else np.asarray(indices, np.int64)
         chars, char_bounds = _runs(self.texts.bounds, chosen)
         words, word_bounds = _runs(self.word_bounds, chosen)
         entities, probabilities = self.entities, self.probabilities
@@ -74,10 +74,7 @@ class Lattices:
         if len(parts) == 1:
             return parts[0]
         return cls(
-            Texts(
-                np.concatenate([part.texts.codes for part in parts]),
-                bounds_of(np.concatenate([part.texts.lengths for part in parts])),
-            ),
+            Texts.joined(part.texts for part in parts),
             np.concatenate([part.doc for part in parts]),
             np.concatenate([part.offset for part in parts]),
             bounds_of(np.concatenate([np.diff(part.word_bounds) for part in parts])),
@@ -104,8 +101,11 @@ def _joined_spans(parts: list[Spans | None]) -> Spans | None:
     return Spans(bounds_of(counts), start, end, label, present[0].labels)
 
 
-def _runs(bounds: Ints, chosen: Ints) -> tuple[Ints, NDArray[np.int64]]:
+def _runs(bounds: Ints, chosen: Ints | slice) -> tuple[Ints | slice, NDArray[np.int64]]:
     """The entries that the chosen samples own, and their bounds when laid end to end."""
+    if isinstance(chosen, slice):
+        own = bounds[chosen.start : chosen.stop + 1].astype(np.int64)
+        return slice(own[0], own[-1]), own - own[0]
     starts = bounds[:-1][chosen]
     lengths = bounds[1:][chosen] - starts
     return ranges(starts, lengths), bounds_of(lengths)

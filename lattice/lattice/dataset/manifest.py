@@ -1,6 +1,5 @@
 """manifest.json: what a dataset folder holds."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ DATASET = FolderFormat(
     version=2,
     entries=frozenset({*SPLITS, EMBEDDINGS, WORDS, VOCAB, LEXICON}),
     made_by="lattice build",
-    unfinished=r"(train|dev|test)/part-\d+\.parquet|work-\w{16}/\w{32}\.(draft|ids|parquet|json)",
+    unfinished=r"(train|dev|test)/part-\d+\.parquet|work-\w{16}/\w{32}\.[a-z]+",
 )
 
 
@@ -72,11 +71,6 @@ class _Manifest(Struct):
 
 def shard_name(split: str, number: int) -> str:
     return f"{split}/part-{number:05d}.parquet"
-
-
-def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
-    """A release that knows only version 1 would train on unknown labels as O, so it must refuse."""
-    replace(DATASET, version=2 if "labels_per_file" in fields else 1).write(folder, fields)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

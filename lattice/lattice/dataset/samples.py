@@ -12,30 +12,21 @@ if TYPE_CHECKING:
 WordLabels = Mapping[int, tuple[str, ...]]  # by id or place, of the words that have any
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
+    """A matched word: `text[head : tail + 1]` of its sample."""
+
     word: str
     head: int
     tail: int
-    id: int | None = None
-
-
-class Word(_Word):
-    """A matched word: `text[head : tail + 1]` of its sample. `id` is None without a dataset."""
-
-    # What its dictionaries call it. Not a field, since programs unpack a word into four.
-    labels: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        plain = super().__repr__()
-        return f"{plain[:-1]}, labels={self.labels})" if self.labels else plain
+    id: int | None = None  # None without a dataset
+    labels: tuple[str, ...] = ()  # what its dictionaries call it
 
     def labelled(self, labels: tuple[str, ...] | None) -> "Word":
-        if labels:
-            self.labels = labels
-        return self
+        return self._replace(labels=labels or ())
 
     def to_dict(self) -> dict[str, Any]:
-        return self._asdict() | ({"labels": list(self.labels)} if self.labels else {})
+        place = {"word": self.word, "head": self.head, "tail": self.tail, "id": self.id}
+        return place | ({"labels": list(self.labels)} if self.labels else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +60,9 @@ class Sample:
         return self.text[entity.start : entity.end]
 
     def _repr_html_(self) -> str:
-        from lattice.report.render.html import fragment
+        from lattice.drawing.pictures import notebook_picture
 
-        return fragment(self.text, self.entities or (), self.words)
+        return notebook_picture(self.text, self.entities or (), self.words)
 
 
 def matched_words(lexicon: "Lexicon", text: str, shift: int = 0) -> tuple[Word, ...]:
@@ -79,7 +70,7 @@ def matched_words(lexicon: "Lexicon", text: str, shift: int = 0) -> tuple[Word, 
     matches = lexicon.match(text)
     labels = lexicon.labels([match.row for match in matches]).named(lexicon.label_names)
     return tuple(
-        Word(match.word, shift + match.head, shift + match.tail).labelled(labels.get(place))
+        Word(match.word, shift + match.head, shift + match.tail, None, labels.get(place, ()))
         for place, match in enumerate(matches)
     )
 
@@ -89,8 +80,7 @@ def sample_of(row: dict[str, Any], labels: WordLabels) -> Sample:
     text, n = row["text"], len(row["text"])
     places = zip(row["head"][n:], row["tail"][n:], row["token_ids"][n:], strict=True)
     words = tuple(
-        Word(text[head : tail + 1], head, tail, id).labelled(labels.get(id))
-        for head, tail, id in places
+        Word(text[head : tail + 1], head, tail, id, labels.get(id, ())) for head, tail, id in places
     )
     entities = None if row["entities"] is None else tuple(entities_of(row))
     return Sample(text, row["doc"], row["offset"], words, entities)

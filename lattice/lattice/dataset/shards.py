@@ -1,16 +1,17 @@
-"""A shard's columns: lattices to a Parquet table, and back."""
+"""A dataset's Parquet files: lattices to a shard's table and back, and the columns for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lattice.corpus.documents import Spans
-from lattice.dataset import columns
 from lattice.dataset.lattices import Lattices
-from lattice.texts import Ints, Texts, bounds_of
+from lattice.texts import Ints, Mask, Texts, bounds_of
 
 _ENTITY = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("label", pa.string())])
 SCHEMA = pa.schema(
@@ -39,9 +40,7 @@ class Shard:
     sha256: str
 
 
-def shard_table(
-    lattices: Lattices, character_ids: Ints, word_ids: Ints, entities: Spans | None
-) -> pa.Table:
+def shard_table(lattices: Lattices, character_ids: Ints, word_ids: Ints) -> pa.Table:
     """One row a sample. The ids lie beside `lattices.texts.codes` and `lattices.row`."""
     texts = lattices.texts
     token_bounds = texts.bounds + lattices.word_bounds
@@ -56,43 +55,37 @@ def shard_table(
     head[is_word] = lattices.head
     tail[is_word] = lattices.tail
 
-    def lists(bounds: Ints, values: Ints) -> pa.Array:
-        return columns.list_column(bounds, columns.integer_column(values))
-
-    present = {
-        "text": columns.string_column(texts),
-        "token_ids": lists(token_bounds, token_ids),
-        "head": lists(token_bounds, head),
-        "tail": lists(token_bounds, tail),
-        "n_chars": columns.integer_column(texts.lengths),
-        "doc": columns.integer_column(lattices.doc, np.int64),
-        "offset": columns.integer_column(lattices.offset, np.int64),
+    columns = {field.name: pa.nulls(len(texts), field.type) for field in SCHEMA} | {
+        "text": string_column(texts.strings()),
+        "token_ids": list_column(token_bounds, integer_column(token_ids)),
+        "head": list_column(token_bounds, integer_column(head)),
+        "tail": list_column(token_bounds, integer_column(tail)),
+        "n_chars": integer_column(texts.lengths),
+        "doc": integer_column(lattices.doc, np.int64),
+        "offset": integer_column(lattices.offset, np.int64),
     }
-    if entities is not None and lattices.label_ids is not None:
-        present["label_ids"] = lists(texts.bounds, lattices.label_ids)
-        present["entities"] = _entity_column(entities)
-    arrays = [
-        present[f.name] if f.name in present else pa.nulls(len(texts), f.type) for f in SCHEMA
-    ]
-    return pa.Table.from_arrays(arrays, schema=SCHEMA)
+    if (spans := lattices.entities) is not None and lattices.label_ids is not None:
+        labels = string_column(np.array(spans.labels, object)[spans.label].tolist())
+        fields = [integer_column(spans.start), integer_column(spans.end), labels]
+        entities = pa.StructArray.from_arrays(fields, fields=list(_ENTITY))
+        columns["label_ids"] = list_column(texts.bounds, integer_column(lattices.label_ids))
+        columns["entities"] = list_column(spans.bounds, entities)
+    return pa.Table.from_arrays(list(columns.values()), schema=SCHEMA)
 
 
 def shard_lattices(table: pa.Table, offset: int, rows: Ints) -> Lattices:
-    """A shard's samples. Word id `offset + i` is lexicon row `rows[i]`."""
-
-    def scalars(name: str) -> Ints:
-        return columns.integers(columns.whole_column(table, name))
+    """A shard's samples, without their entities. Word id `offset + i` is lexicon row `rows[i]`."""
 
     def values(name: str) -> Ints:
-        return columns.integers(columns.whole_column(table, name).values)
+        return integers(whole_column(table, name).values)
 
-    n_chars = scalars("n_chars")
-    n_words = np.diff(columns.integers(columns.whole_column(table, "head").offsets)) - n_chars
+    n_chars = integers(table["n_chars"])
+    n_words = np.diff(integers(whole_column(table, "head").offsets)) - n_chars
     is_word = _word_mask(n_chars, n_words)
     return Lattices(
         Texts.of(table["text"].to_pylist()),
-        scalars("doc"),
-        scalars("offset"),
+        integers(table["doc"]),
+        integers(table["offset"]),
         bounds_of(n_words),
         values("head")[is_word],
         values("tail")[is_word],
@@ -104,25 +97,58 @@ def shard_lattices(table: pa.Table, offset: int, rows: Ints) -> Lattices:
 def shard_entities(table: pa.Table, labels: tuple[str, ...]) -> Spans | None:
     if table["entities"].null_count:
         return None
-    column = columns.whole_column(table, "entities")
+    column = whole_column(table, "entities")
     start, end, names = (column.values.field(field.name) for field in _ENTITY)
     number = {name: i for i, name in enumerate(labels)}
     label = np.array([number[name] for name in names.to_pylist()], np.int64)
-    bounds, start, end = map(columns.integers, (column.offsets, start, end))
-    return Spans(bounds, start, end, label, labels)
+    return Spans(integers(column.offsets), integers(start), integers(end), label, labels)
 
 
-def _word_mask(n_chars: Ints, n_words: Ints) -> NDArray[np.bool_]:
+def _word_mask(n_chars: Ints, n_words: Ints) -> Mask:
     """Per token of samples laid end to end, whether it is a word."""
     runs = np.stack([n_chars, n_words], axis=1).ravel()
     return np.repeat(np.tile([False, True], len(n_chars)), runs)
 
 
-def _entity_column(spans: Spans) -> pa.Array:
-    fields = [
-        columns.integer_column(spans.start),
-        columns.integer_column(spans.end),
-        columns.name_column(spans.label, spans.labels),
-    ]
-    entities = pa.StructArray.from_arrays(fields, fields=list(_ENTITY))
-    return columns.list_column(spans.bounds, entities)
+def parquet_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    # Chosen by measuring real shards: dictionaries or zstd take longer, and no compression takes
+    # several times the space. Byte-stream-split is a little quicker, but few tools read it on ints.
+    pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
+    return sink.getvalue()
+
+
+def parquet_table(data: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+
+
+# `pa.array` and `to_numpy` import pandas wherever it is installed, which takes half as long as a
+# small build does. The functions below stand in for those two.
+
+
+def integer_column(values: Ints, dtype: type[np.integer] = np.int32) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(values, dtype))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
+
+
+def string_column(strings: Sequence[str]) -> pa.Array:
+    encoded = list(map(str.encode, strings))
+    bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded))).astype(np.int32)
+    return pa.StringArray.from_buffers(
+        len(encoded), *map(pa.py_buffer, (bounds, b"".join(encoded)))
+    )
+
+
+def list_column(bounds: Ints, values: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(integer_column(bounds), values)
+
+
+def integers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.signedinteger]:
+    """Read-only."""
+    whole = pa.concat_arrays(column.chunks) if isinstance(column, pa.ChunkedArray) else column
+    return np.from_dlpack(whole)
+
+
+def whole_column(table: pa.Table, name: str) -> pa.Array:
+    column = table[name]
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)

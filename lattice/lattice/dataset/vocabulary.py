@@ -109,5 +109,6 @@ def _unpickled(tokens: tuple[str, ...]) -> Vocabulary:
 
 
 def _half_width(character: str) -> str:
+    """Wider than `characters.HALF_WIDTH`: stored ids count on ￥ and its like being folded too."""
     kind, _, code = unicodedata.decomposition(character).partition(" ")
     return chr(int(code, 16)) if kind == "<wide>" else character

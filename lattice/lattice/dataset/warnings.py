@@ -4,33 +4,40 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lattice.dataset.manifest import FileLabels
 from lattice.dataset.options import FEW_MATCHES
-from lattice.dataset.passes import SplitBuild
-from lattice.errors import Hint
+from lattice.dataset.splits import SplitBuild
+from lattice.errors import Hint, no_effect
 from lattice.lexicon.lexicon import Lexicon
 from lattice.texts import Ints
 
 
-def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
+def label_warnings(splits: Sequence[SplitBuild]) -> Iterator[str]:
+    """What reading repaired, and the gold that no model can learn."""
     for split in splits:
         for reading in split.readings:
             yield from reading.warnings()
-    train = next((split for split in splits if split.name == "train"), None)
-    if train and not train.labelled:
-        yield (
-            "The train split has no labels, so this dataset can pretrain a backbone but cannot "
-            "train a tagger. If its files have labels, docs/formats.md shows the forms that are "
-            "read."
-        )
-    elif train:
-        yield from _unseen_labels(train, splits)
-        if count := train.counts.cut_entities:
-            yield Hint(
-                f"Entities in train that no window can hold: {count:,}. Each is cut, so no model "
-                "learns it whole. Raise {max_chars} or {max_tokens}.",
-                max_chars=...,
-                max_tokens=...,
+    if (train := splits[0]).name != "train" or not train.labelled:
+        return
+    for split in splits[1:]:
+        counts, trained = split.counts.entity_types, train.counts.entity_types
+        if unseen := [f"{name} ({n:,})" for name, n in counts.items() if name not in trained]:
+            more = f" and {len(unseen) - 10} more" if len(unseen) > 10 else ""
+            yield (
+                f"{split.name} has labels that train lacks: {', '.join(unseen[:10])}{more}. "
+                "A model cannot learn them, so they will be scored as missed."
             )
+    if count := train.counts.cut_entities:
+        yield Hint(
+            f"Entities in train that no window can hold: {count:,}. Each is cut, so no model "
+            "learns it whole. Raise {max_chars} or {max_tokens}.",
+            max_chars=...,
+            max_tokens=...,
+        )
+
+
+def match_warnings(splits: Sequence[SplitBuild], lexicon: Lexicon, matched: Ints) -> Iterator[str]:
+    """A split or a lexicon file with next to no matches was probably misread."""
     if bare := [s for s in splits if s.counts.matches < FEW_MATCHES * s.counts.characters]:
         found = "; ".join(
             f"{s.counts.matches:,} in the {s.counts.characters:,} characters of {s.name}"
@@ -47,10 +54,6 @@ def warnings_about(splits: Sequence[SplitBuild]) -> Iterator[str]:
             format=...,
             encoding=...,
         )
-
-
-def unmatched_files(lexicon: Lexicon, matched: Ints) -> Iterator[str]:
-    """A file of which no word matches is probably misread, so its first words are shown."""
     seen = int(np.bitwise_or.reduce(lexicon.membership(matched)))
     for number, source in enumerate(lexicon.sources):
         if not seen >> number & 1:
@@ -65,22 +68,10 @@ def unmatched_files(lexicon: Lexicon, matched: Ints) -> Iterator[str]:
             )
 
 
-def partial_label_warnings(splits: Sequence[SplitBuild]) -> Iterator[str]:
+def per_file_warnings(splits: Sequence[SplitBuild], files: Sequence[FileLabels]) -> Iterator[str]:
     """Where `labels_per_file` does less than its user may think."""
-    train, *scored = splits
-    for reading in train.readings:
-        if reading.files > 1:
-            yield Hint(
-                f"{reading.file}: its {reading.files:,} files count as one for "
-                "{labels_per_file}. To keep them apart, name each with {train}.",
-                labels_per_file=...,
-                train=...,
-            )
-    if not (files := train.labels_per_file()):
-        yield Hint(
-            "{labels_per_file} has no effect: every train file has the same labels.",
-            labels_per_file=...,
-        )
+    if not files:
+        yield no_effect("labels_per_file", "where every train file has the same labels")
         return
     for file in files:
         if not file.labels:
@@ -89,28 +80,12 @@ def partial_label_warnings(splits: Sequence[SplitBuild]) -> Iterator[str]:
                 "To teach that its texts hold none, join it to another train file.",
                 labels_per_file=...,
             )
+    train, *scored = splits
+    partial = [n for n in train.counts.entity_types if any(n not in f.labels for f in files)]
     for split in scored:
-        for source, counts in split.source_counts.items():
-            lacking = [
-                name for name in train.counts.entity_types if name not in counts.entity_types
-            ]
-            partial = [name for name in lacking if any(name not in file.labels for file in files)]
-            if split.labelled and partial:
-                yield (
-                    f"{split.readings[source].file} has no entity of {', '.join(partial[:10])}. "
-                    f"Files in {split.name} are scored on every label, so if this one was not "
-                    "labelled for them, right predictions will count as wrong."
-                )
-
-
-def _unseen_labels(train: SplitBuild, splits: Sequence[SplitBuild]) -> Iterator[str]:
-    for split in splits:
-        counts = split.counts.entity_types.items()
-        if unseen := [
-            f"{name} ({n:,})" for name, n in counts if name not in train.counts.entity_types
-        ]:
-            more = f" and {len(unseen) - 10} more" if len(unseen) > 10 else ""
+        lacking = [name for name in partial if name not in split.counts.entity_types]
+        if split.labelled and lacking:
             yield (
-                f"{split.name} has labels that train lacks: {', '.join(unseen[:10])}{more}. "
-                "A model cannot learn them, so they will be scored as missed."
+                f"{split.name} has no entity of {', '.join(lacking[:10])}. If it was not labelled "
+                "for them, score it on its own labels, with `lattice evaluate --labels`."
             )

@@ -1,4 +1,4 @@
-"""Where to cut documents that are too long for one sample."""
+"""Windows: where a document too long for one sample is cut, and what becomes of its gold."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -6,21 +6,22 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.characters import CLOSERS, SENTENCE_ENDS
 from lattice.corpus.documents import Spans
-from lattice.corpus.tags import flatten
+from lattice.corpus.tags import flatten, spans_to_ids
 from lattice.texts import Ints, Texts, ranges
 
 # How good a place is for a cut, worst first. A window ends at the last of the best in its reach.
 # The grades below ANYWHERE are for cuts inside entities.
 ANYWHERE, SPACE, COMMA, SENTENCE_END = range(8, 12)
 _CLOSER = 12  # not a grade: a closing quote or bracket takes the grade of the mark before it
-CLOSERS = "”’」』）》】〕)]"
 _MARKS = {
     SPACE: " \t\u3000",
     COMMA: "，、；：,;:､",
-    SENTENCE_END: "。！？!?.…｡\n",
+    SENTENCE_END: SENTENCE_ENDS + ".…\n",
     _CLOSER: CLOSERS,
 }
+_B, _M, _E, _S = range(4)  # a tag's id is 1 + 4 * label + one of these
 
 
 def find_cuts(
@@ -108,3 +109,28 @@ def _protect(grades: NDArray[np.uint8], texts: Texts, spans: Spans) -> None:
     broken = np.bincount(ranges(start.repeat(weight), cuts_inside.repeat(weight)))
     inside = np.flatnonzero(broken)
     grades[inside] = ANYWHERE - broken[inside].clip(max=ANYWHERE)
+
+
+def window_spans(spans: Spans, document_bounds: Ints, window_bounds: Ints) -> Spans:
+    """Each span goes to the window in which it starts, and may end beyond it."""
+    start = spans.start + np.repeat(document_bounds[:-1], np.diff(spans.bounds))
+    owned = np.searchsorted(start, window_bounds)
+    start -= np.repeat(window_bounds[:-1], np.diff(owned))
+    return Spans(owned, start, start + (spans.end - spans.start), spans.label, spans.labels)
+
+
+def window_tags(spans: Spans, document_bounds: Ints, window_bounds: Ints) -> Ints:
+    """Per character, its index in `tag_names(spans.labels)`.
+
+    Each piece of an entity that a cut crosses is tagged as an entity, so that every window's tags
+    are well formed.
+    """
+    ids = spans_to_ids(spans, document_bounds, spans.labels)
+    for edge, changes in (
+        (window_bounds[:-1], {_M: _B, _E: _S}),
+        (window_bounds[1:] - 1, {_M: _E, _B: _S}),
+    ):
+        step = np.array([changes.get(place, place) - place for place in range(4)], np.int32)
+        tagged = edge[ids[edge] > 0]
+        ids[tagged] += step[(ids[tagged] - 1) % 4]
+    return ids

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lattice.dataset import columns
+from lattice.dataset.shards import integer_column, list_column, parquet_bytes, string_column
 from lattice.io.files import replacing, write_bytes
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.words import ORIGINS
-from lattice.texts import Ints, Texts, bounds_of
+from lattice.texts import Ints, bounds_of
 
 UNKNOWN_WORD = "</unk>"
 _VALUES_AT_ONCE = 1 << 22  # of the embeddings, so that a large matrix is never in memory whole
@@ -60,16 +60,16 @@ class WordIds:
         rows = self.rows()
         stored_rows = np.searchsorted(np.sort(rows), rows) if matched_only else rows
         table = {
-            "id": columns.integer_column(np.arange(self.offset, self._next)),
-            "word": columns.string_column(Texts.of([UNKNOWN_WORD, *lexicon.words(rows)])),
-            "count": columns.integer_column(np.append(0, self._counts[rows]), np.int64),
-            "row": columns.integer_column(np.append(-1, stored_rows)),
+            "id": integer_column(np.arange(self.offset, self._next)),
+            "word": string_column([UNKNOWN_WORD, *lexicon.words(rows)]),
+            "count": integer_column(np.append(0, self._counts[rows]), np.int64),
+            "row": integer_column(np.append(-1, stored_rows)),
             "sources": _sources_column(lexicon, rows),
         }
         if labels := lexicon.labels(rows).named(lexicon.label_names):
             table["labels"] = _names_column([labels.get(i, ()) for i in range(-1, len(rows))])
         arrays = pa.Table.from_arrays(list(table.values()), list(table))
-        write_bytes(path, columns.parquet_bytes(arrays))
+        write_bytes(path, parquet_bytes(arrays))
 
     def write_embeddings(self, path: Path, lexicon: Lexicon) -> None:
         rows, step = self.rows(), max(1, _VALUES_AT_ONCE // lexicon.dim)
@@ -83,8 +83,8 @@ class WordIds:
 
 
 def _names_column(lists: list[tuple[str, ...]]) -> pa.Array:
-    values = columns.string_column(Texts.of([name for names in lists for name in names]))
-    return columns.list_column(bounds_of(np.array(list(map(len, lists)))), values)
+    values = string_column([name for names in lists for name in names])
+    return list_column(bounds_of(np.array(list(map(len, lists)))), values)
 
 
 def _sources_column(lexicon: Lexicon, rows: Ints) -> pa.Array:
@@ -92,5 +92,5 @@ def _sources_column(lexicon: Lexicon, rows: Ints) -> pa.Array:
     masks = np.append(np.uint64(0), lexicon.membership(rows))
     holds = np.stack([masks & np.uint64(1 << i) > 0 for i in range(len(lexicon.sources))], axis=1)
     names = [source.name for source in lexicon.sources]
-    values = columns.name_column(np.nonzero(holds)[1], names)
-    return columns.list_column(bounds_of(holds.sum(axis=1)), values)
+    values = string_column([names[i] for i in np.nonzero(holds)[1].tolist()])
+    return list_column(bounds_of(holds.sum(axis=1)), values)

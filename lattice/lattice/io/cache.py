@@ -22,7 +22,7 @@ LIMIT = "20GB"
 MAX_ENTRIES = 256  # so that measuring the cache stays quick
 # Entries whose first groups are equal were made from different states of the same files.
 _NAMES = {
-    "lexicons": r"([0-9a-f]{24})(-[0-9a-f]{16})?",
+    "lexicons": r"([0-9a-f]{24})-[0-9a-f]{16}",
     "states": r"([0-9a-f]{32}-\d+)",
     "teachers": r"([0-9a-f]{32})",
 }

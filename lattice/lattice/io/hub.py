@@ -1,23 +1,34 @@
 """Files on the Hugging Face hub. What is cached is used without asking the network."""
 
 import logging
-import threading
+import re
 from collections.abc import Sequence
-from concurrent.futures import Future
 from pathlib import Path
-from typing import TypedDict
 
 from lattice.errors import LatticeError
 
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 12
+_ADDRESSES = "Write it as hf://owner/repo/file, hf://owner/repo@revision/file or hf://datasets/…"
 
 
-class _Repository(TypedDict):
-    repo_id: str
-    revision: str | None
-    repo_type: str  # "model" or "dataset"
+def local_path(path: Path) -> Path:
+    """The path itself, or the downloaded file if it is an address such as hf://owner/repo/file."""
+    if path.parts[:1] != ("hf:",):
+        return path
+    from huggingface_hub import errors, parse_hf_uri
+
+    address = "hf://" + "/".join(path.parts[1:])  # a Path keeps one of the two slashes
+    try:
+        uri = parse_hf_uri(address)
+    except errors.HfUriError:
+        uri = None
+    if not uri or not uri.is_repo or not uri.path_in_repo or ".." in path.parts:
+        raise LatticeError("not the address of a file on the hub", _ADDRESSES, address)
+    if file := fetch(uri.id, [uri.path_in_repo], uri.revision, uri.type):
+        return file
+    raise LatticeError("no such file on the hub", _ADDRESSES, address)
 
 
 def fetch(
@@ -29,59 +40,43 @@ def fetch(
     """
     from huggingface_hub import errors, try_to_load_from_cache
 
-    at = _Repository(repo_id=name, revision=revision, repo_type=kind)
     try:
-        # For each file: its path, None if it was never asked for, or a mark that the hub has none.
-        cached = {file: try_to_load_from_cache(filename=file, **at) for file in choices}
+        # For each file: its path, None if it was never asked for, or a mark that the hub had none.
+        cached = [try_to_load_from_cache(name, file, None, revision, kind) for file in choices]
     except errors.HFValidationError:
         raise LatticeError("there is no such folder", "Check the path.", name) from None
-    if paths := [path for path in cached.values() if isinstance(path, str)]:
+    if paths := [path for path in cached if isinstance(path, str)]:
         return Path(paths[0])
-    downloads = (_download(at, file) for file in choices if cached[file] is None)
-    return next(filter(None, downloads), None)
+    fixed = re.fullmatch("[0-9a-f]{40}", revision or "")  # a branch gains files; a commit cannot
+    asked = (file for file, mark in zip(choices, cached, strict=True) if not (mark and fixed))
+    return next(filter(None, (_download(name, file, revision, kind) for file in asked)), None)
 
 
-def _download(at: _Repository, file: str) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download
+def _download(name: str, file: str, revision: str | None, kind: str) -> Path | None:
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
-    name, kind = at["repo_id"], at["repo_type"]
     try:
-        _await_answer(at, file)
-        return Path(hf_hub_download(filename=file, **at))
+        try:  # once, since a download would try a silent hub again and again, for minutes
+            url = hf_hub_url(name, file, repo_type=kind, revision=revision)
+            if get_hf_file_metadata(url, timeout=ANSWER_SECONDS).xet_file_data:
+                log.info("Downloading %s. If that stalls, set HF_HUB_DISABLE_XET=1.", file)
+        except errors.RemoteEntryNotFoundError:
+            pass  # the download finds that again, and records it in the cache
+        return Path(hf_hub_download(name, file, repo_type=kind, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
     except errors.GatedRepoError as error:
         hint = "Ask for access on its page, then set HF_TOKEN."
         raise LatticeError(f"{name} is a gated {kind}", hint) from error
     except errors.RepositoryNotFoundError as error:
         cause = f"{name} is neither a folder nor a {kind} on the Hugging Face hub"
         raise LatticeError(cause, "Check the spelling. A private one needs HF_TOKEN.") from error
+    except errors.RevisionNotFoundError as error:
+        hint = "Give one of its branches, tags or commits."
+        raise LatticeError(f"{name} has no revision {revision}", hint) from error
     except Exception as error:  # the kinds depend on the HTTP library, which the hub has changed
-        unreachable = isinstance(error, errors.LocalEntryNotFoundError)
-        if isinstance(error, errors.EntryNotFoundError) and not unreachable:
-            return None
-        reason = str(error) or f"the hub did not answer in {ANSWER_SECONDS} seconds"
         raise LatticeError(
-            f"{name} is not a folder, and its {file} is not cached and cannot be fetched: {reason}",
+            f"{name} is not a folder, and its {file} is not cached and cannot be fetched: {error}",
             "Where the Hugging Face hub cannot be reached, set HF_ENDPOINT to a mirror and "
             "HF_HUB_DISABLE_XET=1. Or download the model elsewhere, and give its folder.",
         ) from error
-
-
-def _await_answer(at: _Repository, file: str) -> None:
-    """Ask about the file once. A download would try a silent hub again and again, for minutes."""
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-    answer: Future[object] = Future()
-
-    def ask() -> None:
-        try:
-            url = hf_hub_url(filename=file, **at)
-            answer.set_result(get_hf_file_metadata(url, timeout=ANSWER_SECONDS))
-        except errors.EntryNotFoundError:
-            answer.set_result(None)  # the download finds that again, and records it in the cache
-        except Exception as error:
-            answer.set_exception(error)
-
-    # On a thread, because a timeout leaves out the name's look-up and starts anew at each address.
-    threading.Thread(target=ask, daemon=True).start()
-    if getattr(answer.result(ANSWER_SECONDS), "xet_file_data", None):
-        log.info("Downloading %s. If that stalls, set HF_HUB_DISABLE_XET=1.", file)

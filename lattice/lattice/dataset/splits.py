@@ -1,4 +1,4 @@
-"""The two passes of a build over one split: what is handed to the workers, and what comes back."""
+"""A split as it is being built: what is handed to the workers, and what comes back."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,13 @@ from lattice import progress
 from lattice.corpus.diagnostics import Reading
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import SLICE_BYTES, Slice, slices
-from lattice.dataset.counts import SplitCounts
-from lattice.dataset.intermediate import Draft, MatchTask
-from lattice.dataset.manifest import FileLabels, shard_name
+from lattice.dataset.corrections import Corrected
+from lattice.dataset.file_labels import FileCounts
+from lattice.dataset.intermediate import Counts, Intermediate, MatchTask
+from lattice.dataset.manifest import shard_name
 from lattice.dataset.shards import Shard
 from lattice.dataset.word_ids import WordIds
-from lattice.dataset.writing import PlacedDraft, ShardWriter, shard_plans
+from lattice.dataset.writing import Placed, WriteTask, shard_plans
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, link_or_copy
 from lattice.workers import Workers
@@ -23,16 +24,15 @@ from lattice.workers import Workers
 
 @dataclass
 class SplitBuild:
-    """A split as it is being built."""
-
     name: str
     sources: Sequence[StrPath]
     options: ReadOptions
-    counts: SplitCounts = field(default_factory=SplitCounts)
+    counts: Counts = field(default_factory=Counts)
     readings: list[Reading] = field(default_factory=list)  # one for each source
-    source_counts: dict[int, SplitCounts] = field(default_factory=dict)  # of those with documents
-    drafts: list[PlacedDraft] = field(default_factory=list)
-    reused: int = 0  # the characters of the drafts that an interrupted build left
+    files: list[FileCounts] = field(default_factory=list)
+    corrected: Corrected = field(default_factory=list)
+    reused: int = 0  # the characters that an interrupted build had matched
+    placed: list[Placed] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
 
     @property
@@ -50,10 +50,10 @@ class SplitBuild:
                     yield piece
 
         with progress.task(f"Matching {self.name}", _plain_size(self.sources)) as advance:
-            for draft in workers.map(task, every_slice()):
+            for intermediate in workers.map(task, every_slice()):
                 source, size = running.popleft()
-                self._add(draft, source)
-                words.add(draft.rows, draft.frequencies)
+                self._add(intermediate, source)
+                words.add(intermediate.rows, intermediate.frequencies)
                 advance(size)
         for reading in self.readings:
             reading.check()
@@ -61,11 +61,11 @@ class SplitBuild:
             hint = f"Give a {self.name} file with text in it, or leave this one out."
             raise LatticeError("holds no document", hint, self.readings[0].file)
 
-    def write(self, stage: Path, writer: ShardWriter, workers: Workers) -> None:
+    def write(self, stage: Path, task: WriteTask, workers: Workers) -> None:
         """Write the shards, and give them their names in `stage`."""
         (stage / self.name).mkdir()
         with progress.task(f"Writing {self.name}", self.counts.characters) as advance:
-            for shard in filter(None, workers.map(writer, shard_plans(self.drafts))):
+            for shard in filter(None, workers.map(task, shard_plans(self.placed))):
                 name = shard_name(self.name, len(self.shards))
                 link_or_copy(shard.path, stage / name)
                 self.shards.append(replace(shard, path=Path(name)))
@@ -76,32 +76,30 @@ class SplitBuild:
         return {
             "labelled": self.labelled,
             **asdict(self.counts),
+            "corrected": sum(changed for _, changed in self.corrected),
             "files": [reading.to_json() for reading in self.readings],
             "shards": [asdict(shard) | {"path": shard.path.as_posix()} for shard in self.shards],
         }
 
-    def labels_per_file(self) -> list[FileLabels]:
-        """The labels in each source; nothing if all sources have the same."""
-        files = [
-            FileLabels(self.readings[source].file, counts.documents, list(counts.entity_types))
-            for source, counts in self.source_counts.items()
-        ]
-        return files if any(file.labels != files[0].labels for file in files) else []
-
-    def _add(self, draft: Draft, source: int) -> None:
-        if draft.counts.documents:
-            self._check_alike(draft.reading)
+    def _add(self, intermediate: Intermediate, source: int) -> None:
+        summary = intermediate.summary
+        if summary.counts.documents:
+            self._check_alike(summary.reading)
             documents, characters = self.counts.documents, self.counts.characters
-            last_start = characters + draft.last_start
-            self.drafts.append(PlacedDraft(draft.path, documents, characters, last_start))
-            so_far = self.source_counts.get(source, SplitCounts())
-            self.source_counts[source] = so_far + draft.counts
+            last_start = characters + summary.last_start
+            self.placed.append(Placed(intermediate.path.name, documents, characters, last_start))
         if source < len(self.readings):
-            self.readings[source] = self.readings[source].merge(draft.reading)
+            self.readings[source] = self.readings[source].merge(summary.reading)
         else:
-            self.readings.append(draft.reading)
-        self.counts += draft.counts
-        self.reused += draft.counts.characters if draft.reused else 0
+            self.readings.append(summary.reading)
+        for file in summary.files:
+            if self.files and self.files[-1].file == file.file:
+                self.files[-1].extend(file)
+            else:
+                self.files.append(file)
+        self.counts += summary.counts
+        self.corrected += summary.corrected
+        self.reused += summary.counts.characters if intermediate.reused else 0
 
     def _check_alike(self, reading: Reading) -> None:
         first = next((earlier for earlier in self.readings if earlier.documents), reading)
