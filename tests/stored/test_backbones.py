@@ -16,7 +16,6 @@ from lattice_train import load_backbone, pretrain
 from lattice_train.backbones.config import SIZES, Size
 from lattice_train.backbones.masked_lm import MaskedLM
 from lattice_train.backbones.pretrained import BACKBONE, find_pretrained
-from lattice_train.training.backbone_folder import finished_run
 
 STORED = Path(__file__).with_name("backbones")
 TODAYS = STORED / f"v{BACKBONE.version}"
@@ -28,10 +27,13 @@ def logits(folder):
 
 
 @pytest.mark.parametrize("expected", sorted(STORED.glob("v*.json")), ids=lambda path: path.stem)
-def test_the_same_outputs_and_record(expected):
+def test_the_same_outputs_and_record(expected, prebuilt, tmp_path):
     folder = expected.with_suffix("")
     assert logits(folder) == pytest.approx(json.loads(expected.read_bytes()), abs=2e-4)
-    assert finished_run(folder, "").settings.rate == 0.01
+    with pytest.raises(lattice.LatticeError, match="differs in text\n"):  # and not in its rate
+        pretrain(
+            prebuilt, shutil.copytree(folder, tmp_path / "b"), resume=True, settings={"rate": 0.01}
+        )
 
 
 def test_todays_version_is_stored_and_a_newer_one_is_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""Stored runs, models and recipes outlive new and renamed settings and tensors."""
+"""Stored runs, models and recipes outlive new settings and renamed tensors."""
 
 import json
 import shutil
@@ -29,13 +29,12 @@ ORDERS = json.loads((STORED / "checkpoints" / "v1-order.json").read_bytes())
 
 
 def as_if_older(text):
-    """As if `heads` had once been called `eyes`, and the module `pool` had been `pond`."""
-    return text.replace('"heads"', '"eyes"').replace("pool.", "pond.")
+    """As if the module `pool` had once been `pond`."""
+    return text.replace("pool.", "pond.")
 
 
 @pytest.fixture
 def renamed(monkeypatch):
-    monkeypatch.setitem(renames.SETTINGS, "eyes", "heads")
     monkeypatch.setattr(renames, "TENSORS", {"pond": "pool"} | renames.TENSORS)
 
 
@@ -80,11 +79,11 @@ def test_a_run_keeps_its_settings_when_its_recipe_changes(resume, tmp_path, monk
     assert train(DATASET, tmp_path / "m", resume=True, seed=0, **options) == best
 
 
-def test_an_edit_of_ones_own_recipe_makes_another_run(renamed, tmp_path):
+def test_an_edit_of_ones_own_recipe_makes_another_run(tmp_path):
     recipe, output = tmp_path / "mine.toml", tmp_path / "m"
-    recipe.write_text('extends = "flat"\nwidth = 8\neyes = 2\nepochs = 1\n')
+    recipe.write_text('extends = "flat"\nwidth = 8\nheads = 2\nepochs = 1\n')
     best = train(DATASET, output, recipe=recipe, device="cpu")
-    recipe.write_text(recipe.read_text().replace("eyes = 2", "eyes = 1"))
+    recipe.write_text(recipe.read_text().replace("heads = 2", "heads = 1"))
     with pytest.raises(LatticeError, match="differs in heads\n"):
         train(DATASET, output, recipe=recipe, device="cpu", resume=True)
     recipe.unlink()
@@ -116,7 +115,7 @@ def test_numbered_tensors_find_their_names_in_any_order(old, tmp_path):
     ("old", "new", "message"),
     [
         ('"seed"', '"novelty"', "(?s)settings.novelty.*Upgrade"),
-        ('"best_epoch"', '"best_epoch": null, "x"', "(?s)damaged.*run.best_epoch.*Delete it"),
+        ('"best_epoch"', '"best_epoch": null, "x"', "(?s)damaged.*run.best_epoch.*overwrite"),
         ("pool.", "pond.", "damaged.*pool.linear"),
     ],
 )
@@ -143,7 +142,7 @@ def test_a_model_survives_renames(model, renamed):
     tensors = {as_if_older(name): tensor.clone() for name, tensor in load_file(weights).items()}
     save_file(tensors, weights)
     (model / "model.json").write_text(record.replace("HASH", sha256(weights)), "utf-8")
-    assert '"eyes"' in record and "pond.linear.bias" in tensors
+    assert "pond.linear.bias" in tensors
     assert Tagger.load(model)(TEXT) == expected
 
 

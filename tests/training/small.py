@@ -1,10 +1,13 @@
 """Every recipe at a size that trains in a second or two."""
 
 import json
-from itertools import product
+import signal
+from contextlib import nullcontext
+from itertools import count, product
 
 import torch
 
+from lattice import progress
 from lattice.features.vocabulary import FeatureVocab
 from lattice_train.backbones.pretrained import find_pretrained
 from lattice_train.batches import Batcher
@@ -12,9 +15,9 @@ from lattice_train.models.assembly import assemble
 from lattice_train.settings import resolve
 from lattice_train.spec import ModelSpec
 from lattice_train.training.data.loader import TrainLoader
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.learner import Learner
+from lattice_train.training.distributed import Process
 from lattice_train.training.objectives.tagging import Tagging
+from lattice_train.training.step import Learner
 from tests.backbones.tiny import write_pretrained
 
 NARROW = {"width": 32, "heads": 2, "feed_forward": 32}
@@ -46,8 +49,7 @@ def untrained(dataset, recipe="flat", **changes):
 
 def learner_of(spec, model, loader, device):
     """A learner of the tagging objective, ready for its first step."""
-    context = DistributedContext(torch.device(device))
-    learner = Learner(Tagging(spec, model, loader, context), spec.settings, context)
+    learner = Learner(Tagging(spec, model, loader, Process(torch.device(device))))
     learner.begin_epoch(0)
     return learner
 
@@ -55,6 +57,28 @@ def learner_of(spec, model, loader, device):
 def make_batch(spec, lattices, decoder=None, shape=None, device="cpu"):
     batcher = Batcher(spec.inputs, [lattices], torch.device(device))
     return batcher.unpack(batcher.pack(lattices, None, decoder, shape).to(torch.device(device)))
+
+
+def after(number, action, task="Epoch"):
+    """A context that calls `action` after this many steps of training, or of another task."""
+    done = count(1)
+
+    def advance(units):
+        if units and next(done) == number:
+            action()
+
+    def watcher(title, _):
+        return nullcontext(advance if title.startswith(task) else lambda _: None)
+
+    return progress.watching(watcher)
+
+
+def stopped_after(steps, task="Epoch"):
+    return after(steps, lambda: signal.raise_signal(signal.SIGTERM), task)
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
 
 
 def write_nested(folder):

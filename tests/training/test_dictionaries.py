@@ -2,7 +2,6 @@
 
 import json
 import logging
-import signal
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -16,10 +15,8 @@ from lattice_train import Tagger, train
 from lattice_train.serialization import load_model
 from lattice_train.settings import resolve
 from lattice_train.training.data.loader import TrainLoader
-from lattice_train.training.learner import Learner
-from tests.training.small import NARROW, learner_of, make_batch, untrained
+from tests.training.small import NARROW, learner_of, make_batch, stopped_after, untrained, weights
 from tests.training.test_devices import NoStrays
-from tests.training.test_runs import on_call, weights
 
 OPTIONS = {"epochs": 4, "device": "cpu", "settings": NARROW | {"rate": 0.02, "recurrent": False}}
 
@@ -121,7 +118,7 @@ def test_labels_reach_the_batch_and_stay_on_the_device(fixtures, tmp_path):
     }
     learner = learner_of(spec, model, loader, "meta")
     with NoStrays():
-        assert learner.step(next(learner.passes.collated(loader.steps(0)))).is_meta
+        assert learner.step(next(learner.collated(loader.steps(0)))).is_meta
 
 
 def test_the_commonest_of_too_many_labels_are_read(tmp_path):
@@ -147,8 +144,7 @@ def test_a_model_reads_the_labels_of_a_dictionary_given_later(tmp_path, caplog):
     Tagger.load(tmp_path / "m", gaz=new)
     assert "label LOC, so it reads those terms as plain words" in caplog.text
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(LatticeError, match="stopped"):
-        on_call(patch, Learner, "step", 21, lambda *_: signal.raise_signal(signal.SIGINT))
+    with stopped_after(21), pytest.raises(LatticeError, match="stopped"):
         train(dataset, tmp_path / "stopped", **OPTIONS)
     train(dataset, tmp_path / "stopped", resume=True, device="cpu")
     assert weights(tmp_path / "stopped") == weights(tmp_path / "m")

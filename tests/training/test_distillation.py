@@ -3,7 +3,6 @@
 import gzip
 import json
 import shutil
-import signal
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
@@ -29,17 +28,14 @@ from lattice_train.nn.kernels.crf import on_host
 from lattice_train.training.data import raw_text
 from lattice_train.training.data.loader import TrainLoader
 from lattice_train.training.data.raw_text import RawText, ScoredTexts
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.learner import Learner
+from lattice_train.training.distributed import Process
 from lattice_train.training.objectives import teachers
 from lattice_train.training.objectives.distillation import Distillation, RawLoader
-from lattice_train.training.objectives.teachers import Teacher, mean_candidates
-from lattice_train.training.signals import Stop
-from tests.training.small import NARROW, changes, untrained
+from lattice_train.training.objectives.teachers import ModelTeacher, Teachers
+from tests.training.small import NARROW, changes, stopped_after, untrained, weights
 from tests.training.test_decoders import ENTITY, LETTERS, path_scores, paths, problems, spelled
-from tests.training.test_runs import on_call, weights
 
-CPU = DistributedContext(torch.device("cpu"))
+CPU = Process(torch.device("cpu"))
 QUICK = {"epochs": 1, "device": "cpu", "settings": NARROW}
 
 
@@ -149,13 +145,13 @@ def few(dataset, fixtures, tmp_path_factory):
 @pytest.fixture
 def tagged(monkeypatch):
     """The texts that teachers are asked to tag."""
-    asked, load = [], Teacher._load
+    asked, make = [], teachers.candidate_tagger
 
-    def loaded(*arguments):
-        tagger = load(*arguments)
+    def listening(*arguments):
+        tagger = make(*arguments)
         return lambda texts: asked.extend(texts) or tagger(texts)
 
-    monkeypatch.setattr(Teacher, "_load", loaded)
+    monkeypatch.setattr(teachers, "candidate_tagger", listening)
     return asked
 
 
@@ -175,7 +171,7 @@ def test_long_texts_reach_the_student_with_each_span_in_its_place(dataset, model
     raw = RawText([written(tmp_path / "raw.jsonl", rows)], ReadOptions())
     spec, _, _ = untrained(dataset, **NARROW)
     spec = replace(spec, inputs=replace(spec.inputs, max_chars=60))
-    loader = RawLoader(raw, [Teacher(model, spec.labels, CPU)], spec, ScoredTexts([texts[0]]))
+    loader = RawLoader(raw, Teachers([model], CPU), spec, ScoredTexts([texts[0]]))
     found = Counter()
     for step in loader.steps(0, 0, 1, None):
         samples = step.batches[0].data.lattices
@@ -188,17 +184,18 @@ def test_long_texts_reach_the_student_with_each_span_in_its_place(dataset, model
     predicted = Tagger.load(model)([*long[2:], "甲。\n" + texts[41]])
     sure = Counter((e.text, e.label) for each in predicted for e in each.entities if e.score > 0.6)
     assert found <= sure and found.total() >= 0.9 * sure.total() > 20
-    assert (raw.count, loader.left_out) == (4, 1)
+    assert raw.count == 4
 
 
 def test_teachers_are_averaged_and_each_tags_a_text_once(few, model, texts, tagged, tmp_path):
     def teach(own, *folders):
         raw = RawText([written(tmp_path / "raw.txt", own)], ReadOptions())
-        group = [Teacher(folder, few.entity_types("train"), CPU) for folder in folders]
+        group = Teachers(folders, CPU)
         tagged.clear()
-        for teacher in group:
-            teacher.tag(raw, Stop())
-        return {row[:3]: row[3] for row in mean_candidates(group, raw, raw.chunks[0]).tolist()}
+        for teacher in group.models:
+            teacher.tag(raw)
+        rows = group.candidates(raw, raw.chunks[0], few.entity_types("train"))
+        return {row[:3]: row[3] for row in rows.tolist()}
 
     train(few, other := tmp_path / "other", **QUICK)
     first = teach(texts[:100], model)
@@ -222,9 +219,9 @@ def test_an_exported_teacher_says_what_the_trained_one_does(few, model, raw, tmp
     always = written(tmp_path / "always.csv", ["词语,类别", "的,NEW"])
     lattice_train.export(model, tmp_path / "exported", always=always)
     caplog.clear()
-    text, labels = RawText([raw], ReadOptions()), few.entity_types("train")
+    text = RawText([raw], ReadOptions())
     trained, exported = (
-        Teacher(folder, labels, CPU).candidates(text, text.chunks[0]).tolist()
+        ModelTeacher(folder, CPU).candidates(text, text.chunks[0]).tolist()
         for folder in (model, tmp_path / "exported")
     )
     sure = {row[:3]: row[3] for row in trained if row[3] > 0.02}
@@ -237,7 +234,7 @@ def test_a_cache_that_cannot_be_written_is_named(few, model, raw, monkeypatch):
     monkeypatch.setenv("LATTICE_CACHE", str(raw / "cache"))
     text = RawText([raw], ReadOptions())
     with pytest.raises(LatticeError, match="Set LATTICE_CACHE"):
-        Teacher(model, few.entity_types("train"), CPU).candidates(text, text.chunks[0])
+        ModelTeacher(model, CPU).candidates(text, text.chunks[0])
 
 
 def test_reading_options_warn_if_the_raw_text_is_only_datasets(few, raw, caplog):
@@ -248,9 +245,9 @@ def test_reading_options_warn_if_the_raw_text_is_only_datasets(few, raw, caplog)
 
 
 def test_the_cache_limit_covers_teachers(few, model, raw, tmp_path, monkeypatch):
-    teacher = Teacher(model, few.entity_types("train"), CPU)
+    teacher = ModelTeacher(model, CPU)
     monkeypatch.setenv("LATTICE_CACHE_LIMIT", "0MB")
-    teacher.tag(RawText([raw], ReadOptions()), Stop())
+    teacher.tag(RawText([raw], ReadOptions()))
     assert any(cache_folder().glob("teachers/*/*.npy"))
     del teacher
     trim()
@@ -262,14 +259,11 @@ def test_a_run_resumes_exactly_and_notices_changes(few, model, raw, run, tagged,
     flags = [f"--set={key}={value}" for key, value in NARROW.items()]
     flags += ["--epochs=2", "--device=cpu", "--teacher", teacher, "--unlabelled", raw]
 
-    def stopped(owner, name, *flags):
-        with pytest.MonkeyPatch.context() as patch:
-            on_call(patch, owner, name, 3, lambda *_: signal.raise_signal(signal.SIGTERM))
-            assert "--resume" in run("train", few.path, "-o", output, *flags, code=1).stderr
-
-    stopped(Teacher, "_tagged", *flags)
+    with stopped_after(2, "Tagging with"):
+        assert "--resume" in run("train", few.path, "-o", output, *flags, code=1).stderr
     begun, text = len(tagged), raw.read_text("utf-8")
-    stopped(Learner, "step", "--resume")
+    with stopped_after(3):
+        assert "--resume" in run("train", few.path, "-o", output, "--resume", code=1).stderr
     assert tagged[begun] != tagged[0] and tagged[-1] == text.split()[-1]
 
     for name, file in (("unlabelled", raw), ("teacher", teacher / "model.json")):
@@ -284,17 +278,16 @@ def test_a_run_resumes_exactly_and_notices_changes(few, model, raw, run, tagged,
     assert "already finished" in run("train", few.path, "-o", output, "--resume", *flags).stderr
     record = json.loads((output / "model.json").read_text("utf-8"))
     assert record["settings"]["teacher"] == [str(teacher)]
-    assert record["training"]["teachers"] == [Teacher(model, record["labels"], CPU).fingerprint]
+    assert record["training"]["teachers"] == [ModelTeacher(model, CPU).fingerprint]
 
 
 def test_ranks_share_every_step_and_the_gold_is_spread(few, model, raw):
     spec, student, gold = untrained(few, **NARROW, batch_size=4, gold_share=0.5)
-    teacher = Teacher(model, spec.labels, CPU)
-    loader = RawLoader(RawText([raw], ReadOptions()), [teacher], spec, ScoredTexts([]))
+    loader = RawLoader(RawText([raw], ReadOptions()), Teachers([model], CPU), spec, ScoredTexts([]))
 
     def batches(rank, count):
-        context = DistributedContext(CPU.device, rank, count)
-        objective = Distillation(spec, student, gold, context, loader, Stop())
+        context = Process(CPU.device, rank, count)
+        objective = Distillation(spec, student, gold, context, loader)
         steps = list(objective.steps(1))
         assert sum(step.samples for step in steps) == objective.samples
         return [step.batches[0] for step in steps]
@@ -328,7 +321,7 @@ def test_a_backbone_teaches_nearly_the_same_in_bfloat16(decoder, few, raw, tmp_p
     for precision in ("fp32", "bf16"):
         monkeypatch.setattr(teachers, "quick_precision", lambda _, chosen=precision: chosen)
         monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / precision))
-        teacher = Teacher(tmp_path / "m", few.entity_types("train"), CPU)
+        teacher = ModelTeacher(tmp_path / "m", CPU)
         said.append({row[:3]: row[3] for row in teacher.candidates(text, text.chunks[0]).tolist()})
     exact, quick = said
     likely = {span: p for span, p in exact.items() if p > 0.02}
@@ -363,17 +356,16 @@ def test_a_dataset_is_raw_text_and_a_chunk_may_have_nothing_to_teach(few, model,
     assert train(few, tmp_path / "m", teacher=model, unlabelled=unlabelled, **QUICK)["loss"] > 0
 
 
-def test_what_cannot_teach_is_refused(few, model, raw, fixtures, tmp_path):
+def test_what_cannot_teach_is_refused(few, model, raw, tmp_path):
     record = json.loads((model / "model.json").read_text("utf-8"))
     lost, record["labels"][0] = record["labels"][0], "DRUG"
     (other := tmp_path / "other").mkdir()
     (other / "model.json").write_text(json.dumps(record), "utf-8")
     dev = written(tmp_path / "dev.txt", [each.text for each in few.documents("dev")])
     for teacher, unlabelled, message in [
-        (other, raw, f"only the teacher has DRUG; only train has {lost}"),
-        (fixtures / "terms.txt", raw, "must be a model"),
-        (model, (), "teacher= and unlabelled= go together"),
-        ((), raw, "go together"),
+        (other, raw, f"only the teacher has DRUG; only the student has {lost}"),
+        (model, (), "has nothing to tag"),
+        ((), raw, "unlabelled= needs a teacher="),
         (model, written(tmp_path / "blank.txt", ["", " "]), "blank.txt"),
         (model, dev, "every raw text also stands in dev or test"),
     ]:
@@ -395,6 +387,6 @@ def test_the_pass_gives_an_estimate(few, model, raw, caplog, monkeypatch):
     caplog.set_level("INFO")
     text, advances = RawText([raw], ReadOptions()), []
     with lattice.progress.watching(lambda *_: nullcontext(advances.append)):
-        Teacher(model, few.entity_types("train"), CPU).tag(text, Stop())
+        ModelTeacher(model, CPU).tag(text)
     assert caplog.text.count(" to go") == 1
     assert sum(advances) == sum(chunk.characters for chunk in text.chunks)

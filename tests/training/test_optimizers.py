@@ -5,7 +5,6 @@ import torch
 from torch.testing import assert_close
 
 from lattice_train.settings import OptimizerSettings
-from lattice_train.training import updates_cpu
 from lattice_train.training.optimizers import (
     ScheduledOptimizer,
     make_optimizer,
@@ -133,26 +132,14 @@ def test_the_rate_warms_up_and_then_decays(total, warmup, decay, factors):
     assert [rate_factor(step, total, warmup, decay) for step in range(len(factors))] == factors
 
 
-@pytest.mark.parametrize("name", ["sgd", "adamw"])
-@pytest.mark.parametrize("clip", [0.0, 0.5, 100.0])
-def test_the_cpus_loops_clip_and_update_as_torch_does(monkeypatch, name, clip):
-    def outcome():
-        learned = dict(zip("abcdef", make_parameters(), strict=True))
-        settings = OptimizerSettings(name, 0.01, 0.05, MOMENTUM, DECAY, clip=clip)
-        optimizer = ScheduledOptimizer(learned, "ab", settings, torch.device("cpu"))
-        for step in range(8):
-            for parameter in list(learned.values())[step < 3 :]:  # the first thaws later
-                parameter.grad = torch.randn_like(parameter)
-            optimizer.step(step, 8)
-            if step == 5:
-                optimizer.load_moments(copy.deepcopy(optimizer.moments()))
-        return (learned, optimizer.moments()), bool(optimizer._updates._arrays)
-
-    found, looped = outcome()
-    monkeypatch.setattr(updates_cpu, "_MOST_WEIGHTS", 0)
-    expected, looped_too = outcome()
-    assert looped and not looped_too
-    assert_close(found, expected)
+@pytest.mark.parametrize(("clip", "moved"), [(0.0, 1.0), (2.5, 0.5), (100.0, 1.0)])
+def test_gradients_are_clipped_together_and_a_backbone_has_its_own_rate(clip, moved):
+    new, old = (torch.nn.Parameter(torch.zeros(1)) for _ in range(2))
+    settings = OptimizerSettings("sgd", rate=1.0, backbone_rate=0.1, warmup=0, clip=clip)
+    optimizer = ScheduledOptimizer({"new": new, "old": old}, {old}, settings, torch.device("cpu"))
+    new.grad, old.grad = torch.tensor([3.0]), torch.tensor([4.0])
+    optimizer.step(0, 1)
+    assert [new.item(), old.item()] == pytest.approx([-3 * moved, -0.4 * moved])
 
 
 @pytest.mark.parametrize("name", ["sgd", "adamw"])

@@ -30,8 +30,18 @@ def test_old_files_do_not_outvote_a_new_label(partly, tmp_path):
     assert best["dev_f1"] == 1  # a place in a held-out old document is no mistake
 
 
+def test_a_dev_split_older_than_a_label_is_not_scored_on_it(partly, fixtures, tmp_path):
+    old, new = (partly.path.with_name(f"{name}.jsonl") for name in ("old", "new"))
+    (dev := tmp_path / "dev.jsonl").write_text(json.dumps({"text": TEXT, "label": [PERSON]}))
+    files = {"train": [old, new], "dev": dev, "gaz": fixtures / "vectors.vec"}
+    data = lattice.build(**files, labels_per_file=True, output=tmp_path / "data")
+    heard, settings = [], NARROW | {"rate": 0.02, "recurrent": False}
+    train(data, tmp_path / "m", epochs=4, settings=settings, on_epoch=heard.append)
+    assert heard[-1]["dev_f1"] == 1
+
+
 def test_a_step_stays_on_its_device(partly):
     spec, model, loader = untrained(partly, **NARROW)
     learner = learner_of(spec, model, loader, "meta")
     with NoStrays():
-        assert learner.step(next(learner.passes.collated(loader.steps(0)))).is_meta
+        assert learner.step(next(learner.collated(loader.steps(0)))).is_meta

@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,15 +22,13 @@ from lattice_train.backbones.masked_lm import MaskedLM
 from lattice_train.backbones.pretrained import find_pretrained
 from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.settings import Settings, recipe_names
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.learner import Learner
+from lattice_train.training.distributed import Process
 from lattice_train.training.objectives.masked_words import MaskedWords, TextLoader
 from tests.backbones.tiny import write_pretrained
-from tests.training.small import NARROW
-from tests.training.test_runs import on_call, weights
+from tests.training.small import NARROW, stopped_after, weights
 
 BERT = "google-bert/bert-base-chinese"
-ALONE = DistributedContext(torch.device("cpu"))
+ALONE = Process(torch.device("cpu"))
 FLAGS = ("--epochs=8", "--set=rate=0.01", "--set=dropout=0.05", "--device=cpu")
 
 
@@ -122,7 +119,7 @@ def test_it_learns_and_the_folder_scores_as_the_run_did(name, made, raw):
     assert last["dev_loss"] < first["dev_loss"] - 0.2
     assert first["loss"] == pytest.approx(first["dev_loss"], rel=0.2)  # both are per character
     best = min(epochs, key=lambda epoch: epoch["dev_loss"])
-    scores = objective_of(folder, raw).score(0)
+    scores = objective_of(folder, raw).score()
     assert scores == pytest.approx({key: best[key] for key in ("dev_loss", "dev_accuracy")})
     assert f"dev loss {best['dev_loss']:.3f}" in said.stdout
     config = find_pretrained(folder).config
@@ -170,7 +167,7 @@ def test_padding_for_cuda_graphs_changes_nothing(made, raw):
             == 0
         )
         assert_close(plain.loss(one), padded.loss(other))
-    assert plain.score(0) == pytest.approx(padded.score(0))
+    assert plain.score() == pytest.approx(padded.score())
 
 
 def test_scored_text_is_never_trained_on(made, raw, prebuilt, texts, tmp_path):
@@ -199,10 +196,10 @@ def test_scored_text_is_never_trained_on(made, raw, prebuilt, texts, tmp_path):
 
 def test_a_stopped_run_ends_with_the_same_bytes(made, raw, prebuilt, run, tmp_path):
     command = ("pretrain", raw.path, "-o", tmp_path / "b")
-    with pytest.MonkeyPatch.context() as patch:
-        on_call(patch, Learner, "step", 10, lambda *_: signal.raise_signal(signal.SIGTERM))
+    with stopped_after(10):
         assert "stopped in epoch 2" in run(*command, *FLAGS, code=1).stderr
     assert "differs in seed" in run(*command, "--resume", "--seed=1", code=1).stderr
+    assert "--overwrite" in run(*command, *FLAGS, "--seed=1", code=1).stderr
     with pytest.raises(LatticeError, match="cannot resume"):
         train(prebuilt, tmp_path / "b", resume=True)
     assert "Going on" in run(*command, "--resume").stderr
@@ -265,9 +262,12 @@ def test_every_recipe_with_a_backbone_takes_it(recipe, made, labelled, tmp_path)
 def test_the_next_command_fine_tunes_a_small_backbone(made, labelled, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = shlex.split(made["nezha"][1].stderr.partition("Next: lattice ")[2])
+    assert [word for word in words if word.startswith("--")] == ["--backbone"]
     run(*(labelled.path if word == "LABELLED_DATA" else word for word in words), "--device=cpu")
     settings = json.loads((tmp_path / "model" / "model.json").read_bytes())["settings"]
-    assert settings["freeze"] == 0 and settings["backbone_rate"] > 1e-4
+    assert (settings["architecture"], settings["freeze"]) == ("nezha", 0) and settings[
+        "backbone_rate"
+    ] > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -310,7 +310,7 @@ def test_another_checkpoint_is_never_replaced(raw, tmp_path):
 def test_ranks_share_the_steps_and_the_scoring(name, made, prebuilt, monkeypatch):
     monkeypatch.setattr("lattice_train.training.objectives.masked_words._SCORED_SIZE", 8)
     alone = objective_of(made[name][0], prebuilt)
-    ranks = [objective_of(made[name][0], prebuilt, replace(ALONE, rank=r, count=2)) for r in (0, 1)]
+    ranks = [objective_of(made[name][0], prebuilt, replace(ALONE, rank=r, ranks=2)) for r in (0, 1)]
     shared = [batch for pair in zip(*(batches(r, 0) for r in ranks), strict=True) for batch in pair]
     assert all(
         torch.equal(a.buffer, b.buffer) for a, b in zip(batches(alone, 0), shared, strict=True)
@@ -318,7 +318,7 @@ def test_ranks_share_the_steps_and_the_scoring(name, made, prebuilt, monkeypatch
     alone.loss(shared[0]).backward()
     assert all(p.grad is not None for p in alone.model.parameters())  # DDP waits for each
 
-    expected, sent = alone.score(0), []
-    monkeypatch.setattr(DistributedContext, "gather", lambda _, own: sent.append(own) or sent)
-    first, both = (rank.score(0) for rank in ranks)
+    expected, sent = alone.score(), []
+    monkeypatch.setattr(Process, "gather", lambda _, own: sent.append(own) or sent)
+    first, both = (rank.score() for rank in ranks)
     assert first != both == pytest.approx(expected)

@@ -16,9 +16,8 @@ from lattice_train.models.base import Model
 from lattice_train.nn.decoders.span import IMPOSSIBLE
 from lattice_train.serialization import load_model
 from lattice_train.settings import recipe_names
-from lattice_train.training.learner import Learner
 from tests.backbones.tiny import write_pretrained
-from tests.training.small import NARROW, NO_DROPOUT, changes, make_batch, untrained
+from tests.training.small import NARROW, NO_DROPOUT, after, changes, make_batch, untrained
 
 QUICK = {"rate": 0.01, "backbone_rate": 0.01, "freeze": False, "batch_size": 16}
 
@@ -143,20 +142,17 @@ def test_a_frozen_backbone_reads_the_text_once(freeze, prebuilt, tmp_path, monke
 def test_states_that_are_deleted_during_a_run_are_computed_again(prebuilt, tmp_path, monkeypatch):
     monkeypatch.setenv("LATTICE_CACHE", str(tmp_path / "cache"))
     options = {"recipe": "bert", "epochs": 1, "settings": changes("bert", prebuilt, tmp_path)}
+    options["settings"] |= {"freeze": True, "batch_size": 4}  # more steps than are made ahead
     monkeypatch.setattr("lattice_train.training.data.states._SAMPLES_PER_FILE", 64)
     expected = train(prebuilt, tmp_path / "m", **options)["loss"]
 
-    def evict(*arguments, step=Learner.step):
-        shutil.rmtree(tmp_path / "cache" / "states", ignore_errors=True)
-        return step(*arguments)
-
     monkeypatch.setattr("lattice_train.training.data.states._OPEN_FILES", 0)
-    monkeypatch.setattr(Learner, "step", evict)
-    assert train(prebuilt, tmp_path / "m", **options)["loss"] == expected
+    with after(1, lambda: shutil.rmtree(tmp_path / "cache" / "states")):
+        assert train(prebuilt, tmp_path / "m", **options)["loss"] == expected
 
 
 def test_kept_states_give_the_scores_of_the_backbone_itself(prebuilt, tmp_path):
-    settings = changes("bert-flat", prebuilt, tmp_path) | {"rate": 0.01}
+    settings = changes("bert-flat", prebuilt, tmp_path) | {"rate": 0.01, "freeze": True}
     best = train(prebuilt, tmp_path / "m", recipe="bert-flat", epochs=8, settings=settings)
     assert 0 < best["dev_f1"] == evaluate(tmp_path / "m", prebuilt, split="dev")["f1"]
 

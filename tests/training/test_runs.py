@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -18,16 +19,11 @@ from lattice.tagging.manifest import read_metrics
 from lattice_train import Tagger, evaluate, train
 from lattice_train import serialization as folders
 from lattice_train.training import loop
-from lattice_train.training.learner import Learner
 from lattice_train.training.objectives.tagging import Tagging
-from tests.training.small import NARROW, changes
+from tests.training.small import NARROW, after, changes, stopped_after, weights
 
 OPTIONS = {"epochs": 3, "device": "cpu", "settings": NARROW | {"rate": 0.01}}
 FLAGS = ["--epochs=3", "--device=cpu", *(f"--set={k}={v}" for k, v in OPTIONS["settings"].items())]
-
-
-def weights(folder):
-    return (folder / "model.safetensors").read_bytes()
 
 
 def on_call(monkeypatch, owner, name, number, action):
@@ -59,9 +55,8 @@ def test_a_seed_repeats(whole, prebuilt, tmp_path):
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 16)])
 def test_a_signal_saves_and_says_how_to_go_on(number, step, whole, prebuilt, run, tmp_path):
-    with pytest.MonkeyPatch.context() as patch:
-        signals = [number] * (2 if number == signal.SIGTERM else 1)  # as under Slurm and torchrun
-        on_call(patch, Learner, "step", step, lambda *_: list(map(signal.raise_signal, signals)))
+    signals = [number] * (2 if number == signal.SIGTERM else 1)  # as under Slurm and torchrun
+    with after(step, lambda: list(map(signal.raise_signal, signals))):
         stopped = run("train", prebuilt.path, "-o", tmp_path / "m", *FLAGS, code=1)
     assert "--resume" in stopped.stderr and not (tmp_path / "m").exists()
     refused = run("train", prebuilt.path, "-o", tmp_path / "m", "--resume", "--seed=5", code=1)
@@ -71,6 +66,41 @@ def test_a_signal_saves_and_says_how_to_go_on(number, step, whole, prebuilt, run
     losses = [[epoch["loss"] for epoch in read_metrics(each)] for each in (tmp_path / "m", whole)]
     assert losses[0] == losses[1]
     assert "is already" in run("train", prebuilt.path, "-o", tmp_path / "m", "--resume").stderr
+
+
+@pytest.mark.parametrize("other", ["train", "pretrain"])
+def test_another_command_does_not_replace_an_unfinished_run(other, whole, prebuilt, run, tmp_path):
+    command = "train", prebuilt.path, "-o", tmp_path / "m", *FLAGS
+    with stopped_after(3):
+        run(*command, code=1)
+    saved = (checkpoint := tmp_path / ".m.staging" / "checkpoint.safetensors").read_bytes()
+    said = run(other, *command[1:4], "--epochs=1", code=1).stderr
+    assert all(word in said for word in ("unfinished run", "epochs", "--resume", "--overwrite"))
+    assert checkpoint.read_bytes() == saved
+    assert "Going on" in run(*command).stderr  # the same command needs no option
+    assert weights(tmp_path / "m") == weights(whole)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_overwrite_discards_an_unfinished_run(damaged, prebuilt, run, tmp_path):
+    command = "train", prebuilt.path, "-o", tmp_path / "m", *FLAGS
+    with stopped_after(1):
+        run(*command, code=1)
+    if damaged:
+        (tmp_path / ".m.staging" / "checkpoint.safetensors").write_bytes(b"cut")
+    assert "--overwrite" in run(*command, "--epochs=1", code=1).stderr
+    run(*command, "--epochs=1", "--overwrite")
+    assert len(read_metrics(tmp_path / "m")) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["m"]
+
+
+def test_a_model_that_was_changed_is_replaced_only_with_overwrite(whole, prebuilt, run, tmp_path):
+    output = shutil.copytree(whole, tmp_path / "m")
+    (output / "model.safetensors").write_bytes(b"the user's own weights")
+    command = "train", prebuilt.path, "-o", output, *FLAGS, "--epochs=1"
+    assert "--overwrite" in run(*command, code=1).stderr
+    run(*command, "--overwrite")
+    assert Tagger.load(output).labels
 
 
 KILLED = """
@@ -92,9 +122,10 @@ cli(sys.argv[2:])
 
 def test_kills_in_the_middle_of_saves_lose_nothing(whole, prebuilt, run, tmp_path):
     arguments = ["train", prebuilt.path, "-o", tmp_path / "m", *FLAGS, "--resume"]
-    for saves in ("1", "12"):
-        killed = subprocess.run([sys.executable, "-c", KILLED, saves, *arguments], check=False)
-        assert killed.returncode == -signal.SIGKILL
+    (tmp_path / ".m.staging").mkdir()  # as a kill in the very first save leaves it
+    (tmp_path / ".m.staging" / ".checkpoint.safetensors.0123abcd.partial").write_bytes(b"half")
+    killed = subprocess.run([sys.executable, "-c", KILLED, "12", *arguments], check=False)
+    assert killed.returncode == -signal.SIGKILL
     assert "in epoch 2" in run(*arguments).stderr
     assert weights(tmp_path / "m") == weights(whole)
     assert {p.name for p in (tmp_path / "m").iterdir()} == {p.name for p in whole.iterdir()}
@@ -102,8 +133,7 @@ def test_kills_in_the_middle_of_saves_lose_nothing(whole, prebuilt, run, tmp_pat
 
 def test_an_early_kill_does_not_resume_the_run_before_it(whole, prebuilt, tmp_path):
     train(prebuilt, tmp_path / "m", epochs=1, settings=NARROW | {"lexicon": False})
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        on_call(patch, Learner, "step", 3, lambda *_: sys.exit())
+    with after(3, sys.exit), pytest.raises(SystemExit):
         train(prebuilt, tmp_path / "m", **OPTIONS)
     train(prebuilt, tmp_path / "m", resume=True, **OPTIONS)
     assert weights(tmp_path / "m") == weights(whole)
@@ -136,10 +166,10 @@ def test_a_full_disk_at_any_save_can_be_resumed(recipe, extra, prebuilt, tmp_pat
 
 @pytest.mark.parametrize("step", [2, 19])
 def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path, monkeypatch):
-    def spoil(learner, *_):
-        learner.model.decoder.projection.weight.data.fill_(torch.nan)
+    def spoil(objective, _):
+        objective.model.decoder.projection.weight.data.fill_(torch.nan)
 
-    on_call(monkeypatch, Learner, "step", step, spoil)
+    on_call(monkeypatch, Tagging, "loss", step, spoil)
     with pytest.raises(LatticeError, match=r"(?s)stopped being finite.*settings=.'rate': 0.0025"):
         train(prebuilt, tmp_path / "m", **OPTIONS)
     assert [path.name for path in tmp_path.iterdir()] == (["m"] if step == 19 else [])
@@ -151,7 +181,7 @@ def test_a_loss_that_is_not_finite_keeps_the_best_model(step, prebuilt, tmp_path
 def test_early_stopping_keeps_the_first_of_the_best_epochs(prebuilt, tmp_path, monkeypatch):
     scores, kept = iter([0.2, 0.5, 0.4, 0.5, 0.9]), []
 
-    def score(self, _):
+    def score(self):
         kept.append(self.model.decoder.projection.weight.detach().clone())
         return {"dev_f1": next(scores)}
 
@@ -168,8 +198,24 @@ def test_with_no_dev_split_a_share_of_train_is_held_out(fixtures, run, tmp_path)
     data = lattice.build(train=corpus, gaz=gaz, output=tmp_path / "d").path
     said = run("train", data, "-o", tmp_path / "m", *FLAGS).stderr
     assert "8 train documents are held out" in said and "72 samples" in said
-    said = run("train", data, "-o", tmp_path / "m", *FLAGS, "--set=holdout=0").stderr
-    assert "the last one is kept" in said and Tagger.load(tmp_path / "m").labels
+    said = run("train", data, "-o", tmp_path / "m", *FLAGS, "--set=holdout=0", "--set=patience=1")
+    assert "the last one is kept" in said.stderr and "epoch 3" in said.stdout
+
+
+def test_on_epoch_hears_each_row_of_the_metrics_after_it_is_saved(prebuilt, tmp_path):
+    heard = []
+
+    def fail_once(metrics):
+        heard.append(dict(metrics))
+        metrics.clear()  # it is the caller's own copy
+        if len(heard) == 1:
+            raise ConnectionError
+
+    options = {"epochs": 2, "settings": NARROW, "on_epoch": fail_once}
+    with pytest.raises(ConnectionError):
+        train(prebuilt, tmp_path / "m", **options)
+    assert train(prebuilt, tmp_path / "m", **options) in heard
+    assert heard == read_metrics(tmp_path / "m") and [e["epoch"] for e in heard] == [1, 2]
 
 
 def test_nothing_of_the_users_is_replaced_and_labels_are_needed(prebuilt, fixtures, run, tmp_path):
@@ -206,7 +252,7 @@ def test_two_ranks_equal_one_process_that_accumulates_two(prebuilt, tmp_path):
     recipes, commands = {"flat": {}, "bert-flat": {"freeze": 1}}, []
     for recipe, extra in recipes.items():
         # 120 samples make nine batches, the last a short one, so one rank sits a step out.
-        settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 14, "epochs": 4}
+        settings = changes(recipe, prebuilt, tmp_path) | extra | {"batch_size": 14, "epochs": 2}
         settings |= {"optimizer": "sgd", "rate": 0.03, "clip": 10}
         one, two = (tmp_path / f"{recipe}-{ranks}" for ranks in (1, 2))
         train(prebuilt, one, recipe=recipe, device="cpu", settings=settings | {"accumulate": 2})

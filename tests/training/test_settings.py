@@ -34,6 +34,7 @@ def test_typed_values_become_the_settings_own_types():
         ("bert", {"size": "tiny", "freeze": True}, "only a pretrained"),
         ("bert", {"freeze": "soon"}, "number of epochs"),
         ("transformer", {"backbone": "x"}, "recipe='bert-flat'"),
+        ("bert", {"ensemble": 2}, "ensemble must be 1"),
         ("flatt", {}, "Choose one of bert, "),
     ],
 )
@@ -51,6 +52,14 @@ def test_a_backbone_is_frozen_on_a_cpu_and_tuned_on_a_card():
     assert (scratch.backbone, scratch.freeze) == ("", 0)
     assert on_card.backbone_rate < scratch.backbone_rate
     assert resolve("nezha", {}).size == "tiny"
+
+
+@pytest.mark.parametrize("recipe", ["bert", "bert-flat", "best", "nezha", "nezha-inline"])
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_a_small_backbone_is_tuned_anywhere_at_a_higher_rate(recipe, on_cpu):
+    small = resolve(recipe, {"backbone": "x"}, on_cpu=on_cpu, small=True)
+    assert (small.freeze, small.backbone_rate) == (0, 3e-4)
+    assert resolve(recipe, {"backbone": "x", "freeze": True}, small=True).freeze
 
 
 def test_a_large_corpus_gets_fewer_epochs_unless_the_user_says():

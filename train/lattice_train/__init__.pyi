@@ -8,5 +8,5 @@ from .tagger import Prediction as Prediction
 from .tagger import Tagger as Tagger
 from .training.data.shards import ShardDataset as ShardDataset
 from .training.data.shards import collate as collate
-from .training.pretraining import pretrain as pretrain
-from .training.run import train as train
+from .training.pretrain import pretrain as pretrain
+from .training.train import train as train

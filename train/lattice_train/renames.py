@@ -1,12 +1,10 @@
-"""The names that earlier releases stored, and what each is called now.
+"""The tensor names that earlier releases stored, and what each is called now.
 
-Both tables apply, row by row, to whatever is loaded: models, checkpoints and recipes. An old name
-is therefore never used again for something else.
+The table applies, row by row, to every model and checkpoint that is loaded. An old name is
+therefore never used again for something else.
 """
 
 import re
-
-SETTINGS: dict[str, str] = {}
 
 # A row names a tensor, or a module with all that is in it. `*` is a layer's number, as in
 # "backbone.layers.*.old": "backbone.layers.*.new".
@@ -18,13 +16,6 @@ TENSORS: dict[str, str] = {
     "decoder.start": "decoder.crf.start",
     "decoder.end": "decoder.crf.end",
 }
-
-
-def setting_name(stored: str) -> str:
-    for old, new in SETTINGS.items():
-        if stored == old:
-            stored = new
-    return stored
 
 
 def tensor_name(stored: str) -> str:

@@ -25,7 +25,7 @@ from lattice_train.backbones.config import BackboneConfig
 from lattice_train.backbones.encoder import Backbone
 from lattice_train.models import model_class
 from lattice_train.models.base import Model
-from lattice_train.renames import setting_name, tensor_name
+from lattice_train.renames import tensor_name
 from lattice_train.settings import Settings, checked
 from lattice_train.spec import ModelSpec
 
@@ -64,8 +64,7 @@ def save_model(folder: Path, spec: ModelSpec, model: Model, training: Training) 
 
 def load_model(folder: Path) -> tuple[ModelSpec, Model]:
     record = MODEL.load(folder, ModelRecord)
-    stored = set(map(setting_name, record.settings))
-    if missing := [name for name in map(setting_name, _UNGUESSABLE.split()) if name not in stored]:
+    if missing := [name for name in _UNGUESSABLE.split() if name not in record.settings]:
         raise MODEL.damaged(folder / MODEL.record, f"settings.{missing[0]} is missing")
     try:
         return _load(folder, record)
@@ -106,8 +105,7 @@ def _load(folder: Path, record: ModelRecord) -> tuple[ModelSpec, Model]:
 
 def stored_settings(kind: FolderFormat, folder: Path, values: Mapping[str, Any]) -> Settings:
     """Settings as some release stored them. Those that it lacked take their neutral defaults."""
-    renamed = {setting_name(name): value for name, value in values.items()}
-    return _stored(kind, folder, renamed, Settings, "settings")
+    return _stored(kind, folder, dict(values), Settings, "settings")
 
 
 def stored_changes(kind: FolderFormat, folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A run's settings: a recipe, then the user's changes, checked and resolved."""
 
 import math
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -12,15 +13,14 @@ import msgspec
 from msgspec import Meta, inspect
 
 from lattice.errors import Hint, LatticeError
-from lattice_train.renames import setting_name
 
 RECIPES = Path(__file__).with_name("recipes")
 _DEFAULT_SIZE = "tiny"
 _LEAST_THRESHOLD = 0.01
 
-# A recipe's tables of these names apply only if its backbone is in that state, if it has a teacher,
-# or if train's entities nest.
-_MODES = ("scratch", "frozen", "tuned", "taught", "nested")
+# A recipe's tables of these names apply, in this order, only if: train's entities nest; there is a
+# teacher; every teacher is a dictionary; the backbone is in that state; it is tuned, and small.
+_MODES = ("nested", "taught", "dictionary", "scratch", "frozen", "tuned", "small")
 
 Whole = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -52,6 +52,7 @@ class NetworkSettings:
     distances: Literal[2, 4] = 4
     scaled: bool = True
     residual: bool = True
+    ensemble: Positive = 1
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class LoopSettings:
     shuffle_buffer: Positive = 8_000_000
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     init: str = ""
+    keep_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class DistillationSettings:
     teacher: tuple[str, ...] = ()
     unlabelled: tuple[str, ...] = ()
     gold_share: Share = 0.0
+    self_training: Share = 0.0
 
 
 @dataclass(frozen=True)
@@ -154,12 +157,17 @@ class Settings(
             raise LatticeError("this recipe does not take a pretrained backbone", hint)
         if self.lexicon and self.model in ("backbone", "bilstm"):
             raise LatticeError("this recipe does not read words, so lexicon cannot be true", hint)
+        if self.ensemble > 1 and self.model in ("backbone", "inline"):
+            cause = "this recipe has no encoder besides its backbone, so ensemble must be 1"
+            raise LatticeError(
+                cause, Hint("Choose a recipe that has one, such as {recipe}.", recipe="best")
+            )
         if self.freeze and not self.backbone:
             hint = Hint("Name one with {backbone}.", backbone=...)
             raise LatticeError("only a pretrained backbone can be frozen", hint)
-        if bool(self.teacher) != bool(self.unlabelled):
-            cause = Hint("{teacher} and {unlabelled} go together", teacher=..., unlabelled=...)
-            raise LatticeError(cause, "Give a trained model, and the raw text that it is to tag.")
+        if self.unlabelled and not self.teacher:
+            cause = Hint("{unlabelled} needs a {teacher}", teacher=..., unlabelled=...)
+            raise LatticeError(cause, "Give a trained model or a dictionary to tag that text.")
 
 
 def recipe_names() -> list[str]:
@@ -174,24 +182,30 @@ def resolve(
     on_cpu: bool = True,
     precision: str = "fp32",
     nested: bool = False,
+    small: bool = False,
 ) -> Settings:
     """The settings of a recipe (a name or a TOML file) with `changes`, for this many training
-    samples, whose entities may be `nested`, and the device at hand."""
+    samples, whose entities may be `nested`, the device at hand, and a `small` backbone or not."""
     tables = _read_recipe(recipe, ())
     changes = checked(changes)
     if changes.get("size") or changes.get("backbone"):
         tables[""] |= {"size": "", "backbone": ""}
     chosen = {"precision": precision, **tables[""], **changes}
+    chosen.setdefault("keep_labels", bool(chosen.get("init")))
 
     if nested:
         chosen |= tables["nested"] | changes
-    if chosen.get("teacher"):
+    if teachers := chosen.get("teacher"):
         chosen |= tables["taught"] | changes
+        if all(map(os.path.isfile, teachers)):
+            chosen |= tables["dictionary"] | changes
     freeze = chosen.get("freeze", False)
-    if freeze == "auto":  # a CPU would take hours to fine-tune
-        freeze = bool(on_cpu and chosen.get("backbone"))
-    if chosen.get("backbone"):
-        chosen |= tables["frozen" if freeze is True else "tuned"] | changes
+    if freeze == "auto":  # a CPU would take hours to fine-tune a full-size backbone
+        freeze = bool(on_cpu and chosen.get("backbone") and not small)
+    if chosen.get("backbone") and freeze is True:
+        chosen |= tables["frozen"] | changes
+    elif chosen.get("backbone"):
+        chosen |= tables["tuned"] | (tables["small"] if small else {}) | changes
     elif chosen.get("architecture", "none") != "none":
         chosen |= tables["scratch"] | changes
         chosen["size"] = chosen.get("size") or _DEFAULT_SIZE
@@ -243,13 +257,13 @@ def _read_recipe(
 
 
 def checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
-    """Settings as a user or a recipe gives them, under today's names and with their own types."""
+    """Settings as a user or a recipe gives them, with their own types."""
     types: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
     types["freeze"] = Literal["auto"] | bool | Whole
     types["decoder"] = Literal["auto", types["decoder"]]
     found = {}
     for key, value in values.items():
-        if (name := setting_name(key.replace("-", "_"))) not in types:
+        if (name := key.replace("-", "_")) not in types:
             near = get_close_matches(name, types, 1)
             hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(types)}."
             raise LatticeError(f"there is no setting {key!r}", hint, file)

@@ -11,10 +11,6 @@ from lattice_cli.display.terminal import printable
 from lattice_cli.options.model import folder_option
 from lattice_cli.options.training import SIZES, run_options
 
-# By default `train` freezes a backbone on a CPU, and elsewhere tunes it at a rate for a base model.
-_SMALL_TUNING = "--epochs 8 --set freeze=false --set backbone_rate=3e-4 --set rate=2e-3"
-_SMALL_WIDTH = 512
-
 
 @click.command("pretrain")
 @click.argument("data", type=click.Path(path_type=Path))
@@ -31,7 +27,6 @@ def command(data: Path, output: Path, **options: Any) -> None:
     """Pretrain a NEZHA or BERT on a dataset's text, by masking whole words."""
     from lattice import Dataset
     from lattice_train import pretrain
-    from lattice_train.backbones.pretrained import find_pretrained
 
     best = pretrain(dataset := Dataset(data), output, **options)
     if os.environ.get("RANK", "0") != "0":
@@ -40,16 +35,6 @@ def command(data: Path, output: Path, **options: Any) -> None:
     if "dev_loss" in best:
         saved += f", dev loss {best['dev_loss']:.3f}, accuracy {best['dev_accuracy']:.1%}"
     click.echo(printable(saved))
-    config = find_pretrained(output).config
-    small = config.width <= _SMALL_WIDTH
-    following = command_line(
-        *("lattice", "train", data if dataset.entity_types("train") else "LABELLED_DATA"),
-        *(
-            "-o",
-            "model",
-            "--recipe",
-            config.architecture if small else f"{config.architecture}-flat",
-        ),
-        *("--backbone", output, *(_SMALL_TUNING.split() if small else ())),
-    )
+    labelled = data if dataset.entity_types("train") else "LABELLED_DATA"
+    following = command_line("lattice", "train", labelled, "-o", "model", "--backbone", output)
     click.echo(printable(f"Next: {following}"), err=True)

@@ -21,7 +21,8 @@ from lattice_cli.options.training import SIZES, run_options
     "--recipe",
     metavar="R",
     help="flat, fast, bert-flat, best, flat-paper, bilstm, transformer, bert, nezha, "
-    "nezha-flat, nezha-inline, or a TOML file.  [default: flat, or that of --init]",
+    "nezha-flat, nezha-inline, or a TOML file.  [default: flat; with --backbone, bert-flat or "
+    "nezha-flat; with --init, that model's]",
 )
 @click.option("--backbone", metavar="NAME|DIR", help="A pretrained BERT or NEZHA to start from.")
 @click.option("--size", type=SIZES, help="Train the recipe's backbone from scratch, at this size.")
@@ -33,9 +34,9 @@ from lattice_cli.options.training import SIZES, run_options
 @click.option(
     "--teacher",
     multiple=True,
-    metavar="MODEL",
-    help="A trained or exported model that tags the --unlabelled text, for this one to learn "
-    "from. Repeatable; their probabilities are averaged.",
+    metavar="MODEL|DICTIONARY",
+    help="A model or a labelled dictionary that tags raw text for this model to learn from: the "
+    "--unlabelled files, and DATA if it has no labels. Repeatable.",
 )
 @click.option(
     "--unlabelled",
@@ -57,5 +58,6 @@ def command(data: Path, output: Path, **options: Any) -> None:
     if os.environ.get("RANK", "0") == "0":
         score = f", dev F1 {100 * best['dev_f1']:.2f}" if "dev_f1" in best else ""
         click.echo(printable(f"Saved {output}: epoch {best['epoch']}{score}"))
-        following = command_line("lattice", "evaluate", output, data)
+        step = ("evaluate", output, data) if "dev_f1" in best else ("predict", output, "FILE")
+        following = command_line("lattice", *step)
         click.echo(printable(f"Next: {following}"), err=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import click
 
 from lattice_cli.options.model import F, device_option
+from lattice_cli.options.output import overwrite_option
 
 SIZES = click.Choice(["tiny", "small", "base", "large"])
 
@@ -30,6 +31,7 @@ def run_options(epochs: str) -> Callable[[F], F]:
             help="Change a setting. Repeatable.",
         ),
         click.option("--resume", is_flag=True, help="Go on with an interrupted run."),
+        overwrite_option,
     ]
 
     def decorate(command: F) -> F:

@@ -1,39 +1,70 @@
-"""An unfinished run, as one file that is replaced whole.
+"""The state of a run, and its checkpoint: one file that is replaced whole.
 
 A tensor's key is PART/PARAMETER, such as `ema/pool.linear.bias`. The metadata's values are JSON.
 """
 
 import json
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.manifests import FolderFormat
-from lattice.tagging.manifest import CHECKPOINT
+from lattice.tagging.manifest import CHECKPOINT, METRICS, read_metrics, write_metrics
 from lattice_train.renames import tensor_name
 from lattice_train.serialization import save_tensors, stored_changes, stored_settings
-from lattice_train.training.learner import Learner
+from lattice_train.settings import Settings
 from lattice_train.training.migration import named_tensors, split_identity
-from lattice_train.training.resuming import Run
+from lattice_train.training.step import Learner
+
+
+@dataclass
+class Run:
+    recipe: str
+    changes: dict[str, Any]  # the user's, to the recipe
+    settings: Settings  # resolved when the run began, and kept whatever the recipe becomes
+    fingerprints: dict[str, str | None] = field(default_factory=dict)  # of what it reads
+    epochs: list[dict[str, int | float]] = field(default_factory=list)  # the finished ones' metrics
+    best_epoch: int = 0  # counted from 1
+    samples: int = 0  # done in the epoch under way
+    loss: float = 0.0  # summed over those
+
+    @property
+    def best(self) -> dict[str, float]:
+        return self.epochs[self.best_epoch - 1]
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.epochs or self.samples)
+
+    def as_finished_in(self, folder: Path, kind: FolderFormat, best_epoch: int) -> Self:
+        self.epochs, self.best_epoch = read_metrics(folder, kind), best_epoch
+        if best_epoch > len(self.epochs):
+            raise kind.damaged(folder / METRICS, f"it lacks epoch {best_epoch}")
+        return self
 
 
 class _Format(FolderFormat):
     def damaged(self, path: Path, detail: str) -> LatticeError:
-        return LatticeError(f"damaged ({detail})", "Delete it to start anew.", path)
+        return LatticeError(
+            f"damaged ({detail})", Hint("Start anew with {overwrite}.", overwrite=True), path
+        )
 
 
 FORMAT = _Format("checkpoint", CHECKPOINT, 2, frozenset(), "lattice train")
 
 
 def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
-    weights, optimizer = learner.weights, learner.optimizer
-    parts = {"weights": weights.learned, "ema": weights.ema, "best": weights.best}
+    """The leading rank saves it, unless that would put broken weights in place of sound ones."""
+    if not (learner.process.leads and learner.is_finite()):
+        return
+    optimizer = learner.optimizer
+    parts = {"weights": learner.weights, "ema": learner.ema, "best": learner.best}
     tensors = {f"{part}/{name}": t for part, held in parts.items() for name, t in held.items()}
     for name, moments in optimizer.moments().items():
         tensors |= {f"optimizer.{moment}/{name}": tensor for moment, tensor in moments.items()}
@@ -43,6 +74,8 @@ def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
         "learner": {"steps": optimizer.steps, "scaler": optimizer.scaler.state_dict()},
     }
     save_tensors(folder / CHECKPOINT, tensors, {k: json.dumps(v) for k, v in metadata.items()})
+    if run.epochs:
+        write_metrics(folder, run.epochs)
 
 
 def saved_run(folder: Path) -> Run | None:
@@ -72,9 +105,9 @@ def restore(folder: Path, learner: Learner) -> None:
 
 @torch.no_grad()
 def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner: Learner) -> None:
-    weights, optimizer = learner.weights, learner.optimizer
+    optimizer = learner.optimizer
     if metadata["format_version"] == 1:
-        tensors = named_tensors(tensors, weights.learned, learner.pretrained)
+        tensors = named_tensors(tensors, learner.weights, learner.pretrained)
     parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     moments: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     for key, tensor in tensors.items():
@@ -83,12 +116,12 @@ def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner
             moments[tensor_name(name)][part.removeprefix("optimizer.")] = tensor
         else:
             parts[part][tensor_name(name)] = tensor
-    for part, held in (("weights", weights.learned), ("ema", weights.ema)):
+    for part, held in (("weights", learner.weights), ("ema", learner.ema)):
         for name, tensor in held.items():
             if parts[part][name].shape != tensor.shape:
                 raise ValueError(f"{name} has another shape")
             tensor.copy_(parts[part][name])
-    weights.best = parts["best"]
+    learner.best = parts["best"]
     optimizer.load_moments(moments)
     optimizer.scaler.load_state_dict(metadata["learner"]["scaler"])
     optimizer.steps = metadata["learner"]["steps"]

@@ -1,22 +1,18 @@
-"""Epochs of any objective: learn, score, keep the best, and save a checkpoint to resume from."""
+"""The epochs of a run: learn, score, keep the best, and save a checkpoint to resume from."""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from lattice import progress
-from lattice.tagging.manifest import write_metrics
-from lattice_train.training.checkpoints import save_checkpoint
-from lattice_train.training.data.loader import Step
-from lattice_train.training.learner import Learner
-from lattice_train.training.resuming import Run
-from lattice_train.training.signals import Interrupted, Stop
+from lattice_train.training.checkpoints import Run, save_checkpoint
+from lattice_train.training.distributed import Interrupted, Process
+from lattice_train.training.step import Learner
 
 log = logging.getLogger(__name__)
 
@@ -30,103 +26,58 @@ class Diverged(Exception):
     """The loss or the weights are no longer finite."""
 
 
-@dataclass
-class Loop:
-    learner: Learner
-    run: Run
-    folder: Path
-    stop: Stop
-    on_epoch: OnEpoch | None = None
-
-    def finish(self) -> None:
-        """Run the epochs that remain."""
-        settings, run = self.learner.settings, self.run
-        try:
-            while len(run.epochs) < settings.epochs:
-                if 0 < settings.patience <= len(run.epochs) - run.best_epoch:
-                    if self.learner.context.leads:
-                        log.info("Stopping early: no better score in %d epochs.", settings.patience)
-                    break
-                self._epoch(len(run.epochs))
-        except Interrupted:
-            self._save()
-            raise
-
-    def _epoch(self, epoch: int) -> None:
-        learner, objective, run = self.learner, self.learner.objective, self.run
-        start = time.perf_counter()
-        learner.begin_epoch(epoch)
-        self._learn(epoch)
-        if not learner.weights.are_finite():
+def run_epochs(learner: Learner, run: Run, folder: Path, on_epoch: OnEpoch | None) -> None:
+    """Those that remain of `run`, with its checkpoints in `folder`."""
+    objective, settings, process = learner.objective, learner.settings, learner.process
+    for epoch in range(len(run.epochs), settings.epochs):
+        if 0 < settings.patience <= epoch - run.best_epoch:
+            log.info("Stopping early: no better score in %d epochs.", settings.patience)
+            break
+        title, losses = f"Epoch {epoch + 1}/{settings.epochs}", []
+        begun = saved = time.perf_counter()
+        with progress.task(title, objective.samples) as advance:
+            advance(run.samples)
+            for loss, samples in learner.learn(epoch, run.samples):
+                losses.append(loss)
+                run.samples += samples
+                advance(samples)
+                if process.device.type == "cpu" or len(losses) == _CUDA_PAUSE:
+                    _pause(process, run, losses)
+                    if time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                        save_checkpoint(folder, run, learner)
+                        saved = time.perf_counter()
+        _pause(process, run, losses)
+        if not learner.is_finite():
             raise Diverged
-        learner.model.eval()
-        with learner.weights.averaged():
-            scores = objective.score(epoch)
 
+        with learner.evaluating():
+            scores = objective.score()
         metrics = {"epoch": epoch + 1, "loss": run.loss / objective.samples, **scores}
-        metrics["seconds"] = round(time.perf_counter() - start, 2)
+        metrics["seconds"] = round(time.perf_counter() - begun, 2)
         run.epochs.append(metrics)
         run.samples, run.loss = 0, 0.0
         # With no score to choose by, the latest epoch counts as the best.
         if not (scores and run.best_epoch) or objective.merit(scores) > objective.merit(run.best):
             run.best_epoch = epoch + 1
-            learner.weights.keep_as_best()
-        self._save()
-        if learner.context.leads:
-            self._report(metrics, bool(scores))
+            learner.keep_as_best()
+        save_checkpoint(folder, run, learner)
 
-    def _learn(self, epoch: int) -> None:
-        learner, run = self.learner, self.run
-        epochs, samples = learner.settings.epochs, learner.objective.samples
-        on_cpu = learner.context.device.type == "cpu"
-        losses: list[Tensor] = []
-        saved = time.monotonic()
-        with progress.task(f"Epoch {epoch + 1}/{epochs}", samples) as advance:
-            advance(run.samples)
-            for step in learner.passes.collated(self._steps(epoch, run.samples)):
-                # The schedule counts samples, since the number of steps is not known ahead.
-                middle = epoch * samples + run.samples + step.samples // 2
-                losses.append(learner.step(step, middle, epochs * samples))
-                run.samples += step.samples
-                advance(step.samples)
-                if on_cpu or len(losses) == _CUDA_PAUSE:
-                    self._pause(losses)
-                    if time.monotonic() - saved > CHECKPOINT_SECONDS:
-                        self._save()
-                        saved = time.monotonic()
-        self._pause(losses)
+        summary = f"{objective.summary(scores)}  " if scores else ""
+        best = "  best" if scores and run.best_epoch == epoch + 1 else ""
+        log.info(
+            "%s  loss %.3f  %s%.1f s%s", title, metrics["loss"], summary, metrics["seconds"], best
+        )
+        if on_epoch and process.leads:
+            on_epoch(dict(metrics))
 
-    def _steps(self, epoch: int, taken: int) -> Iterator[Step]:
-        """Those after the samples that an interrupted run has already taken."""
-        for step in self.learner.objective.steps(epoch):
-            taken -= step.samples
-            if taken < 0:
-                yield step
 
-    def _pause(self, losses: list[Tensor]) -> None:
-        """Between steps, all ranks agree on the loss so far and on whether to stop."""
-        own = float(torch.stack(losses).sum()) if losses else 0.0
-        losses.clear()
-        reports = self.learner.context.gather((own, self.stop.requested))
-        self.run.loss += sum(loss for loss, _ in reports)
-        if not math.isfinite(self.run.loss):
-            raise Diverged
-        if any(requested for _, requested in reports):
-            raise Interrupted
-
-    def _save(self) -> None:
-        if self.learner.context.leads and self.learner.weights.are_finite():
-            save_checkpoint(self.folder, self.run, self.learner)
-            write_metrics(self.folder, self.run.epochs)
-
-    def _report(self, metrics: dict[str, float], scored: bool) -> None:
-        words = [
-            f"Epoch {metrics['epoch']}/{self.learner.settings.epochs}",
-            f"loss {metrics['loss']:.3f}",
-            scored and self.learner.objective.summary(metrics),
-            f"{metrics['seconds']:.1f} s",
-            scored and metrics is self.run.best and "best",
-        ]
-        log.info("%s", "  ".join(word for word in words if word))
-        if self.on_epoch:
-            self.on_epoch(dict(metrics))
+def _pause(process: Process, run: Run, losses: list[Tensor]) -> None:
+    """Between steps, all ranks agree on the loss so far and on whether to stop."""
+    own = float(torch.stack(losses).sum()) if losses else 0.0
+    losses.clear()
+    reports = process.gather((own, process.stopping))
+    run.loss += sum(loss for loss, _ in reports)
+    if not math.isfinite(run.loss):
+        raise Diverged
+    if any(stopping for _, stopping in reports):
+        raise Interrupted

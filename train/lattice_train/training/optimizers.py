@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from lattice_train.settings import OptimizerSettings
-from lattice_train.training.updates_cpu import Updates
 
 OptimizerName = Literal["sgd", "adamw", "bert-adamw", "lamb"]
 Group = dict[str, Any]
@@ -22,14 +21,14 @@ class ScheduledOptimizer:
     def __init__(
         self,
         learned: Mapping[str, Tensor],
-        pretrained: Container[str],
+        pretrained: Container[Tensor],
         settings: OptimizerSettings,
         device: torch.device,
     ) -> None:
         self._learned, self._settings = learned, settings
         groups = [
             {
-                "params": [p for name, p in learned.items() if (name in pretrained) == old],
+                "params": [p for p in learned.values() if (p in pretrained) == old],
                 "lr": rate,
                 "full_rate": rate,
             }
@@ -42,19 +41,18 @@ class ScheduledOptimizer:
             momentum=settings.momentum,
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
-        self._updates, self.steps = Updates(self._optimizer), 0
+        self.steps = 0
 
     def step(self, position: int, total: int) -> None:
         settings = self._settings
         factor = rate_factor(position, total, settings.warmup, settings.decay)
         for group in self._optimizer.param_groups:
             group["lr"] = group["full_rate"] * factor
-        if self.scaler.is_enabled() or not self._updates.step(settings.clip):
-            if settings.clip:
-                self.scaler.unscale_(self._optimizer)
-                nn.utils.clip_grad_norm_(self._learned.values(), settings.clip)
-            self.scaler.step(self._optimizer)
-            self.scaler.update()
+        if settings.clip:
+            self.scaler.unscale_(self._optimizer)
+            nn.utils.clip_grad_norm_(self._learned.values(), settings.clip)
+        self.scaler.step(self._optimizer)
+        self.scaler.update()
         self.steps += 1
         if self.steps % _FLUSH_EVERY == 0:
             self._flush()
@@ -76,7 +74,6 @@ class ScheduledOptimizer:
         numbers = {parameter: number for number, parameter in enumerate(order)}
         state = {numbers[self._learned[name]]: each for name, each in moments.items()}
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
-        self._updates = Updates(self._optimizer)
 
 
 def make_optimizer(

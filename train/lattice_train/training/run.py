@@ -1,241 +1,221 @@
-"""Train a model on a dataset, from the first check to the finished folder."""
+"""A run of `train` or `pretrain`: which run is meant, and its way to the finished folder."""
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
-from functools import partial
-from itertools import chain
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
-from lattice.corpus.options import ReadOptions
 from lattice.dataset.dataset import Dataset
-from lattice.dataset.lattices import Lattices
-from lattice.errors import Hint, LatticeError, no_effect
-from lattice.features.vocabulary import FeatureVocab
-from lattice.io.files import StrPath
-from lattice.io.folders import check_replaceable, staging_folder
-from lattice.lexicon.sources import Paths, paths_of
-from lattice.tagging.manifest import METRICS, MODEL, ModelRecord, Training, read_metrics
-from lattice_train.devices import default_precision
-from lattice_train.models.assembly import assemble
-from lattice_train.serialization import save_model, stored_changes, stored_settings
-from lattice_train.settings import Settings, checked, resolve
-from lattice_train.spec import ModelSpec, train_nesting
-from lattice_train.training.checkpoints import saved_run
-from lattice_train.training.data.loader import TrainLoader
-from lattice_train.training.data.raw_text import ScoredTexts
-from lattice_train.training.decoder_choice import describe_decoder
-from lattice_train.training.distributed import DistributedContext, joined
-from lattice_train.training.fitting import fit, isolated
-from lattice_train.training.learner import Learner
-from lattice_train.training.loop import OnEpoch
-from lattice_train.training.objectives.distillation import Distillation, RawLoader
-from lattice_train.training.objectives.tagging import Tagging
-from lattice_train.training.resuming import Run, choose_run
-from lattice_train.training.signals import Stop
-from lattice_train.training.sources import Sources
-from lattice_train.training.warm_start import WarmStart, inherited, weights_fingerprint
+from lattice.errors import Hint, LatticeError
+from lattice.io.folders import check_replaceable, staged, staging_folder
+from lattice.io.manifests import FolderFormat
+from lattice.tagging.manifest import CHECKPOINT, write_metrics
+from lattice_train.devices import explaining_memory
+from lattice_train.settings import Settings, checked, own_settings
+from lattice_train.training.checkpoints import Run, restore, save_checkpoint, saved_run
+from lattice_train.training.distributed import Interrupted, Process
+from lattice_train.training.loop import Diverged, OnEpoch, run_epochs
+from lattice_train.training.objectives.base import Objective
+from lattice_train.training.step import Learner
 
 log = logging.getLogger(__name__)
 
-_VOCAB_CHUNKS = 32  # of raw text, about a million characters, whose common tokens get vectors
+
+@dataclass
+class Job(ABC):
+    """What the user has asked for. `train` and `pretrain` each fill in the abstract methods."""
+
+    kind: ClassVar[FolderFormat]  # of the output
+
+    dataset: Dataset
+    output: Path
+    process: Process
+    recipe: str  # empty if none was given
+    changes: dict[str, Any]  # to the recipe
+
+    @abstractmethod
+    def new_run(self, changes: dict[str, Any]) -> Run:
+        """With its recipe and settings, but no fingerprints yet."""
+
+    @abstractmethod
+    def finished_run(self) -> Run | None:
+        """The run whose result is in the output folder."""
+
+    @abstractmethod
+    def fingerprints(self, settings: Settings) -> dict[str, str | None]:
+        """Of all that a run with these settings reads."""
+
+    @abstractmethod
+    def objective(self, run: Run) -> Objective:
+        """With a new model. The user is told what it will learn from."""
+
+    @abstractmethod
+    def save(self, folder: Path, objective: Any, run: Run, finished: bool) -> None:
+        """Write the model of that objective. `finished` is whether the run ended as planned."""
 
 
-def train(
-    data: StrPath | Dataset,
-    output: StrPath,
-    *,
-    recipe: StrPath | None = None,
-    backbone: StrPath | None = None,
-    size: str | None = None,
-    epochs: int | None = None,
-    seed: int | None = None,
-    device: str = "auto",
-    settings: Mapping[str, Any] | None = None,
-    resume: bool = False,
-    init: StrPath | None = None,
-    teacher: Paths = (),
-    unlabelled: Paths = (),
-    format: str | None = None,
-    encoding: str | None = None,
-    text_column: str | None = None,
-    on_epoch: OnEpoch | None = None,
+def run_job(
+    job: Job, *, resume: bool, overwrite: bool, on_epoch: OnEpoch | None
 ) -> dict[str, float]:
-    """Train a recipe, `flat` by default, and write the best epoch's model to `output`.
+    """Begin a run or go on with one, put its best epoch in the output, and return those metrics."""
+    output, process, folder = job.output, job.process, staging_folder(job.output)
+    check_replaceable(output, job.kind, overwrite=overwrite)
+    unfinished = None if overwrite and not resume else saved_run(folder)
+    earlier = unfinished or (job.finished_run() if resume else None)
+    run = _choose_run(job, earlier, resume)
+    if run is earlier and not unfinished:
+        log.info("%s is already finished.", output)
+        return run.best
 
-    `settings` change the recipe's. With `resume`, an interrupted run goes on with its own recipe
-    and settings. `on_epoch` is called with each epoch's metrics, and the best epoch's are returned.
-    `init` is a trained model to start from, and to take the recipe from if none is given.
-    One `teacher` or several tag the `unlabelled` files, and the model learns from that too.
-    `format`, `encoding` and `text_column` say how those files are read.
-    """
-    dataset, output = data if isinstance(data, Dataset) else Dataset(data), Path(output)
-    if "train" not in dataset.splits or not dataset.entity_types("train"):
-        cause = "this dataset has no train split with labelled entities"
-        hint = Hint("Build it again, and name a labelled file with {train}.", train=...)
-        raise LatticeError(cause, hint, dataset.path)
-    check_replaceable(output, MODEL)
-    backbone, init = backbone and os.fspath(backbone), init and os.fspath(init)
-    named = {"backbone": backbone, "size": size, "epochs": epochs, "seed": seed, "init": init}
-    changes = {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
-    lists = {"teacher": paths_of(teacher), "unlabelled": paths_of(unlabelled)}
-    changes = checked(changes | {k: list(map(str, paths)) for k, paths in lists.items() if paths})
-    reading = ReadOptions(format=format, encoding=encoding, text_column=text_column)
-    unfinished = saved_run(staging_folder(output))
-    earlier = unfinished or (_finished_run(output) if resume else None)
-    if earlier and not unfinished and _same_folder(changes.get("init"), output):
-        begun = earlier.settings.init and earlier.fingerprints["dataset"] == dataset.fingerprint
-        earlier = earlier if begun else None  # else it is the starting point, not the result
-    if changes.get("init") and not recipe and not (resume and earlier):
-        recipe, shape = inherited(Path(changes["init"]))
-        changes = shape | changes
+    diverged = None
+    with isolated(run.settings, process), ExitStack() as stack:
+        learner = Learner(job.objective(run))
+        _introduce(learner)
+        if run is earlier:
+            restore(folder, learner)
+        process.gather(None)  # every rank has read the checkpoint before the leader replaces it
 
-    with joined(device) as context:
-        sources = Sources(dataset, output, reading, context)
+        stack.enter_context(process.deferring_signals())
+        if process.leads:
+            stack.enter_context(staged(output, job.kind, resumable=True, overwrite=overwrite))
+            for entry in folder.iterdir():  # what a killed run left half-written
+                if entry.is_file() and entry.name != CHECKPOINT:
+                    entry.unlink()
+        if run is not earlier:  # so that after an early kill, a resume finds this run and no older
+            save_checkpoint(folder, run, learner)
+        elif run.has_begun:
+            log.info("Going on with the interrupted run, in epoch %d.", len(run.epochs) + 1)
 
-        def fingerprints(settings: Settings) -> dict[str, str | None]:
-            if earlier and not unfinished and _same_folder(settings.init, output):
-                start = earlier.fingerprints["init"]  # the finished run has replaced that model
-            else:
-                start = weights_fingerprint(Path(settings.init)) if settings.init else None
-            return sources.fingerprints(settings) | {"init": start}
+        try:
+            run_epochs(learner, run, folder, on_epoch)
+        except Interrupted:
+            save_checkpoint(folder, run, learner)
+            cause = f"training was stopped in epoch {len(run.epochs) + 1}, and is saved"
+            hint = Hint("To go on, run the same again with {resume}.", resume=True)
+            raise LatticeError(cause, hint, output) from None
+        except Diverged:
+            diverged = _divergence(run, output)
+            if not run.best_epoch:
+                (folder / CHECKPOINT).unlink(missing_ok=True)
+                raise diverged from None
+        except RuntimeError:  # torch has failed, as when memory runs out
+            if process.leads and (saved := saved_run(folder)) and not saved.has_begun:
+                (folder / CHECKPOINT).unlink()
+            raise
 
-        def resolved(recipe: str, changes: dict[str, Any]) -> Settings:
-            sized = partial(
-                resolve,
-                recipe,
-                changes,
-                on_cpu=context.device.type == "cpu",
-                precision=default_precision(context.device),
-                nested=train_nesting(dataset).matters,
-            )
-            return sized(samples=sources.samples(sized()))
+        if process.leads:
+            learner.model.load_state_dict(learner.best, strict=False)
+            write_metrics(folder, run.epochs)
+            job.save(folder, learner.objective, run, diverged is None)
 
-        recipe = os.fspath(recipe or ("" if resume and earlier else "flat"))
-        run = choose_run(output, earlier, resume, recipe, changes, resolved, fingerprints)
-        if context.leads and not run.settings.teacher:
-            for name in filter(vars(reading).get, vars(reading)):
-                log.warning(no_effect(name, "without {unlabelled}", unlabelled=...))
-            if "gold_share" in run.changes:
-                log.warning(
-                    Hint("The setting gold_share has no effect without {teacher}.", teacher=...)
-                )
-        if run is earlier and not unfinished:
-            if context.leads:
-                log.info("%s is already finished.", output)
-            return run.best
-
-        with isolated(run.settings, context):
-            _train(sources, output, run, context, run is earlier, on_epoch)
+    if process.leads:
+        (output / CHECKPOINT).unlink(missing_ok=True)  # last, so that no kill loses the run
+    if diverged:
+        raise diverged
+    process.gather(None)  # no rank returns before the result is there
     return run.best
 
 
-def _train(
-    sources: Sources,
-    output: Path,
-    run: Run,
-    context: DistributedContext,
-    resumed: bool,
-    on_epoch: OnEpoch | None,
-) -> None:
-    settings, dataset = run.settings, sources.dataset
-    torch.default_generator.manual_seed(settings.seed)
-    loader = TrainLoader(dataset, settings)
-    start, stop = run.fingerprints.get("init"), Stop()
-    objective = _objective(sources, settings, loader, context, stop)
-    spec, model = objective.spec, objective.model
-    if (
-        (weights := start or run.fingerprints["checkpoint"])
-        and settings.freeze
-        and model.states_keep
+def changes_of(settings: Mapping[str, Any] | None, **options: Any) -> dict[str, Any]:
+    """The user's `settings`, with those that were given as options of their own."""
+    given = {name: value for name, value in options.items() if value not in (None, [])}
+    paths = {name: os.fspath(v) for name, v in given.items() if isinstance(v, os.PathLike)}
+    return checked({**(settings or {}), **given, **paths})
+
+
+@contextmanager
+def isolated(settings: Settings, process: Process) -> Iterator[None]:
+    """Seed torch but leave the caller's random numbers and GPU alone; explain a lack of memory."""
+    hint = Hint(
+        "Make the batches smaller with {settings}, or build the dataset with a lower {max_chars}.",
+        settings={"batch_cost": max(settings.batch_cost // 4, 1), "accumulate": 4},
+        max_chars=...,
+    )
+    gpus = [process.device] if process.device.type == "cuda" else []
+    with (
+        explaining_memory(hint),
+        torch.random.fork_rng(gpus),
+        torch.cuda.device(process.device if gpus else -1),
     ):
-        objective.keep_frozen_states(weights, stop)
-    learner = Learner(objective, settings, context)
-    if context.leads:
-        _introduce(run, learner, loader)
-        describe_decoder(dataset, spec, run.changes)
-        _warn_of_unread_labels(spec)
-
-    def save(folder: Path, finished: bool) -> None:
-        recipe = run.recipe if run.recipe.endswith(".toml") else Path(run.recipe).name
-        inputs = dataset.fingerprint, run.fingerprints["checkpoint"]
-        taught = (run.fingerprints.get("teacher") or "").split(), run.fingerprints.get("unlabelled")
-        made = Training(recipe, run.changes, *inputs, run.best_epoch, finished, start, *taught)
-        save_model(folder, spec, model, made)
-
-    fit(learner, run, output, MODEL, save, resumed=resumed, stop=stop, on_epoch=on_epoch)
+        torch.default_generator.manual_seed(settings.seed)
+        yield
 
 
-def _objective(
-    sources: Sources,
-    settings: Settings,
-    loader: TrainLoader,
-    context: DistributedContext,
-    stop: Stop,
-) -> Tagging:
-    dataset, pretrained = sources.dataset, sources.pretrained(settings)
-    start = WarmStart(Path(settings.init)) if settings.init else None
-
-    def drawn(parts: Iterable[Lattices]) -> ModelSpec:
-        vocab = FeatureVocab.count(parts)
-        if start:
-            return start.spec(dataset, settings, vocab)
-        return ModelSpec.draw(dataset, settings, vocab, pretrained)
-
-    spec, raw = drawn(loader.shards()), None
-    if settings.teacher:
-        scored = ScoredTexts(loader.scored_texts())
-        raw = RawLoader(sources.raw(settings), sources.teachers(settings), spec, scored)
-        spec = drawn(chain(loader.shards(), raw.shards(_VOCAB_CHUNKS)))
-        if context.leads:
-            raw.describe()
-    model = assemble(spec, pretrained)
-    if start:
-        start.fill(spec, model)
-        if context.leads:
-            start.describe(spec)
-    if raw:
-        return Distillation(spec, model, loader, context, raw, stop)
-    return Tagging(spec, model, loader, context)
+def _choose_run(job: Job, earlier: Run | None, resume: bool) -> Run:
+    """The earlier run if it is the one asked for, since starting again would only repeat it."""
+    if earlier and resume and not job.recipe:  # then its own recipe stands, and is not read again
+        asked, differing = earlier, _contradicted(earlier, job.changes)
+    else:
+        asked = job.new_run(earlier.changes | job.changes if earlier and resume else job.changes)
+        differing = _differences(earlier, asked, resume) if earlier else []
+    if earlier:
+        now = {} if differing else job.fingerprints(earlier.settings)
+        differing += [name for name in now if now[name] != earlier.fingerprints.get(name)]
+        if not (names := ", ".join(differing)):
+            return earlier
+        if resume:
+            message = "Give what it had. To start anew, give {overwrite} in place of {resume}."
+            hint = Hint(message, overwrite=True, resume=True)
+            raise LatticeError(
+                f"cannot resume: the earlier run differs in {names}", hint, job.output
+            )
+        if earlier.has_begun:
+            message = "Finish it with {resume} and what it had, or discard it with {overwrite}."
+            hint = Hint(message, overwrite=True, resume=True)
+            raise LatticeError(
+                f"it has an unfinished run, which differs in {names}", hint, job.output
+            )
+    return replace(asked, fingerprints=job.fingerprints(asked.settings))
 
 
-def _same_folder(init: str | None, output: Path) -> bool:
-    return bool(init and Path(init).resolve() == output.resolve())
+def _contradicted(earlier: Run, changes: Mapping[str, Any]) -> list[str]:
+    """The settings to which `changes` give other values than the earlier run has."""
+    had = earlier.settings
+    freeze = changes.get("freeze", "auto")
+    frozen = had.freeze if freeze == "auto" else had.epochs if freeze is True else freeze
+    wanted = {**changes, "freeze": min(frozen, had.epochs)}
+    return [name for name, value in wanted.items() if value not in (getattr(had, name), "auto")]
 
 
-def _finished_run(output: Path) -> Run | None:
-    if not MODEL.holds(output) or not (record := MODEL.load(output, ModelRecord)).training.finished:
-        return None
-    made, epochs = record.training, read_metrics(output)
-    if made.best_epoch > len(epochs):
-        raise MODEL.damaged(output / METRICS, f"it lacks epoch {made.best_epoch}")
-    settings = stored_settings(MODEL, output, record.settings)
-    changes = stored_changes(MODEL, output, made.changes)
-    fingerprints = {"dataset": made.dataset, "checkpoint": made.checkpoint, "init": made.init}
-    fingerprints |= {"teacher": " ".join(made.teachers) or None, "unlabelled": made.unlabelled}
-    return Run(made.recipe, changes, settings, fingerprints, epochs, made.best_epoch)
+def _differences(earlier: Run, asked: Run, resume: bool) -> list[str]:
+    """The settings in which the user asks for another run than the earlier one.
+
+    A built-in recipe may have changed since, which is no wish of theirs.
+    """
+    had = asdict(earlier.settings)
+    differing = [name for name, value in asdict(asked.settings).items() if had[name] != value]
+    if Path(asked.recipe).name != Path(earlier.recipe).name:
+        return differing
+    wishes = own_settings(asked.recipe) | (set() if resume else {"precision"})  # the device's
+    wishes |= {name for name, _ in earlier.changes.items() ^ asked.changes.items()}
+    wished = [name for name in differing if name in wishes]
+    if differing and not wished:
+        log.info("The earlier run keeps its own %s; a new run would differ.", ", ".join(differing))
+    return wished
 
 
-def _warn_of_unread_labels(spec: ModelSpec) -> None:
-    read, given = len(spec.inputs.word_labels), len(spec.inputs.lexicon.label_names)
-    if read < given and spec.settings.lexicon:
-        why = "those with the most words" if read else "since only FLAT with `features` reads them"
-        log.warning("The model reads %d of the %d dictionary labels, %s.", read, given, why)
+def _introduce(learner: Learner) -> None:
+    objective, process = learner.objective, learner.process
+    place = f"{process.device}" + (f" x {process.ranks} ranks" if process.ranks > 1 else "")
+    parameters = sum(parameter.numel() for parameter in learner.model.parameters())
+    log.info(
+        "On %s: %s parameters, %s samples.", place, f"{parameters:,}", f"{objective.samples:,}"
+    )
+    if held := len(objective.loader.held_out):
+        log.info("There is no dev split to score, so %d train documents are held out.", held)
+    elif not objective.loader.has_dev:
+        log.info("Nothing is held out to choose an epoch by, so the last one is kept.")
 
 
-def _introduce(run: Run, learner: Learner, loader: TrainLoader) -> None:
-    parameters, context = sum(p.numel() for p in learner.model.parameters()), learner.context
-    place = f"{context.device}" + (f" x {context.count} ranks" if context.count > 1 else "")
-    sizes = f"{parameters:,} parameters, {learner.objective.samples:,} samples"
-    log.info("Training %s on %s: %s.", run.recipe, place, sizes)
-    if run.settings.size and not run.settings.init:
-        log.info("The backbone starts from scratch, at size %s.", run.settings.size)
-    if held := len(loader.held_out):
-        log.info("There is no labelled dev split, so %d train documents are held out.", held)
-    elif not loader.has_dev:
-        log.warning("Nothing is held out to choose an epoch by, so the last one is kept.")
-    for leak in loader.hiding.leaks if loader.hiding else ():
-        log.info("%s", leak.message)
+def _divergence(run: Run, output: Path) -> LatticeError:
+    kept = f"epoch {run.best_epoch}, the best, is saved" if run.best_epoch else "nothing is saved"
+    cause = f"the loss stopped being finite in epoch {len(run.epochs) + 1}; {kept}"
+    gentler = {"rate": float(f"{run.settings.rate / 4:g}"), "clip": 1}
+    hint = Hint("Lower the learning rate and clip the gradients: {settings}", settings=gentler)
+    return LatticeError(cause, hint, output)

@@ -1,8 +1,9 @@
 """Start a run from a trained model, whose labels, vocabulary and lexicon may differ from ours."""
 
 import logging
+import re
 from collections.abc import Hashable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from lattice.corpus.tags import tag_names
 from lattice.dataset.dataset import Dataset
+from lattice.decoding.nesting import SpanLimits
 from lattice.errors import Hint, LatticeError
 from lattice.features.inputs import InputSpec
 from lattice.features.tokens import LENGTH_BUCKETS, RANK_BUCKETS
 from lattice.features.vocabulary import FeatureVocab, Keys, ids_of
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord
+from lattice.tagging.manifest import MODEL, ModelRecord
 from lattice.texts import Ints
 from lattice_train.backbones.fit import check_length
 from lattice_train.models.base import Model
@@ -27,17 +29,12 @@ from lattice_train.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
-# The settings that give the weights their meaning, and those that a run only takes over.
+# The settings that give the weights their meaning.
 _FIXED = [
     *("architecture", "backbone", "size"),
     *(f.name for f in (*fields(NetworkSettings), *fields(InputSettings))),
 ]
-_INHERITED = [*_FIXED, "decoder", "threshold", "backbone_layers", "backbone_scale"]
 _WORDS_COMPARED = 1000
-
-
-def weights_fingerprint(folder: Path) -> str:
-    return MODEL.load(folder, ModelRecord).sha256[WEIGHTS]
 
 
 def inherited(folder: Path) -> tuple[str, dict[str, Any]]:
@@ -45,66 +42,75 @@ def inherited(folder: Path) -> tuple[str, dict[str, Any]]:
     record = MODEL.load(folder, ModelRecord)
     recipe = record.training.recipe if record.training.recipe in recipe_names() else "flat"
     had, usual = vars(stored_settings(MODEL, folder, record.settings)), vars(resolve(recipe, {}))
-    if "threshold" not in record.settings:  # nobody chose it
-        had = had | {"threshold": usual["threshold"]}
-    return recipe, {name: had[name] for name in _INHERITED if had[name] != usual[name]}
+    # A decoder or a threshold that nobody chose is left to the recipe and the new data.
+    chosen = [n for n in ("decoder", "threshold") if n in record.settings and had[n] != usual[n]]
+    return recipe, {
+        name: had[name] for name in (*_FIXED, "backbone_layers", "backbone_scale", *chosen)
+    }
 
 
 class WarmStart:
-    """Gives a new model weights with which it scores tags as the trained one in `folder` does."""
+    """Gives a new model weights with which it scores tags as that of `settings.init` does."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._old, self._model = load_model(folder)
-
-    def spec(self, dataset: Dataset, settings: Settings, vocab: FeatureVocab) -> ModelSpec:
-        """With a place for each key of `vocab`, and each vector that the trained model learned."""
+    def __init__(self, settings: Settings, dataset: Dataset) -> None:
+        self._settings, self._dataset, self._folder = settings, dataset, Path(settings.init)
+        self._old, self._model = load_model(self._folder)
+        self.kept_labels = self._old.labels if settings.keep_labels else ()
         self._check_settings(settings)
         if self._old.backbone:
             check_length(dataset, self._old.backbone, settings.init)
-        old = self._keys(dataset.lexicon)
+
+    def spec(self, vocab: FeatureVocab) -> ModelSpec:
+        """With a place for each key of `vocab`, and each vector that the trained model learned."""
+        settings, old = self._settings, self._keys(self._dataset.lexicon)
         both = [np.union1d(keys, old[name][old[name] >= 0]) for name, keys in vars(vocab).items()]
-        spec = ModelSpec.draw(dataset, settings, FeatureVocab(*both), None, self._old.backbone)
+        spec = ModelSpec.draw(
+            self._dataset, settings, FeatureVocab(*both), None, self._old.backbone
+        )
         self._check_inputs(spec.inputs)
-        return spec
+        if not ((had := self._old.spans) and (new := spec.spans) and settings.keep_labels):
+            return spec
+        width = (
+            new.width
+            if settings.span_width
+            else min(max(had.width, new.width), spec.inputs.max_chars)
+        )
+        nests, shares = sorted({*had.nests, *new.nests}), sorted({*had.shares, *new.shares})
+        return replace(spec, spans=SpanLimits(width, tuple(nests), tuple(shares)))
 
     @torch.no_grad()
     def fill(self, spec: ModelSpec, model: Model) -> None:
         old, places = self._model.state_dict(), self._places(spec)
         same_vectors = _same_vectors(self._old.inputs, spec.inputs)
+        self._describe(spec, same_vectors)
         for name, tensor in model.state_dict().items():
-            if name.startswith(("labels.", "words.features.")):
+            part = re.sub(r"^members\.\d+\.", "", name)  # an ensemble's encoders are all alike
+            if part.startswith(("labels.", "words.features.")):
                 tensor.zero_()  # a new dictionary has no say at first
             if name not in old or (name.endswith((".mean", ".scale")) and not same_vectors):
                 continue
-            axes = next((axes for prefix, axes in places.items() if name.startswith(prefix)), {})
+            axes = next((axes for prefix, axes in places.items() if part.startswith(prefix)), {})
             _copy(old[name], tensor, axes)
 
-    def describe(self, spec: ModelSpec) -> None:
-        added = ", ".join(label for label in spec.labels if label not in self._old.labels)
+    def _describe(self, spec: ModelSpec, same_vectors: bool) -> None:
+        """Say what is carried over. Refuse to keep a label in name only."""
+        old, taught = self._old, self._dataset.entity_types("train")
+        added = ", ".join(label for label in spec.labels if label not in old.labels)
         log.info("Starting from %s%s.", self._folder, added and f", with the new labels {added}")
-        if lost := ", ".join(label for label in self._old.labels if label not in spec.labels):
-            log.warning("Train has no entity of %s, so the new model will not find any.", lost)
-        self._describe_decoder(spec)
-        if not _same_vectors(self._old.inputs, spec.inputs):
-            log.warning("The vectors are not those of %s, so much is learned anew.", self._folder)
-
-    def _describe_decoder(self, spec: ModelSpec) -> None:
-        old, new = self._old.spans, spec.spans
-        had = self._old.settings.decoder
-        if had != spec.settings.decoder and (old or new):
-            message = f"Its {had} decoder is replaced by one that starts at random. "
-            log.warning(Hint(message + "To keep it, use {settings}.", settings={"decoder": had}))
-        elif old and new:
-            pairs = [f"{b} inside {a}" for a, b in old.nests if (a, b) not in new.nests]
-            shared = {*map(frozenset, new.shares)}
-            pairs += [f"{a} that is also {b}" for a, b in old.shares if {a, b} not in shared]
-            if pairs:
-                log.warning("Train has no %s, so the new model will find none.", ", ".join(pairs))
-            if new.width < old.width:
-                message = f"Its entities had up to {old.width} characters, and now {new.width}. "
-                keep = {"span_width": old.width}
-                log.warning(Hint(message + "To keep the longer, use {settings}.", settings=keep))
+        losses = {}  # what the model loses, and how to avoid that
+        if (decoder := old.settings.decoder) != spec.settings.decoder and (old.spans or spec.spans):
+            keep = Hint("To keep it, use {settings}.", settings={"decoder": decoder})
+            losses[f"its {decoder} decoder is replaced by one that starts at random"] = keep
+        if not same_vectors:
+            keep = Hint("To keep them, build the dataset with {gaz}.", gaz=str(self._folder))
+            losses["its vectors are not the dataset's, so much is learned anew"] = keep
+        absent = ", ".join(label for label in self.kept_labels if label not in taught)
+        for loss, keep in losses.items():
+            if absent and not self._settings.teacher:
+                raise self._unfit(f"{loss}, and train has no {absent} to learn again", keep)
+            log.warning(Hint(f"{self._folder}: {loss}. {keep.template}", **keep.options))
+        if absent:
+            log.info("Train has no entity of %s. The model keeps what it knows of them.", absent)
 
     def _check_settings(self, settings: Settings) -> None:
         for name in _FIXED:

@@ -1,7 +1,7 @@
 """A dataset's shards as a stream of training steps, and its dev documents."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
@@ -18,10 +18,9 @@ from lattice.features.tokens import SourceBits
 from lattice.texts import Ints
 from lattice_train.batches import States
 from lattice_train.settings import Settings
+from lattice_train.training.data.states import FrozenStates
 
 _MOST_HELD_OUT = 5000  # documents
-
-StatesOf = Callable[[list[Lattices]], States]
 
 
 class Samples(NamedTuple):
@@ -46,44 +45,58 @@ class Step:
 
 
 class TrainLoader:
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        self._dataset, self._settings = dataset, settings
-        self._shards = dataset.shards("train")
-        self._read = lru_cache(1)(self._joined)  # a corpus that fits the buffer is read once
-        self.has_dev = "dev" in dataset.splits and bool(dataset.entity_types("dev"))
+    def __init__(self, dataset: Dataset, settings: Settings, labels: Sequence[str] = ()) -> None:
+        """`labels` are the model's, if it has more after train's. Train says nothing of those."""
+        self.dataset, self.settings = dataset, settings
+        self.has_dev = self._is_usable("dev")
+        self._shards = dataset.shards("train") if self._is_usable("train") else []
+        self._labels = dataset.entity_types("train")
+        self._unknown = len(labels[len(self._labels) :])
+        self._read = lru_cache(1)(self._buffer)  # a corpus that fits the buffer is read once
+
+    def _is_usable(self, split: str) -> bool:
+        return split in self.dataset.splits and bool(self.dataset.entity_types(split))
 
     @cached_property
     def held_out(self) -> Ints:
         """The train documents that stand in for a missing dev split. The seed has no say."""
-        documents = self._dataset.manifest["splits"]["train"]["documents"]
-        count = 0 if self.has_dev else int(documents * self._settings.holdout)
+        documents = self.dataset.manifest["splits"]["train"]["documents"]
+        count = int(documents * self.settings.holdout) if self._shards and not self.has_dev else 0
         return np.random.default_rng(0).choice(documents, min(count, _MOST_HELD_OUT), replace=False)
 
+    @cached_property
+    def left_out(self) -> Ints:
+        """The train documents that are not learned from."""
+        return self.held_out
+
     def dev_documents(self) -> Iterator[Document]:
-        return self._dataset.documents("dev") if self.has_dev else iter(self._held_documents)
+        return self.dataset.documents("dev") if self.has_dev else iter(self._held_documents)
 
     def scored_texts(self) -> Iterator[str]:
         """Those of dev and test, and those that are held out."""
-        others = (self._dataset.documents(name) for name in self._dataset.splits if name != "train")
+        others = (self.dataset.documents(name) for name in self.dataset.splits if name != "train")
         return (document.text for document in chain(self._held_documents, *others))
 
-    def dev_labels(self) -> Iterable[Container[str] | None]:
-        """Beside each dev document, the labels that its file has; None if it has them all."""
-        known = self._dataset.known_labels("train", np.sort(self.held_out))
-        if self.has_dev or known is None:
-            return repeat(None)
-        return (set(compress(self._dataset.entity_types("train"), row)) for row in known)
+    def dev_labels(self) -> Iterable[Container[str]]:
+        """Beside each dev document, the labels that it is scored on: those that its file has."""
+        if self.has_dev:
+            # If files differ in their labels, dev may be older than a label that it never has.
+            shared = () if self.dataset.labels_per_file else self._labels
+            return repeat({*shared, *self.dataset.entity_types("dev")})
+        known = self.dataset.known_labels("train", np.sort(self.held_out))
+        rows = () if known is None else (set(compress(self._labels, row)) for row in known)
+        return chain(rows, repeat(self._labels))
 
     @cached_property
     def _held_documents(self) -> list[Document]:
         held = set(self.held_out.tolist())
-        documents = self._dataset.documents("train") if held else ()
+        documents = self.dataset.documents("train") if held else ()
         return [document for number, document in enumerate(documents) if number in held]
 
     @cached_property
     def samples(self) -> int:
         """In one epoch."""
-        if len(self.held_out):
+        if len(self.left_out):
             return sum(map(len, self.shards()))
         return sum(shard.samples for shard in self._shards)
 
@@ -93,9 +106,9 @@ class TrainLoader:
     @cached_property
     def hiding(self) -> TermDropout | None:
         """None unless a word list gives train's entities away."""
-        dataset, settings = self._dataset, self._settings
+        dataset, settings = self.dataset, self.settings
         lists = [source for source in dataset.lexicon.sources if not source.has_vectors]
-        if not (lists and settings.lexicon and settings.hide_terms):
+        if not (self._shards and lists and settings.lexicon and settings.hide_terms):
             return None
         labels = len(dataset.labels) // 4
         hiding = TermDropout(dataset.lexicon, labels, self.shards(), self._dev_lattices())
@@ -103,24 +116,17 @@ class TrainLoader:
 
     def _dev_lattices(self) -> Iterator[Lattices]:
         if self.has_dev:
-            yield from map(self._dataset.lattices, self._dataset.shards("dev"))
+            yield from map(self.dataset.lattices, self.dataset.shards("dev"))
         elif len(self.held_out):
-            for lattices in map(self._dataset.lattices, self._shards):
+            for lattices in map(self.dataset.lattices, self._shards):
                 yield lattices.take(np.flatnonzero(np.isin(lattices.doc, self.held_out)))
 
     def steps(
-        self,
-        epoch: int,
-        rank: int = 0,
-        ranks: int = 1,
-        states_of: StatesOf | None = None,
+        self, epoch: int, rank: int = 0, ranks: int = 1, states: FrozenStates | None = None
     ) -> Iterator[Step]:
-        settings = self._settings
-        random = np.random.default_rng([settings.seed, epoch])
-        for buffer in self._buffers(random):
-            shards, lattices = self._read(buffer)
-            states = states_of(shards) if states_of and len(lattices) else None
-            yield from cut_steps(lattices, states, settings, random, rank, ranks, self.hiding)
+        random = np.random.default_rng([self.settings.seed, epoch])
+        for shards in map(self._read, self._buffers(random)):
+            yield from cut_steps(shards, states, self.settings, random, rank, ranks, self.hiding)
 
     def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
         """The shards in random order, as many together as the shuffle buffer holds."""
@@ -128,36 +134,40 @@ class TrainLoader:
         held = 0
         for number in random.permutation(len(self._shards)).tolist():
             characters = self._shards[number].characters
-            if buffer and held + characters > self._settings.shuffle_buffer:
+            if buffer and held + characters > self.settings.shuffle_buffer:
                 yield tuple(sorted(buffer))
                 buffer, held = [], 0
             buffer.append(number)
             held += characters
         yield tuple(sorted(buffer))
 
-    def _joined(self, buffer: tuple[int, ...]) -> tuple[list[Lattices], Lattices]:
-        shards = [self._lattices(self._shards[number]) for number in buffer]
-        return shards, Lattices.join(shards)
+    def _buffer(self, numbers: tuple[int, ...]) -> list[Lattices]:
+        return [self._lattices(self._shards[number]) for number in numbers]
 
     def _lattices(self, shard: Shard) -> Lattices:
-        lattices = self._dataset.lattices(shard)
-        if not len(self.held_out):
-            return lattices
-        return lattices.take(np.flatnonzero(~np.isin(lattices.doc, self.held_out)))
+        lattices = self.dataset.lattices(shard)
+        if self._unknown:
+            if (known := lattices.known_labels) is None:
+                known = np.ones((len(lattices), len(self._labels)), np.bool_)
+            lattices = replace(lattices, known_labels=np.pad(known, ((0, 0), (0, self._unknown))))
+        if len(self.left_out):
+            lattices = lattices.take(np.flatnonzero(~np.isin(lattices.doc, self.left_out)))
+        return lattices
 
 
 def cut_steps(
-    lattices: Lattices,
-    states: States | None,
+    parts: list[Lattices],
+    frozen: FrozenStates | None,
     settings: Settings,
     random: np.random.Generator,
     rank: int,
     ranks: int,
-    hiding: TermDropout | None = None,
+    hiding: TermDropout | None,
 ) -> Iterator[Step]:
-    """Every rank cuts the same batches, and takes its share of each step's."""
-    if not len(lattices):
+    """Every rank cuts the same batches from these samples, and takes its share of each step's."""
+    if not len(lattices := Lattices.join(parts)):
         return
+    states = frozen.for_training(parts) if frozen else None
     batches = cut_batches(*sizes(lattices), settings.batch_size, settings.batch_cost, random)
     seeds = random.integers(2**62, size=len(batches)).tolist()
 

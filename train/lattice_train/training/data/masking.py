@@ -29,13 +29,13 @@ class WordMasking:
     """Without a lexicon, every character is a word."""
 
     def __init__(self, vocabulary: Vocabulary, lexicon: Lexicon | None) -> None:
-        self.vocabulary, self._mask_id = vocabulary, vocabulary.id("[MASK]")
+        self._vocabulary, self._mask_id = vocabulary, vocabulary.id("[MASK]")
         self._features = None if lexicon is None else WordFeatures(lexicon, lexicon.sources)
 
     def __call__(self, lattices: Lattices, seed: int) -> Masked:
         """The share is taken of the whole batch, since a short sample has no 15% of whole words."""
         random = np.random.default_rng(seed)
-        ids = self.vocabulary.ids(lattices.texts.codes)
+        ids = self._vocabulary.ids(lattices.texts.codes)
         lengths = self.segment(lattices, random)
         order = random.permutation(len(lengths))
         # The last word is taken if that comes nearer to the share than leaving it.

@@ -14,6 +14,7 @@ from itertools import chain
 from pathlib import Path
 
 from lattice import progress
+from lattice.characters import LINE_ENDS, SENTENCE_ENDS
 from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_in_parts
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 # lines that are added or removed change the chunks around them, and seldom more.
 _LEAST, _SPREAD, _MOST = 16_000, 16_000, 128_000
 _TELLING = 16  # characters; a shorter sentence may stand in two texts by chance
-_SENTENCE_ENDS = re.compile("[。!?\n\r]")
+_SENTENCE_ENDS = re.compile(f"[{re.escape(SENTENCE_ENDS + LINE_ENDS)}]")
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,23 @@ class Chunk:
 class RawText:
     """The texts of corpus files or datasets, as they were when it was made, less the blank ones."""
 
-    def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
+    def __init__(
+        self, paths: Sequence[str], options: ReadOptions, train: Dataset | None = None
+    ) -> None:
+        """`train` is a dataset whose train split is raw text too."""
         self._file = file = tempfile.TemporaryFile()  # noqa: SIM115 (no name, so a kill leaves none)
         weakref.finalize(self, file.close)
         self.chunks: list[Chunk] = []
         self.count = 0  # of texts
-        if all(map(_is_dataset, paths)):
+        if paths and all(map(_is_dataset, paths)):
             for name in filter(vars(options).get, vars(options)):
                 log.warning(no_effect(name, "on a dataset, which is already read"))
+        sources = [(str(train.path), train.documents("train"))] if train else []
+        sources += [(path, _documents(path, options)) for path in paths]
         with progress.task("Reading the raw text") as advance:
-            for path in paths:
+            for path, documents in sources:
                 before = len(self.chunks)
-                for texts in _chunked(document.text for document in _documents(path, options)):
+                for texts in _chunked(document.text for document in documents):
                     data = json.dumps(texts).encode()
                     key, characters = hashlib.sha256(data).hexdigest()[:32], sum(map(len, texts))
                     self.chunks.append(Chunk(key, characters, file.tell(), file.write(data)))

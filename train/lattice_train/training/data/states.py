@@ -20,7 +20,9 @@ from lattice.io.cache import Hold, cache_folder, trim
 from lattice.io.files import replacing
 from lattice_train.batches import States
 from lattice_train.devices import autocast, quick_precision
+from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
+from lattice_train.training.distributed import Process
 
 log = logging.getLogger(__name__)
 
@@ -55,17 +57,9 @@ class _StoredStates(Sequence[Matrix]):
 
 
 class FrozenStates:
-    def __init__(
-        self,
-        spec: ModelSpec,
-        read: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
-        fingerprint: str,
-        device: torch.device,
-        first: float = 0.0,
-    ) -> None:
-        """`read` runs the backbone on input ids and lengths. `first` is how far through the files
-        to begin: ranks that begin at different files share the work."""
-        self._spec, self._read, self._device, self._first = spec, read, device, first
+    def __init__(self, spec: ModelSpec, model: Model, fingerprint: str, process: Process) -> None:
+        """`fingerprint` is that of the weights of the model's backbone."""
+        self._spec, self._model, self._process = spec, model, process
         name = f"{fingerprint[:32]}-{spec.settings.backbone_layers}"
         self._folder = cache_folder() / "states" / name
         self._hold = Hold(self._folder)
@@ -73,7 +67,7 @@ class FrozenStates:
 
     def for_training(self, shards: list[Lattices]) -> States:
         """Dropout swamps bfloat16's error, so it is used wherever it is quicker."""
-        return self._states(shards, quick_precision(self._device))
+        return self._states(shards, quick_precision(self._process.device))
 
     def for_scoring(self, lattices: Lattices) -> States:
         return self._states([lattices], "fp32")
@@ -84,7 +78,9 @@ class FrozenStates:
             for shard in shards
             for i in range(0, len(shard), _SAMPLES_PER_FILE)
         ]
-        matrix_of, first = lru_cache(_OPEN_FILES)(self._matrix), int(self._first * len(files))
+        matrix_of = lru_cache(_OPEN_FILES)(self._matrix)
+        # Ranks share the work, since each begins at another file.
+        first = len(files) * self._process.rank // self._process.ranks
         with progress.task("Reading with the backbone", sum(map(len, shards))) as advance:
             for file in files[first:] + files[:first]:
                 matrix_of(file)
@@ -116,12 +112,14 @@ class FrozenStates:
 
     @torch.inference_mode()
     def _computed(self, part: Lattices, shape: tuple[int, int], precision: str) -> Matrix:
-        matrix, device = np.empty(shape, np.float16), self._device
+        matrix, device = np.empty(shape, np.float16), self._process.device
+        assert self._model.backbone
+        self._model.backbone.eval()
         lengths, bounds = part.texts.lengths, part.texts.bounds
-        with autocast(device, precision):
+        with self._process.interruptible(), autocast(device, precision):
             for chosen in cut_batches(lengths, lengths, _BATCH_SIZE, _BATCH_COST):
                 ids = self._ids(part.take(chosen)).to(device)
-                states = self._read(ids, torch.from_numpy(lengths[chosen]).to(device))
+                states = self._model.read(ids, torch.from_numpy(lengths[chosen]).to(device))
                 for sample, rows in zip(chosen, states.half().cpu().numpy(), strict=True):
                     matrix[bounds[sample] : bounds[sample + 1]] = rows[: lengths[sample]]
         return matrix

@@ -9,9 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from lattice.dataset.dataset import Dataset
 from lattice.dataset.lattices import Lattices
-from lattice.dataset.shards import Shard
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.features.batches import Shape, cut_batches, input_ids
 from lattice.texts import Ints, ranges
@@ -19,10 +17,9 @@ from lattice_train.backbones.fit import MARKERS
 from lattice_train.backbones.masked_lm import MaskedLM
 from lattice_train.batches import Packed
 from lattice_train.devices import autocast
-from lattice_train.settings import Settings
 from lattice_train.training.data.loader import Step, TrainLoader
 from lattice_train.training.data.masking import CHOSEN, WordMasking
-from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.distributed import Process
 from lattice_train.training.objectives.base import Objective
 
 _SKIPPED = -100  # the target that cross_entropy ignores
@@ -34,20 +31,16 @@ _PADDED_TO = 16  # so that batches share the few shapes that CUDA graphs need
 class TextLoader(TrainLoader):
     """Train's text, less any document whose text is scored. Labels play no part."""
 
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        super().__init__(dataset, replace(settings, hide_terms=False))
-        self.has_dev, self.settings = "dev" in dataset.splits, settings
-        self.lexicon = dataset.lexicon if settings.lexicon else None
+    hiding = None
+
+    def _is_usable(self, split: str) -> bool:
+        return split in self.dataset.splits
 
     @cached_property
-    def scored(self) -> Ints:
+    def left_out(self) -> Ints:
         """The train documents that are held out, or that repeat one of those, of dev or of test."""
-        texts, documents = set(self.scored_texts()), self._dataset.documents("train")
+        texts, documents = set(self.scored_texts()), self.dataset.documents("train")
         return np.flatnonzero([document.text in texts for document in documents])
-
-    @cached_property
-    def samples(self) -> int:
-        return sum(map(len, self.shards()))
 
     def counts(self, vocabulary: Vocabulary, size: int) -> Ints:
         """How often each of the first `size` ids occurs in an epoch."""
@@ -59,13 +52,10 @@ class TextLoader(TrainLoader):
             lengths = lattices.texts.lengths
             yield from map(lattices.take, cut_batches(lengths, lengths, _SCORED_SIZE, _SCORED_COST))
 
-    def _lattices(self, shard: Shard) -> Lattices:
-        lattices = self._dataset.lattices(shard)
-        return lattices.take(np.flatnonzero(~np.isin(lattices.doc, self.scored)))
-
 
 class MaskedWords(Objective):
     model: MaskedLM
+    loader: TextLoader
 
     def __init__(
         self,
@@ -73,27 +63,30 @@ class MaskedWords(Objective):
         vocabulary: Vocabulary,
         loader: TextLoader,
         characters: int,  # in one epoch
-        context: DistributedContext,
+        process: Process,
     ) -> None:
-        self.model, self.samples = model, loader.samples
-        self._loader, self._settings, self._context = loader, loader.settings, context
-        self._masking = WordMasking(vocabulary, loader.lexicon)
+        super().__init__(model, loader, process)
+        self.vocabulary, lexicon = (
+            vocabulary,
+            loader.dataset.lexicon if self.settings.lexicon else None,
+        )
+        self._masking = WordMasking(vocabulary, lexicon)
         self._chosen_per_sample = CHOSEN * characters / loader.samples
 
     def steps(self, epoch: int) -> Iterator[Step]:
-        for step in self._loader.steps(epoch, self._context.rank, self._context.count):
+        for step in self.loader.steps(epoch, self.process.rank, self.process.ranks):
             seeded = [replace(each, data=(each.data.lattices, each.seed)) for each in step.batches]
             yield replace(step, batches=seeded)
 
     def collate(self, samples: tuple[Lattices, int]) -> Packed:
         """`samples` come with the seed of their masks."""
         texts, masked = samples[0].texts, self._masking(*samples)
-        multiple = _PADDED_TO if self._settings.cuda_graphs else 1
+        multiple = _PADDED_TO if self.settings.cuda_graphs else 1
         longest = int(texts.lengths.max())
         n = longest + -longest % multiple
         if limit := self.model.backbone.config.max_positions:
             n = max(min(n, limit - MARKERS), longest)
-        ids = input_ids(self._masking.vocabulary, texts, Shape(n))
+        ids = input_ids(self.vocabulary, texts, Shape(n))
         places = ranges(np.arange(len(ids)) * ids.shape[1] + 1, texts.lengths)  # after [CLS]
         np.put(ids, places, masked.shown)
         padding = (0, -masked.chosen.sum() % multiple)
@@ -112,17 +105,17 @@ class MaskedWords(Objective):
         return F.cross_entropy(*self._predict(batch), reduction="sum") / self._chosen_per_sample
 
     @torch.no_grad()
-    def score(self, epoch: int) -> dict[str, float]:
-        context, totals = self._context, np.zeros(3)
-        for seed, lattices in enumerate(self._loader.dev_batches()):
-            if seed % context.count == context.rank:
-                batch = self.collate((lattices, seed)).to(context.device)
-                with autocast(context.device, self._settings.precision):
+    def score(self) -> dict[str, float]:
+        process, totals = self.process, np.zeros(3)
+        for seed, lattices in enumerate(self.loader.dev_batches()):
+            if seed % process.ranks == process.rank:
+                batch = self.collate((lattices, seed)).to(process.device)
+                with autocast(process.device, self.settings.precision):
                     logits, targets = self._predict(batch)
                 loss = F.cross_entropy(logits, targets, reduction="sum")
                 right, chosen = (logits.argmax(1) == targets).sum(), (targets != _SKIPPED).sum()
                 totals += [float(loss), float(right), float(chosen)]
-        summed, correct, count = np.sum(context.gather(totals), axis=0).tolist()
+        summed, correct, count = np.sum(process.gather(totals), axis=0).tolist()
         return {"dev_loss": summed / count, "dev_accuracy": correct / count} if count else {}
 
     def merit(self, metrics: Mapping[str, float]) -> float:

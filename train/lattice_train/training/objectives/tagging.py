@@ -8,8 +8,8 @@ from operator import add
 from torch import Tensor, nn
 
 from lattice.dataset.lattices import Lattices
-from lattice.tagging.evaluation import tagged
-from lattice.tagging.scoring import Scorer
+from lattice.tagging.evaluation import Scorer, tagged
+from lattice.tagging.network import Network
 from lattice.tagging.tagger import Tagger
 from lattice_train.backend import network_of
 from lattice_train.batches import Batcher, Packed
@@ -17,73 +17,65 @@ from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 from lattice_train.training.data.loader import Samples, Step, TrainLoader
 from lattice_train.training.data.states import FrozenStates
-from lattice_train.training.distributed import DistributedContext
+from lattice_train.training.distributed import Process
 from lattice_train.training.graphs import common_shape
 from lattice_train.training.objectives.base import Objective
-from lattice_train.training.signals import Stop
 
 
 class Tagging(Objective):
     model: Model
 
     def __init__(
-        self, spec: ModelSpec, model: Model, loader: TrainLoader, context: DistributedContext
+        self, spec: ModelSpec, model: Model, loader: TrainLoader, process: Process
     ) -> None:
-        self.model, self.samples = model, loader.samples
-        self.spec, self._loader, self._context = spec, loader, context
-        self._batcher = Batcher(spec.inputs, self._resident(), context.device)
+        super().__init__(model, loader, process)
+        self.spec, self._batcher = spec, Batcher(spec.inputs, self._resident(), process.device)
         self._states: FrozenStates | None = None
 
     def _resident(self) -> Iterable[Lattices] | None:
         """The samples whose pretrained vectors are kept on the device."""
-        return self._loader.shards()
+        return self.loader.shards()
 
-    def keep_frozen_states(self, fingerprint: str, stop: Stop) -> None:
+    def keep_frozen_states(self, fingerprint: str) -> None:
         """Let the backbone with this fingerprint read each text once, while it is frozen."""
-
-        def read(input_ids: Tensor, lengths: Tensor) -> Tensor:
-            stop.check()
-            assert self.model.backbone
-            self.model.backbone.eval()
-            return self.model.read(input_ids, lengths)
-
-        device, first = self._context.device, self._context.rank / self._context.count
-        self._states = FrozenStates(self.spec, read, fingerprint, device, first)
+        if self.settings.freeze and self.model.states_keep:
+            self._states = FrozenStates(self.spec, self.model, fingerprint, self.process)
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         return self.model.backbone_parameters()
 
+    def begin_epoch(self, epoch: int, best: Mapping[str, Tensor]) -> None:
+        if epoch >= self.settings.freeze:
+            self._states = None
+
     def steps(self, epoch: int) -> Iterator[Step]:
-        states, context = self._frozen_states(epoch), self._context
-        return self._loader.steps(
-            epoch, context.rank, context.count, states.for_training if states else None
-        )
+        return self.loader.steps(epoch, self.process.rank, self.process.ranks, self._states)
 
     def collate(self, samples: Samples) -> Packed:
-        lattices, on_gpu = samples.lattices, self._context.device.type == "cuda"
-        shape = (
-            common_shape(lattices, self.spec.inputs)
-            if on_gpu and self.spec.settings.cuda_graphs
-            else None
-        )
-        return self._batcher.pack(
-            lattices, samples.states, self.model.decoder, shape, samples.hidden
-        )
+        lattices, states, hidden = samples
+        graphed = self.settings.cuda_graphs and self.process.device.type == "cuda"
+        shape = common_shape(lattices, self.spec.inputs) if graphed else None
+        return self._batcher.pack(lattices, states, self.model.decoder, shape, hidden)
 
     def loss(self, batch: Packed) -> Tensor:
         loss: Tensor = self.model(self._batcher.unpack(batch))
         return loss
 
-    def score(self, epoch: int) -> dict[str, float]:
-        states, context, scorer = self._frozen_states(epoch), self._context, Scorer()
-        for_scoring = states.for_scoring if states else None
-        tagger = Tagger(network_of(self.spec, self.model, context.device, for_scoring))
-        documents = islice(self._loader.dev_documents(), context.rank, None, context.count)
-        labels = islice(self._loader.dev_labels(), context.rank, None, context.count)
-        for (document, prediction), known in zip(tagged(tagger, documents), labels, strict=False):
-            found = [each for each in prediction.entities if known is None or each.label in known]
-            scorer.add(document.entities or (), found)
-        scorer = reduce(add, context.gather(scorer))
+    def network(self, model: Model) -> Network:
+        """This objective's model, or a copy of it, ready to tag."""
+        states = self._states.for_scoring if self._states else None
+        return network_of(self.spec, model, self.process.device, states)
+
+    def score(self) -> dict[str, float]:
+        process, scorer = self.process, Scorer()
+        documents = islice(self.loader.dev_documents(), process.rank, None, process.ranks)
+        labels = islice(self.loader.dev_labels(), process.rank, None, process.ranks)
+        predictions = tagged(Tagger(self.network(self.model)), documents)
+        for (document, prediction), known in zip(predictions, labels, strict=False):
+            scorer.add(
+                document.entities or (), [e for e in prediction.entities if e.label in known]
+            )
+        scorer = reduce(add, process.gather(scorer))
         scores = scorer.scores()
         return {
             f"dev_{name}": scores[name] for name in ("precision", "recall", "f1") if scorer.gold
@@ -94,6 +86,3 @@ class Tagging(Objective):
 
     def summary(self, metrics: Mapping[str, float]) -> str:
         return f"dev F1 {100 * metrics['dev_f1']:.2f}"
-
-    def _frozen_states(self, epoch: int) -> FrozenStates | None:
-        return self._states if epoch < self.spec.settings.freeze else None

@@ -1,4 +1,4 @@
-"""Trained models as teachers. What each says of a chunk of raw text is kept in the user's cache."""
+"""What teachers say of raw text: models' probable spans, and dictionaries' matches."""
 
 import hashlib
 import logging
@@ -12,103 +12,184 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import torch
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from lattice import progress
 from lattice.dataset.lattices import Lattices
 from lattice.errors import Hint, LatticeError
+from lattice.features.term_dropout import Leak, TermDropout
 from lattice.io.cache import Hold, cache_folder, trim
 from lattice.io.files import replacing, sha256
+from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging import onnx as exported
-from lattice.tagging.loading import is_dictionary
 from lattice.tagging.manifest import RULES, is_exported, record_of
-from lattice.tagging.network import Backend
-from lattice.texts import Ints
+from lattice.tagging.network import Network
+from lattice.tagging.options import is_dictionary, model_path
+from lattice.tagging.tagger import Tagger
+from lattice.texts import Ints, ranges
 from lattice_train.backend import load_network
 from lattice_train.devices import autocast, quick_precision
-from lattice_train.tagger import Tagger
 from lattice_train.training.data.raw_text import Chunk, RawText
-from lattice_train.training.distributed import DistributedContext
-from lattice_train.training.signals import Stop
+from lattice_train.training.distributed import Process
 
 log = logging.getLogger(__name__)
 
 FLOOR = 0.01  # a span that is less probable is not kept
 _VERSION = 1  # of what the cache holds
 _FIRST_ESTIMATE, _BETWEEN_ESTIMATES = 20, 600  # seconds
+_HIDDEN = 0.9  # the share of the time that a teacher's terms are hidden from the student's input
 
 # Spans as rows. A place counts the characters of a chunk's texts, laid end to end.
 Candidates = NDArray[np.void]
 _ROW = np.dtype([("start", "<i4"), ("end", "<i4"), ("label", "<i4"), ("probability", "<f4")])
 
 
-class Teacher:
-    def __init__(self, folder: Path, labels: Sequence[str], context: DistributedContext) -> None:
-        """The model is only loaded when there is something to tag. `labels` are the student's."""
-        if is_dictionary(folder):
-            hint = "Give a folder made by `lattice train` or `lattice export`."
-            raise LatticeError("a teacher must be a model, and this is a file", hint, folder)
+class Teachers:
+    """A dictionary's matches are entities. In the rest of the text, the models' mean counts."""
+
+    def __init__(self, names: Sequence[str], process: Process) -> None:
+        self._files = files = [path for path in map(model_path, names) if is_dictionary(path)]
+        self._dictionary = Tagger.load(files[0], gaz=files[1:]) if files else None
+        self.models = [
+            ModelTeacher(path, process) for path in map(model_path, names) if path not in files
+        ]
+        self.fingerprint = " ".join([*(m.fingerprint for m in self.models), *map(sha256, files)])
+
+    def student_labels(self, own: tuple[str, ...]) -> tuple[str, ...]:
+        """`own` are those of its gold, and of the model that it starts from."""
+        labels = own or (self.models[0].labels if self.models else ())
+        if self._dictionary:
+            new = tuple(sorted({*self._dictionary.labels} - {*labels}))
+            if labels and len(new) == len(self._dictionary.labels):
+                cause = f"its labels are {', '.join(new)}, and none is among {', '.join(labels)}"
+                raise LatticeError(cause, "Give each label the same name in both.", self._files[0])
+            labels += new
+        for model in self.models:
+            model.check_labels(labels)
+        return labels
+
+    def check_matches(self, raw: RawText) -> None:
+        if self._dictionary and not self.models:
+            tagged = (each for chunk in raw.chunks for each in self._dictionary(raw.texts(chunk)))
+            if not any(each.entities for each in tagged):
+                hint = "Give text that mentions them. `lattice predict` shows what they match."
+                raise LatticeError("none of its terms occurs in the raw text", hint, self._files[0])
+
+    def hiding(self, lexicon: Lexicon) -> TermDropout | None:
+        """A student that is shown its teacher's terms as a word list would only copy that list."""
+        if not self._dictionary:
+            return None
+        terms = self._dictionary.lexicon
+        rows = lexicon.rows(terms.words(np.arange(len(terms))))
+        holders, leaks = lexicon.membership(rows[rows >= 0]), []
+        for number, source in enumerate(lexicon.sources):
+            held = np.count_nonzero(holders & np.uint64(1 << number))
+            if 2 * held > source.words and not source.has_vectors:
+                log.info("%s holds the teacher's terms, so it is mostly hidden.", source.name)
+                leaks.append(Leak(number, np.zeros(1), _HIDDEN, ""))
+        if not leaks:
+            return None
+        hiding = TermDropout(lexicon, 1, (), ())
+        hiding.leaks = leaks
+        return hiding
+
+    def candidates(
+        self, raw: RawText, chunk: Chunk, labels: Sequence[str], student: Tagger | None = None
+    ) -> Candidates:
+        """Each span once: by start, and then longest first. A `student`'s own are taken as sure."""
+        texts, parts = raw.texts(chunk), [np.empty(0, _ROW)]
+        for model in self.models:
+            parts.append(rows := model.candidates(raw, chunk))
+            rows["label"] = np.array([*map(labels.index, model.labels)])[rows["label"]]
+            rows["probability"] /= len(self.models)
+        if student:
+            parts.append(rows := _rows(student, texts, labels))
+            rows["probability"] = 1
+        rows = np.concatenate(parts)
+        if self._dictionary:
+            matches, matched = (
+                _rows(self._dictionary, texts, labels),
+                np.zeros(chunk.characters + 1),
+            )
+            matched[1 + ranges(matches["start"], matches["end"] - matches["start"])] = 1
+            before = matched.cumsum()  # the matched characters before each place
+            rows = np.concatenate([matches, rows[before[rows["start"]] == before[rows["end"]]]])
+        keys = np.stack([rows["start"], -rows["end"], rows["label"]], 1)
+        _, first, span = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        summed = rows[first]
+        summed["probability"] = np.bincount(span, rows["probability"])
+        return summed
+
+
+class ModelTeacher:
+    """A trained or exported model. What it says of each chunk is kept in the user's cache."""
+
+    def __init__(self, folder: Path, process: Process) -> None:
+        """The model is only loaded when there is something to tag."""
         record = record_of(folder)
-        _check_labels(folder, record.labels, labels)
-        if context.leads and record.sha256.keys() & RULES:
+        if record.sha256.keys() & RULES:
             log.warning("Only the network of %s teaches, and not its built-in rules.", folder)
         self._record = folder / record.kind.record  # which holds the hashes of the other files
-        self._folder, self._labels, self._context = folder, labels, context
-        self.fingerprint = sha256(self._record)
+        self._folder, self._process = folder, process
+        self.labels, self.fingerprint = tuple(record.labels), sha256(self._record)
         name = hashlib.sha256(f"{self.fingerprint} {_VERSION}".encode()).hexdigest()[:32]
         self._kept = cache_folder() / "teachers" / name
         self._hold = Hold(self._kept)
 
-    def tag(self, raw: RawText, stop: Stop) -> None:
+    def check_labels(self, labels: Sequence[str]) -> None:
+        own, students = {*self.labels}, {*labels}
+        sides = {"the teacher": own - students, "the student": students - own}
+        if differences := [f"only {k} has {', '.join(sorted(v))}" for k, v in sides.items() if v]:
+            hint = Hint(
+                "Train a teacher on this dataset first, as with {recipe}.", recipe="bert-flat"
+            )
+            cause = f"this teacher's labels are not the student's: {'; '.join(differences)}"
+            raise LatticeError(cause, hint, self._folder)
+
+    def tag(self, raw: RawText) -> None:
         """Tag the chunks that are not in the cache."""
-        chunks, context = raw.chunks, self._context
+        chunks, process = raw.chunks, self._process
         # Ranks that share a cache share the work, since each begins with a part of its own.
-        order = dict.fromkeys(chunks[context.rank :: context.count] + chunks)
+        order = dict.fromkeys(chunks[process.rank :: process.ranks] + chunks)
         missing = [chunk for chunk in order if self._stored(chunk) is None]
         total, left = (sum(chunk.characters for chunk in each) for each in (chunks, missing))
-        if context.leads:
-            state = f"has {left:,} of {total:,} characters left to tag"
-            log.info("Teacher %s %s. Its work is kept in %s", self._folder, state, self._kept)
-        if not missing:
-            return
+        state = f"has {left:,} of {total:,} characters left to tag"
+        log.info("Teacher %s %s. Its work is kept in %s", self._folder, state, self._kept)
+        begun, due, done = time.perf_counter(), _FIRST_ESTIMATE, 0
         with progress.task(f"Tagging with {self._folder}", left) as advance:
-
-            def on_batch(characters: int) -> None:
-                stop.check()
-                pace.reach(min(pace.done + characters, end))
-
-            tagger = self._load(on_batch)
-            pace = _Pace(left, advance, context)
             for chunk in missing:
-                end = pace.done + chunk.characters
-                self._tagged(raw, chunk, tagger)
-                pace.reach(end)
+                self.candidates(raw, chunk)
+                advance(chunk.characters)
+                seconds, done = time.perf_counter() - begun, done + chunk.characters
+                if seconds >= due:  # a job's log has no bar
+                    due = seconds + _BETWEEN_ESTIMATES
+                    rest = timedelta(
+                        seconds=round(max(left / process.ranks - done, 0) * seconds / done)
+                    )
+                    log.info(
+                        "It tags %.0f characters a second: about %s to go.", done / seconds, rest
+                    )
+        self.__dict__.pop("_loaded", None)  # the student needs the memory
         trim()
 
     def candidates(self, raw: RawText, chunk: Chunk) -> Candidates:
-        """Tagged again if the cache was deleted in the middle of the run."""
-        stored = self._stored(chunk)
-        return self._tagged(raw, chunk, self._reloaded) if stored is None else stored
-
-    @cached_property
-    def _reloaded(self) -> Tagger:
-        return self._load(lambda _: None)
-
-    def _load(self, on_batch: progress.Advance) -> Tagger:
-        if sha256(self._record) != self.fingerprint:
-            cause = "this teacher was replaced after the run began"
-            raise LatticeError(cause, "Run the same again.", self._folder)
-        if is_exported(self._folder):
-            network = exported.load_network(self._folder, (), {})
-        else:
-            network = load_network(self._folder, str(self._context.device), (), {})
-        # Only a backbone is large enough to gain, and soft targets swamp bfloat16's error.
-        device = self._context.device
-        precision = quick_precision(device) if network.inputs.vocabulary else "fp32"
-        soft = _SoftBackend(network.backend, device, precision, on_batch)
-        return Tagger(replace(network, backend=soft))
+        """Tagged if they are not in the cache, even if it was deleted in the middle of the run."""
+        if (rows := self._stored(chunk)) is not None:
+            return rows
+        try:
+            self._kept.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            cause = f"the teacher's work cannot be kept here ({error.strerror})"
+            raise LatticeError(cause, "Set LATTICE_CACHE to another folder.", self._kept) from None
+        with FileLock(self._kept / f"{chunk.key}.lock"):
+            if (rows := self._stored(chunk)) is None:  # else another process was at it
+                tagger, precision = self._loaded
+                with self._process.interruptible(), autocast(self._process.device, precision):
+                    rows = _rows(tagger, raw.texts(chunk), self.labels)
+                with replacing(self._kept / f"{chunk.key}.npy") as path, path.open("wb") as file:
+                    np.save(file, rows)
+        return rows
 
     def _stored(self, chunk: Chunk) -> Candidates | None:
         """None if the file is missing or damaged."""
@@ -118,83 +199,39 @@ class Teacher:
             return None
         return rows if rows.dtype == _ROW else None
 
-    def _tagged(self, raw: RawText, chunk: Chunk, tagger: Tagger) -> Candidates:
-        try:
-            self._kept.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            cause = f"the teacher's work cannot be kept here ({error.strerror})"
-            raise LatticeError(cause, "Set LATTICE_CACHE to another folder.", self._kept) from None
-        with FileLock(self._kept / f"{chunk.key}.lock"):
-            if (stored := self._stored(chunk)) is not None:  # another process was at it
-                return stored
-            found: list[tuple[Any, ...]] = []
-            place, numbers = 0, {label: number for number, label in enumerate(self._labels)}
-            for each in tagger(raw.texts(chunk)):
-                found += (
-                    (place + e.start, place + e.end, numbers[e.label], e.score)
-                    for e in each.entities
-                )
-                place += len(each.text)
-            rows = np.array(found, _ROW)
-            with replacing(self._kept / f"{chunk.key}.npy") as path, path.open("wb") as file:
-                np.save(file, rows)
-        return rows
+    @cached_property
+    def _loaded(self) -> tuple[Tagger, str]:
+        """With the precision that it runs in."""
+        if sha256(self._record) != self.fingerprint:
+            cause = "this teacher was replaced after the run began"
+            raise LatticeError(cause, "Run the same again.", self._folder)
+        process = self._process
+        if is_exported(self._folder):
+            network = exported.load_network(self._folder, (), {})
+        else:
+            network = load_network(self._folder, str(process.device), (), {})
+        # Only a backbone is large enough to gain, and soft targets swamp bfloat16's error.
+        precision = quick_precision(process.device) if network.inputs.vocabulary else "fp32"
+        return candidate_tagger(network, FLOOR), precision
 
 
-def mean_candidates(teachers: Sequence[Teacher], raw: RawText, chunk: Chunk) -> Candidates:
-    """Each span once, with its mean probability: by start, and then longest first."""
-    rows = np.concatenate([teacher.candidates(raw, chunk) for teacher in teachers])
-    keys = np.stack([rows["start"], -rows["end"], rows["label"]], 1)
-    _, first, span = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    mean = rows[first]
-    mean["probability"] = np.bincount(span, rows["probability"]) / len(teachers)
-    return mean
+def candidate_tagger(network: Network, floor: float) -> Tagger:
+    """Its entities are all the spans with a probability of `floor` or more, which may overlap."""
+
+    def scores(lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Any]:
+        for each in network.backend.scores(lattices, batches):
+            yield SimpleNamespace(entities=partial(each.candidates, floor=floor))
+
+    backend: Any = SimpleNamespace(batch_limits=network.backend.batch_limits, scores=scores)
+    return Tagger(replace(network, backend=backend))
 
 
-def _check_labels(folder: Path, own: Sequence[str], labels: Sequence[str]) -> None:
-    differences = [
-        f"only {holder} has {', '.join(sorted(only))}"
-        for holder, only in (("the teacher", {*own} - {*labels}), ("train", {*labels} - {*own}))
-        if only
-    ]
-    if differences:
-        hint = Hint("Train a teacher on this dataset first, as with {recipe}.", recipe="bert-flat")
-        cause = f"this teacher's labels are not the dataset's: {'; '.join(differences)}"
-        raise LatticeError(cause, hint, folder)
-
-
-class _Pace:
-    """Moves the bar, and logs an estimate now and then, since a job's log has no bar."""
-
-    def __init__(self, total: int, advance: progress.Advance, context: DistributedContext) -> None:
-        self._total, self._advance, self._context = total, advance, context
-        self._start, self._due, self.done = time.perf_counter(), _FIRST_ESTIMATE, 0
-
-    def reach(self, done: int) -> None:
-        self._advance(done - self.done)
-        seconds, self.done = time.perf_counter() - self._start, done
-        if seconds >= self._due and self._context.leads:
-            self._due += _BETWEEN_ESTIMATES
-            left = max(self._total / self._context.count - done, 0)
-            rest = timedelta(seconds=round(left * seconds / done))
-            log.info(
-                "It tags %s characters a second: about %s to go.", f"{done / seconds:,.0f}", rest
-            )
-
-
-class _SoftBackend:
-    """Its scores' entities are all their probable spans, and not only the best ones."""
-
-    def __init__(
-        self, backend: Backend, device: torch.device, precision: str, on_batch: progress.Advance
-    ) -> None:
-        self._backend, self._on_batch, self.batch_limits = backend, on_batch, backend.batch_limits
-        self._device, self._precision = device, precision
-
-    def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Any]:
-        lengths, scored = lattices.texts.lengths, self._backend.scores(lattices, batches)
-        for batch in batches:
-            with autocast(self._device, self._precision):
-                scores = next(scored)
-            self._on_batch(int(lengths[batch].sum()))
-            yield SimpleNamespace(entities=partial(scores.candidates, floor=FLOOR))
+def _rows(tagger: Tagger, texts: list[str], labels: Sequence[str]) -> Candidates:
+    found: list[tuple[int, int, int, float]] = []
+    place, numbers = 0, {label: number for number, label in enumerate(labels)}
+    for each in tagger(texts):
+        found += (
+            (place + e.start, place + e.end, numbers[e.label], e.score) for e in each.entities
+        )
+        place += len(each.text)
+    return np.array(found, _ROW)
