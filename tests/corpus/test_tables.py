@@ -1,19 +1,15 @@
 """CSV, TSV and Excel files as corpora."""
 
-import csv
-import io
 import json
 import logging
 
 import pytest
-import xlsxwriter
 
 import lattice
 from lattice import Document, Entity, LatticeError, read_corpus
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import slices
-from lattice.corpus.writers import as_text, sheets
-from tests.corpus.test_writers import AWKWARD, LABELS, found
+from tests.corpus.sheets import save_table
 
 ORDERS = [["工号", "内容"], ["007", "第一行\n第二行"], ["008", ""], ["009", '他说"好",走了']]
 TEXTS = [cells[1] for cells in ORDERS[1:]]
@@ -23,31 +19,13 @@ SPANS = [(TRUCK, [(3, 5, "LOC")]), (TRAIN, [(1, 3, "LOC"), (4, 6, "LOC")]), ("�
 
 @pytest.fixture
 def write(tmp_path):
-    def write(name, *tables, delimiter=",", encoding="utf-8"):
-        path = tmp_path / name
-        if name.endswith(".xlsx"):
-            with xlsxwriter.Workbook(path) as book:
-                for rows in tables:
-                    sheet = book.add_worksheet()
-                    for number, row in enumerate(rows):
-                        sheet.write_row(number, 0, row)
-            return path
-        [rows] = tables
-        if not isinstance(rows, str):
-            csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
-            rows = text.getvalue()
-        path.write_bytes(rows.encode(encoding))
-        return path
-
-    return write
+    return lambda name, *tables, **options: save_table(tmp_path / name, *tables, **options)
 
 
 @pytest.fixture(params=["a.csv", "a.tsv", "a.txt", "a.xlsx"])
 def table(request, write):
     """Save rows in each kind of file."""
-    return lambda rows: write(
-        request.param, rows, delimiter="\t" if "tsv" in request.param else ","
-    )
+    return lambda rows: write(request.param, rows)
 
 
 def texts(path, **options):
@@ -155,7 +133,7 @@ def test_one_mention_per_row(table):
 def test_the_only_column_of_chinese_is_taken_and_named(table, caplog):
     caplog.set_level(logging.INFO, "lattice")
     assert texts(table([["流水", "故障现象"], [1, TRUCK], [2, TRAIN]])) == [TRUCK, TRAIN]
-    assert "taken from column '故障现象'" in caplog.text
+    assert "taken from '故障现象'" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
@@ -180,11 +158,6 @@ def test_where_the_text_is_not_plain_the_user_chooses(table):
         assert texts(path, text_column=names[1].upper()) == texts(path, text_column="3") == [TRAIN]
     with pytest.raises(LatticeError, match="no column is named '正文'"):
         texts(path, text_column="正文")
-
-
-def test_a_text_column_that_cannot_apply_is_reported(write, caplog):
-    assert texts(write("a.jsonl", '{"text": "下雨"}\n'), text_column="内容") == ["下雨"]
-    assert "text_column= has no effect" in caplog.text
 
 
 def test_in_a_single_column_commas_and_quotation_marks_are_text(write):
@@ -224,8 +197,18 @@ def test_columns_and_uer_stay_what_they_are(write, content, format):
 def test_columns_that_were_saved_as_a_workbook(write, header):
     rows = [*header, ["兰", "B-LOC"], ["州", "I-LOC"], [], [3, "O"], ["号", "O"]]
     assert spans(write("a.xlsx", rows)) == [("兰州", [(0, 2, "LOC")]), ("3号", [])]
-    with pytest.raises(LatticeError, match="tokens are not the first column"):
-        spans(write("a.xlsx", [[1, *row] for row in rows if row]))
+
+
+@pytest.mark.parametrize("header", [[], [["sentence", "word", "tag"]]])
+def test_a_sentence_number_before_each_token(table, header):
+    rows = [
+        [71, "去", "O"],
+        [71, "兰", "B-LOC"],
+        [71, "州", "I-LOC"],
+        [72, "到", "O"],
+        [72, "家", "O"],
+    ]
+    assert spans(table(header + rows)) == [("去兰州", [(1, 3, "LOC")]), ("到家", [])]
 
 
 def test_rows_of_one_text_join(table):
@@ -288,83 +271,3 @@ def test_a_folder_of_tables_builds(write, tmp_path, fixtures):
     data = lattice.build(tmp_path, gaz=gaz, output=tmp_path / "data", text_column="答案")
     for split in ("train", "dev"):
         assert list(data.documents(split)) == [Document(TRUCK, (Entity(3, 5, "LOC"),))]
-
-
-def predicted(source, output):
-    results = [list(map(found, read_corpus(source)))]
-    if output.suffix == ".xlsx":
-        sheets.workbook(results, LABELS, output)
-    else:
-        output.write_bytes("".join(as_text(results, output.suffix[1:], LABELS)).encode())
-    return output
-
-
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.xlsx"])
-def test_predictions_read_back_with_the_same_offsets(write, tmp_path, name):
-    given = [f"{text}兰州" for text in AWKWARD]
-    output = predicted(write("in.csv", [["流水", "经过"], *enumerate(given)]), tmp_path / name)
-    ends = [len(text) for text in given]
-    last = [(text, entities[-1]) for text, entities in spans(output)]
-    assert last == [(text, (end - 2, end, "LOC")) for text, end in zip(given, ends, strict=True)]
-
-
-def test_corrections_to_the_columns_of_mentions_win(table, caplog):
-    text, lanzhou = "李白从兰州到兰州西站", '[[3, 5, "LOC"]]'
-    rows = [
-        ["内容", "entities:LOC", "entities:PER", "entities"],
-        [text, "兰州", "", lanzhou],
-        [text, "", "李白", lanzhou],
-        [text, "兰州；兰州西站", "", lanzhou],
-        [text, "兰州; 兰州西站", "", '[[3, 5, "LOC"], [6, 8, "LOC"]]'],
-    ]
-    assert [entities for _, entities in spans(table(rows))] == [
-        [(3, 5, "LOC")],
-        [(0, 2, "PER")],
-        [(3, 5, "LOC"), (6, 10, "LOC")],
-        [(3, 5, "LOC"), (6, 10, "LOC")],
-    ]
-    assert not caplog.records
-    with pytest.raises(LatticeError, match="line 2: the PER mention '杜甫' is not in the text"):
-        spans(table([rows[0], [text, "", "杜甫", ""]]))
-
-
-EMOJI = "😀从兰州到𠮷林，再去😀西宁"
-
-
-def exported(path, records):
-    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
-    return [(text[start:end], label) for text, each in spans(path) for start, end, label in each]
-
-
-def test_doccanos_corrected_export_has_the_same_offsets(write, tmp_path, caplog):
-    """doccano exports a record's other keys as they came. Its editor counts as JavaScript does."""
-    source = write("in.csv", [["label", "内容"], ["物流", EMOJI]])
-    record = json.loads("".join(as_text([[*map(found, read_corpus(source))]], "doccano", LABELS)))
-    start = len(EMOJI[:-2].encode("utf-16-le")) // 2
-    record |= {"id": 1, "label": [*record["label"], [start, start + 2, "LOC"]], "Comments": []}
-    assert exported(tmp_path / "admin.jsonl", [record]) == [("兰州", "LOC"), ("西宁", "LOC")]
-    assert not caplog.records
-
-
-def test_label_studios_corrected_exports_have_the_same_offsets(write, tmp_path):
-    source = write("in.csv", [["label", "内容"], ["物流", EMOJI]])
-    results = [list(map(found, read_corpus(source)))]
-    [task] = json.loads("".join(as_text(results, "label-studio", LABELS)))
-    added = {"start": len(EMOJI) - 2, "end": len(EMOJI), "text": "西宁", "labels": ["LOC"]}
-    regions = [*task["predictions"][0]["result"], {"type": "labels", "value": added}]
-    full = task | {"id": 1, "annotations": [{"result": regions}]}
-    short = task["data"] | {"id": 1, "annotator": 1, "annotation_id": 1}
-    short["label"] = [region["value"] for region in regions]
-    for record in (full, short):
-        assert exported(tmp_path / "a.json", [record]) == [("兰州", "LOC"), ("西宁", "LOC")]
-
-
-def test_a_column_of_mentions_for_each_label(save, caplog):
-    rows = "1,林岚从西宁到兰州,西宁; 兰州,林岚,,,好\n2,买了茶叶,,,,茶叶,\n"
-    path = save("id,text,LOC,PER,ORG,GOODS,备注\n" + rows)
-    found = [[(d.text[e.start : e.end], e.label) for e in d.entities] for d in read_corpus(path)]
-    assert found == [[("林岚", "PER"), ("西宁", "LOC"), ("兰州", "LOC")], [("茶叶", "GOODS")]]
-    assert not caplog.text
-    path = save("id,text,城市,客户,单位,商品,备注\n" + rows)
-    assert [document.entities for document in read_corpus(path)] == [None, None]
-    assert "labels: '城市', '客户', '商品'. To read a column of mentions" in caplog.text

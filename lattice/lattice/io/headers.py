@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 Headings = Mapping[str, str]
 
 NUMBER = re.compile(r"\s*[A-Za-z]{0,3}[-+]?\d[\d\s.,:/%-]*")  # or a code, a date or a time
-_REMARK = re.compile(r"(?<=.)[(（].*|\A\*|[*:：]\Z", re.DOTALL)  # 名称（必填）, *名称, 名称：
+_REMARK = re.compile(
+    r"(?<=.)[(（][^()（）]{,30}[)）]\Z|\A\*|[*:：]\Z"
+)  # 名称（必填）, *名称, 名称：
 _CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
 
 
@@ -34,6 +36,11 @@ class Header:
     roles: tuple[str | None, ...]  # of each column, by its name
     start: int = 0  # `table.rows(start)` gives the rows below the header
     titles: tuple[Row, ...] = ()  # the rows above it
+
+    @classmethod
+    def none(cls, table: Table) -> "Header":
+        width = max(table.widths, default=0)
+        return cls(("",) * width, (None,) * width)
 
     def __bool__(self) -> bool:
         return self.start > 0
@@ -74,10 +81,7 @@ def find_header(table: Table, headings: Headings) -> Header:
         elif is_top and main in roles:
             candidates.append((False, place))
         widest = max(widest, width)
-    if not candidates:
-        width = max(table.widths, default=0)
-        return Header(("",) * width, (None,) * width)
-    return header_at(table, min(candidates)[1], headings)
+    return header_at(table, min(candidates)[1], headings) if candidates else Header.none(table)
 
 
 def header_at(table: Table, place: int, headings: Headings) -> Header:
@@ -127,7 +131,7 @@ def unclear(cause: str, names: Iterable[str], option: str | None, file: str | No
 def name_unread(file: str, names: Sequence[str], what: str, hint: str = "") -> None:
     """Warn of the columns or keys that are not read as `what`, if there are any."""
     if names:
-        log.warning("%s: not read as %s: %s. %s", file, what, listed(names), hint)
+        log.warning("%s", f"{file}: not read as {what}: {listed(names)}. {hint}".rstrip())
 
 
 def listed(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
-from lattice.io.text import FENCE, decode
+from lattice.io.text import FENCE, MAX_LINE, decode
 from lattice.io.workbooks import sheets
 
 DELIMITERS = "\t,;|"  # of two that fit a file equally well, the earlier is taken
@@ -88,11 +88,13 @@ def delimited(blocks: Iterable[bytes], name: str, delimiters: str = DELIMITERS) 
     if sample and (declared := _DECLARATION.fullmatch(sample[0])):
         delimiters, sample[0] = declared[1], "\n"
 
-    def fit(delimiter: str) -> tuple[int, int]:
-        widths: Counter[int] = Counter()
+    def fit(delimiter: str) -> tuple[bool, int, int]:
+        """It should split some rows, leave few lines unsplit, and then give many columns."""
+        widths, left = Counter[int](), iter(sample)
         with suppress(LatticeError):  # the sample may end inside a cell
-            widths.update(len(r.cells) for r in _rows(sample, name, delimiter) if len(r.cells) > 1)
-        return widths.total(), max(widths.values(), default=0)
+            widths.update(len(row.cells) for row in _rows(left, name, delimiter))
+        widest = max(widths, default=1)
+        return widest > 1, -widths[1] - len(list(left)), widest
 
     best = max(delimiters, key=fit)
     if not fit(best)[0] and "," in delimiters:  # one column, quoted as in any CSV
@@ -122,10 +124,10 @@ def _rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
         if spaced is None and delimiter in line:
             spaced = delimiter != "\t" and line.count(delimiter) == line.count(f"{delimiter} ")
         try:
-            rest = chain([line], feed())
-            cells = next(
-                csv.reader(rest, delimiter=delimiter, skipinitialspace=bool(spaced), strict=True)
-            )
+            if '"' in line or spaced:
+                cells = _quoted(chain([line], feed()), delimiter, spaced=bool(spaced))
+            else:
+                cells = line.rstrip("\r\n").split(delimiter)
         except csv.Error as error:
             if delimiter != "\t":
                 raise _malformed(error, name, number) from None
@@ -139,10 +141,19 @@ def _rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
         taken.clear()
 
 
+def _quoted(lines: Iterator[str], delimiter: str, *, spaced: bool) -> list[str]:
+    """The first row. The limit of a cell's length is the whole program's, so it is put back."""
+    usual = csv.field_size_limit(MAX_LINE)
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True))
+    finally:
+        csv.field_size_limit(usual)
+
+
 def _malformed(error: csv.Error, name: str, line: int) -> LatticeError:
     cause = "a cell opens a quotation mark that does not close at the cell's end"
     hint = 'Put the whole cell in quotation marks, and write each mark inside it twice ("").'
     if "limit" in str(error):
-        cause = f"a cell is longer than the limit of {csv.field_size_limit():,} characters"
-        hint = "Look for a quotation mark that is never closed, or use JSON lines for long texts."
+        cause = f"a cell is longer than the limit of {MAX_LINE:,} characters"
+        hint = "Look for a quotation mark that is never closed."
     return LatticeError(cause, hint, name, line)

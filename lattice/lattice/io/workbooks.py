@@ -2,15 +2,19 @@
 
 import datetime
 import io
+import logging
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, Self
 
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
 from lattice.io.text import NotTextError
+
+log = logging.getLogger(__name__)
 
 # A sheet is read whole, as a rectangle, so these bound the memory.
 MAX_BYTES = 256 << 20  # of the file, of what it unpacks to, and of its cells' text
@@ -24,7 +28,13 @@ _SIGNATURE = re.compile(
 )
 _PLACE = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>(?!</)""")  # of a filled cell
 _SHARED = re.compile(rb""" t=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+# A cell with a formula or an error: its attributes, and its saved value if it has one.
+_COMPUTED = re.compile(
+    rb"<c (?=[^<>]*(?:t=.e.[^<>/]*>|>\s*<f\b))([^<>]*)>\s*"
+    rb"(?:<f\b[^<>]*/>|<f\b[^<>]*>[^<]*</f>)?\s*(?:<v>([^<]*))?"
+)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, SyntaxError)
+_TIMES = (datetime.date, datetime.datetime)
 
 
 class Value(str):
@@ -34,13 +44,24 @@ class Value(str):
 
     def __new__(cls, value: Any) -> Self:
         shown = str(value).upper() if isinstance(value, bool) else str(value)
-        if isinstance(value, float):  # Excel shows 15 digits, and 3.0 as 3
-            shown = f"{value:.0f}" if value.is_integer() and value < 1e21 else f"{value:.15g}"
+        if isinstance(value, float):  # Excel shows 15 digits, then zeros; and 3.0 as 3
+            shown = f"{value:.15g}"
+            if value.is_integer() and abs(value) < 1e21:
+                shown = str(value := int(Decimal(shown)))
         elif isinstance(value, datetime.datetime):
             shown = value.isoformat(" ", "seconds")
         text = super().__new__(cls, shown)
         text.value = value
         return text
+
+    @classmethod
+    def exactly(cls, value: Any) -> Self | None:
+        """The value, if a cell can hold it with its type and its digits."""
+        if type(value) in _TIMES:
+            fits = value.year >= 1900 and not getattr(value, "tzinfo", None)
+        else:
+            fits = type(value) in (bool, int, float) and abs(value) < 1e15
+        return cls(value) if fits else None
 
     def __getnewargs__(self) -> tuple[Any]:
         return (self.value,)
@@ -60,9 +81,12 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
             hint = "Save the sheet as CSV, which has no such limit, or delete any stray cells."
             raise LatticeError(f"the workbook is over the limit of {excess}", hint, member.name)
         book = load_workbook(io.BytesIO(content))
+        valueless = _valueless(content)
         for each in book.sheets_metadata:
             if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
                 rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
+                if cells := valueless.get(each.name):
+                    _name_valueless(f"{member.name}, sheet {each.name}", cells)
                 yield each.name, ([c if type(c) is str else Value(c) for c in r] for r in rows)
     except (CalamineError, *_DAMAGE) as error:
         # Word's files and Thumbs.db begin as .xls does, and in a folder they are only passed over.
@@ -72,6 +96,44 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
             "Open it in Excel, and save it as .xlsx or CSV with no password.",
             member.name,
         ) from None
+
+
+def _valueless(content: bytes) -> dict[str, list[str]]:
+    """By sheet, the cells of an .xlsx file with an error, or a formula that nothing calculated.
+
+    calamine gives them as empty.
+    """
+    from xml.etree.ElementTree import fromstring
+
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    index, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    if archive is None or not {index, links} <= (names := set(archive.namelist())):
+        return {}
+    targets = {link.get("Id"): link.get("Target", "") for link in fromstring(archive.read(links))}
+    book, found = fromstring(archive.read(index)), dict[str, list[str]]()
+    # A program that leaves the calculation to Excel may save 0 for every formula.
+    pending = any(e.get("fullCalcOnLoad") in ("1", "true") for e in book.iterfind("{*}calcPr"))
+    for sheet in book.iterfind("{*}sheets/{*}sheet"):
+        target = next((targets.get(id, "") for k, id in sheet.items() if k.endswith("}id")), "")
+        path = target[1:] if target.startswith("/") else f"xl/{target}"
+        for attributes, value in _COMPUTED.findall(archive.read(path) if path in names else b""):
+            given = dict(re.findall(r"""(\w+)=["']([^"']*)""", attributes.decode()))
+            if given.get("t") == "e":
+                what = value.decode()
+            elif given.get("t") != "str" and (not value or (pending and value == b"0")):
+                what = "a formula that was never calculated"
+            else:
+                continue
+            found.setdefault(sheet.get("name", ""), []).append(
+                f"{given.get('r', 'a cell')}: {what}"
+            )
+    return found
+
+
+def _name_valueless(name: str, cells: list[str]) -> None:
+    shown = "; ".join(cells[:5]) + ("; …" if len(cells) > 5 else "")
+    hint = "Open the workbook in Excel, mend those cells, and save it."
+    log.warning("%s: cells that have no value: %s (%s). %s", name, f"{len(cells):,}", shown, hint)
 
 
 def _excess(content: bytes) -> str | None:

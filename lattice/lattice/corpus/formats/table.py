@@ -1,189 +1,306 @@
 """Tables: CSV, TSV and Excel, with one document per row."""
 
+import io
 import logging
 import pickle
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
 from lattice.corpus.formats import guessing
+from lattice.corpus.formats.columns import Columns as TokenColumns
 from lattice.corpus.formats.offsets import Conventions
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import RecordReader
-from lattice.corpus.tabular.headers import TextColumn, is_headed, named_text, unnamed_text
-from lattice.corpus.tabular.rows import RowDocument
-from lattice.corpus.tabular.sheets import Sheet, tag_column
+from lattice.corpus.formats.reader import JUDGED, CorpusFile, Reader, Segment, UnreadLabelsError
+from lattice.corpus.formats.records import Record, RecordReader, first_records
+from lattice.corpus.tabular.corrections import HOW_TO_HEAD
+from lattice.corpus.tabular.labels import Labels, find_labels
+from lattice.corpus.tabular.rows import (
+    ENTITIES,
+    MENTIONS_HEADING,
+    PREDICTED,
+    SCORE,
+    Columns,
+    SheetRow,
+    unguarded,
+)
+from lattice.corpus.tabular.texts import TextColumn, find_text, header_of, holds_tokens
 from lattice.corpus.tags import parse_tag
-from lattice.errors import Hint
+from lattice.errors import Hint, LatticeError
+from lattice.io.headers import ColumnError, name_unread
 from lattice.io.tables import DELIMITERS, Row, Table, delimited, workbook_tables
 from lattice.io.workbooks import is_workbook
 
 log = logging.getLogger(__name__)
 
+Group = tuple[list[Row], Record | None]  # one document's rows, and its record if that is known
+
 _EXTENSION = re.compile(r"\.[ct]sv(?:\.gz|\.bz2|\.xz)?\Z", re.IGNORECASE)
 _SPLIT = re.compile(r"(?:train|dev|val|valid|validation|test|训练|验证|测试)集?", re.IGNORECASE)
+# A header that `predict` wrote. Its texts may hold any other format's marks.
+_OWN_HEADER = re.compile(rf"([,;\t])(?:{ENTITIES}:[^\t,;]+\1|{PREDICTED}\1{SCORE}\Z)")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """What each column of one table holds."""
+
+    name: str
+    columns: Columns
+    text: TextColumn
+    labels: Labels
+    delimiter: str | None
+
+    @classmethod
+    def of(cls, table: Table, text: TextColumn) -> "Sheet":
+        names = text.names
+        rows = [row.cells for row in table.head[text.start :]]
+        if _is_guarded(names, table.delimiter):
+            names, rows = tuple(map(unguarded, names)), [[*map(unguarded, row)] for row in rows]
+        labels = find_labels(names, text.column, rows)
+        mentions = tuple(labels.mentions.labels) if labels.mentions else ()
+        return cls(table.name, Columns(names, table.sheet, mentions), text, labels, table.delimiter)
+
+    def groups(self, table: Table, *, tagging: bool) -> Iterable[Group]:
+        """The rows of each document."""
+        names, text = list(self.columns.names), self.text.column
+        rows: Iterable[Row] = self._fitted(table.rows(self.text.start))
+        # The header comes again where files were joined.
+        rows = (row for row in rows if len(names) < 2 or row.cells != names)
+        if self.labels.mentions and not tagging:
+            placed = self.labels.mentions.records(self._own_rows(rows), self.name)
+            return (([row], record) for row, record in placed)
+        if self.labels.span:
+            return ((group, None) for group in self._by_text(rows))
+        if self.labels.annotation is not None:
+            tasks = groupby(rows, lambda row: (self.id_of(row), row.cells[text]))
+            return ((list(task), None) for _, task in tasks)
+        return (([row], None) for row in rows)
+
+    def parse(self, group: Group, conventions: Conventions, *, tagging: bool) -> Record:
+        rows, record = group
+        text = rows[0].cells[self.text.column]
+        read = partial(self.labels.record, text, conventions=conventions)
+        try:
+            if self.labels and not self.labels.mentions:
+                record = read([row.cells for row in rows])
+        except LatticeError:
+            if not tagging:  # read the rows apart, so that the error names the faulty one
+                first_records(((row.line, [row.cells]) for row in rows), read, self.name)
+                raise
+        return record or Record(text, None)
+
+    def id_of(self, row: Row) -> str | None:
+        return None if self.columns.id is None else str(row.cells[self.columns.id])
+
+    def _fitted(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows with as many cells as the header has."""
+        width = len(self.columns.names)
+        guarded = _is_guarded(self.columns.names, self.delimiter)
+        for line, cells in rows:
+            if self.delimiter and width == 1:  # nothing to separate, so they belong to the text
+                cells = [self.delimiter.join(cells).rstrip(self.delimiter)]
+            if extra := "".join(cells[width:]).strip():
+                cause = f"the row has more cells than the {width} columns: {quoted(extra)} is left"
+                hint = f"Put quotation marks around a cell that holds {self.delimiter!r}."
+                raise LatticeError(cause, hint, self.name, line)
+            yield Row(line, [*map(unguarded, cells[:width])] if guarded else cells[:width])
+
+    def _own_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Of several rows that gave one text, `predict` fills its columns in the first alone."""
+        first = self.labels.mentions and self.labels.mentions.added_from
+        above = None
+        for row in rows:
+            if not first or any(row.cells[first:]) or row.cells[self.text.column] != above:
+                yield row
+            above = row.cells[self.text.column]
+
+    def _by_text(self, rows: Iterable[Row]) -> Iterable[list[Row]]:
+        texts: dict[str, list[Row]] = {}
+        text = ""
+        for row in rows:
+            own = row.cells[self.text.column]
+            # A text that is merged over its spans' rows, or typed once, is in the first alone.
+            text = own if own.strip() or not self.labels.spans([row.cells]) else text
+            texts.setdefault(text, []).append(row)
+        return texts.values()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tables(RecordReader):
     format = "table"
+    options = ("text_column", "offsets", "scheme", "encoding")
+    tagging: bool = False  # labels are then no reason to refuse or to warn
 
     @classmethod
-    def open(cls, file: CorpusFile) -> "Tables":
-        tables = (
-            list(workbook_tables(file.member)) if is_workbook(file.member) else [_delimited(file)]
+    def fits(cls, file: CorpusFile) -> bool:
+        """A workbook does. So does text that its header, its name or the user shows to be one."""
+        if is_workbook(file.member):
+            return True
+        if file.rows and _OWN_HEADER.search(file.rows[0][:JUDGED]):
+            return True
+        if guessing.is_json(file) or not (table := _sample(file)).head:
+            return False
+        wanted = file.options.text_column
+        header, by_name = header_of(table, wanted), bool(_EXTENSION.search(file.name))
+        widths = table.widths[header.start or table.title_rows() :]
+        if header.columns("text"):
+            if holds_tokens(table) or (not wanted and _is_uer(file, table)):
+                return False
+            regular = 2 * sum(1 < width <= len(header.names) for width in widths) >= len(widths)
+            headed = len(header.names) > 1 and (widths or table.fault or file.eager)
+            return bool(wanted or by_name or (headed and regular))
+        regular = len({*widths, *table.widths[header.start - 1 : header.start]}) == 1
+        headed = len(header.names) > 1 and header and widths and (regular or by_name)
+        if not (wanted or by_name or headed) or _is_uer(file, table) or guessing.is_columns(file):
+            return False
+        with suppress(ColumnError):
+            if wanted or headed or (regular and find_text(table, None)):
+                return True
+        note = (
+            f"{file.name} has no header, and is read as plain text. {{text_column}} takes a column."
         )
-        tables = [table for table in tables if table.head or any(table.rows())]
+        log.warning(Hint(note, text_column=...))
+        return False
+
+    @classmethod
+    def open(cls, file: CorpusFile) -> Reader:
+        if not is_workbook(file.member):
+            tables = [table for table in [_delimited(file)] if table.head or any(table.rows())]
+        elif (tables := list(workbook_tables(file.member))) and any(map(holds_tokens, tables)):
+            return _token_columns(file, tables)
         sheets = _sheets(tables, file.options.text_column)
         file.batches = zip(tables, sheets, strict=True)
-        labelled = [sheet for sheet in sheets if sheet and sheet.labelled]
+        labelled = [sheet.labels for sheet in sheets if sheet and sheet.labels]
         return cls(
             labelled=bool(labelled),
-            variant=labelled[0].labels.variant if labelled else "",
+            variant=labelled[0].variant if labelled else "",
             conventions=Conventions(file.options.offsets),
+            tagging=getattr(file, "purpose", "") == "tag",
         )
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Rows that are already split into cells, since only then is it known where they end."""
         found = list(file.batches)
-        _report(file, found)
+        self._report(file, found)
         for table, sheet in found:
-            held: list[list[Row]] = []
+            groups: list[Group] = []
             length = 0
-            for rows in sheet.groups(table) if sheet else ():
-                held.append(rows)
-                length += sum(8 + 3 * len(cell) for row in rows for cell in row.cells)
+            for group in sheet.groups(table, tagging=self.tagging) if sheet else ():
+                groups.append(group)
+                length += sum(8 * len(cells) + 3 * sum(map(len, cells)) for _, cells in group[0])
                 if length >= size:
-                    yield Segment(pickle.dumps((sheet, held)), held[0][0].line)
-                    held, length = [], 0
-            if held:
-                yield Segment(pickle.dumps((sheet, held)), held[0][0].line)
+                    yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0].line)
+                    groups, length = [], 0
+            if groups:
+                yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0].line)
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         sheet, groups = pickle.loads(segment.data)
         diagnostics.file = sheet.name
-        if diagnostics.building and self.labelled and not sheet.labelled:
-            diagnostics.add(
-                "files_left_out", segment.line, "it has no labels, and other sheets have"
-            )
+        if diagnostics.building and self.labelled and not sheet.labels:
+            why = "it has no labels, and other sheets have"
+            diagnostics.add("files_left_out", segment.line, why)
             return []
-        documents = self.collect(
-            ((rows[0].line, rows) for rows in groups),
-            partial(sheet.parse, conventions=self.conventions),
-            diagnostics,
-        )
-        if sheet.tag_column is not None:
-            return documents
+        parse = partial(sheet.parse, conventions=self.conventions, tagging=self.tagging)
+        read = self.collect(((group[0][0].line, group) for group in groups), parse, diagnostics)
+        keys = list(sheet.columns.keys)
+        read_from = tuple(keys[i] for i in (sheet.text.column, *sheet.labels.columns))
         return [
-            RowDocument(d.text, d.entities, d.id, header=sheet.header, rows=[r.cells for r in rows])
-            for d, rows in zip(documents, groups, strict=True)
+            Document(
+                document.text,
+                document.entities,
+                sheet.id_of(rows[0]),
+                SheetRow(sheet.columns, [row.cells for row in rows]),
+                read_from,
+            )
+            for document, (rows, _) in zip(read, groups, strict=True)
         ]
 
+    def _report(self, file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
+        """Say what was guessed or passed over."""
+        for table, sheet in found:
+            if sheet is None:
+                log.warning("%s is left out: it has no text column.", table.name)
+                continue
+            names = [name or f"column {i + 1}" for i, name in enumerate(sheet.columns.names)]
+            if not self.tagging:
+                hint = HOW_TO_HEAD if sheet.labels.mentions or not sheet.labels else ""
+                name_unread(table.name, [names[i] for i in sheet.labels.unread], "labels", hint)
+            if sheet.text.guessed:
+                note = f"{table.name}: the text is taken from {quoted(names[sheet.text.column])}."
+                log.info(Hint(f"{note} {{text_column}} chooses another column.", text_column=...))
+        splits = [table.sheet for table, _ in found if _SPLIT.fullmatch(table.sheet or "")]
+        if len(splits) > 1 and not self.tagging:  # a model would learn from its own test set
+            cause = f"the sheets {' and '.join(map(str, splits))} would be read as one split"
+            raise LatticeError(cause, "Save each as a file of its own, or hide some.", file.name)
 
-def is_table(file: CorpusFile) -> bool:
-    """A workbook is. So is text that its header, its extension or the user shows to be one."""
-    if is_workbook(file.member):
-        return True
-    if guessing.is_json(file):
-        return False
-    table = _sample(file)
-    if text := named_text(table, file.options.text_column):
-        return _is_own_header(file, table, text)
-    by_name = bool(_EXTENSION.search(file.name))
-    regular = len(set(table.widths[table.title_rows() :])) == 1
-    headed = bool(table.head) and (regular or by_name) and is_headed(table)
-    if not (file.options.text_column or by_name or headed) or not table.head:
-        return False
-    if (table.delimiter == "\t" and guessing.is_uer(file)) or guessing.is_columns(file):
-        return False
-    if file.options.text_column or headed:
-        return True
-    with suppress(NotCorpusError):
-        if regular and unnamed_text(table, None):
-            return True
-    note = f"{file.name} has no header, and is read as plain text. {{text_column}} takes a column."
-    log.warning(Hint(note, text_column=...))
-    return False
+
+is_table = Tables.fits
 
 
 def _sample(file: CorpusFile) -> Table:
     return delimited(["\n".join(file.sample).encode()], file.name)
 
 
-def _is_own_header(file: CorpusFile, table: Table, text: TextColumn) -> bool:
-    """Whether a header stands over a table, and not over columns, UER's form or prose."""
-    if tag_column(table, text.start) is not None:
-        return False
-    if file.options.text_column:
-        return True
-    names = [name for name in text.names if name]
-    pairs = (
-        table.delimiter == "\t" and names[0] in ("text", "sentence", "tokens") and len(names) == 2
-    )
-    if ("text_a" in names and not _has_classes(table, text)) or (pairs and _has_tags(table, text)):
-        return text.start > 1  # UER's own form has no title
-    widths = table.widths[text.start :]
-    regular = sum(1 < width <= len(text.names) for width in widths) >= 0.5 * len(widths)
-    headed = len(text.names) > 1 and (widths or table.fault or file.eager)
-    return bool(_EXTENSION.search(file.name) or (headed and regular))
-
-
-def _has_classes(table: Table, text: TextColumn) -> bool:
-    """UER's files for classification have the same header, over one class for each text."""
-    rows = [row.cells for row in table.head[text.start :]]
-    labels = [cells[text.names.index("label")] for cells in rows] if "label" in text.names else []
-    return bool(labels) and all(label.isalnum() and not parse_tag(label) for label in labels)
-
-
-def _has_tags(table: Table, text: TextColumn) -> bool:
-    cell = Sheet.of(table, text).labels.cell
-    return cell is not None and not table.head[text.start].cells[cell].startswith(("[", "{"))
-
-
 def _delimited(file: CorpusFile) -> Table:
     sample = _sample(file)
-    text = named_text(sample, file.options.text_column)
+    header = header_of(sample, file.options.text_column)
     # In a single column, a comma is text; and between tabs, so is a stray quotation mark.
-    single = len(text.names) == 1 if text else set(sample.widths) == {1}
-    blocks = (segment.data for segment in file.cut(1 << 16))
-    return delimited(blocks, file.name, "\t" if single else DELIMITERS)
+    delimiters = "\t" if len(header.names) == 1 else DELIMITERS
+    return delimited((segment.data for segment in file.cut(1 << 16)), file.name, delimiters)
+
+
+def _is_guarded(names: Sequence[str], delimiter: str | None) -> bool:
+    """Whether `predict` wrote a CSV, and so put an apostrophe before each formula."""
+    return bool(delimiter) and any(map(MENTIONS_HEADING.fullmatch, names))
+
+
+def _is_uer(file: CorpusFile, table: Table) -> bool:
+    """UER's files for classification have the same header, over one class for each text."""
+    top, *rows = (row.cells for row in table.head)
+    labels = [cells[top.index("label")] for cells in rows] if "label" in top else []
+    has_classes = bool(labels) and all(cell.isalnum() and not parse_tag(cell) for cell in labels)
+    is_plain = "text_a" in top or (table.delimiter == "\t" and len(top) == 2 and top[0].isascii())
+    headless = table.delimiter == "\t" and not header_of(table, None)
+    return (is_plain or headless) and not has_classes and guessing.is_uer(file)
+
+
+def _token_columns(file: CorpusFile, tables: list[Table]) -> Reader:
+    """Sheets with one token per row are read as the text that they would be saved as."""
+    lines: list[str] = []
+    for table in tables:
+        if not holds_tokens(table):
+            log.warning("%s is left out: it has no tags, and other sheets have.", table.name)
+            continue
+        start, base = int(not any(map(parse_tag, table.head[0].cells))), len(lines)
+        used = table.columns(start)
+        for line, cells in table.rows(start):
+            lines += [""] * (base + line - 1 - len(lines))
+            lines.append("\t".join(re.sub("[\t\r\n]", " ", cells[i]) for i in used))
+        lines.append("")
+    content = "\n".join(lines).encode()
+    stream = io.BufferedReader(io.BytesIO(content))
+    file.member = replace(file.member, size=len(content), stream=stream, path=None)
+    return TokenColumns.open(file)
 
 
 def _sheets(tables: list[Table], wanted: str | None) -> list[Sheet | None]:
     """Of several sheets, those that name their text column are read; or else all that have one."""
-    texts = [named_text(table, wanted) for table in tables]
-    if not any(texts):
-        faults = []
-        for place, table in enumerate(tables):
-            try:
-                texts[place] = unnamed_text(table, wanted, tagged=tag_column(table, 1) is not None)
-            except NotCorpusError as fault:
-                faults.append(fault)
-        if faults and not any(texts):
-            raise faults[0]
-    return [text and Sheet.of(table, text) for table, text in zip(tables, texts, strict=True)]
-
-
-def _report(file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
-    """Say what was guessed or passed over."""
-    for table, sheet in found:
-        if sheet is None:
-            log.warning("%s is left out: it has no text column.", table.name)
-            continue
-        if unread := [quoted(sheet.header.names[i]) for i in sheet.labels.unread]:
-            note = "%s: columns that are not read as labels: %s"
-            hint = ". To read a column of mentions, head it entities:LABEL, as in entities:LOC."
-            log.warning(note + hint * (not sheet.labelled), table.name, ", ".join(unread))
-        if sheet.text.guessed:
-            name = sheet.text.names[sheet.text.column]
-            column = quoted(name) if name else f"{sheet.text.column + 1}, under no header"
-            note = f"{table.name}: the text is taken from column {column}. {{text_column}} chooses."
-            log.info(Hint(note, text_column=...))
-    splits = [table.sheet for table, _ in found if table.sheet and _SPLIT.fullmatch(table.sheet)]
-    if len(splits) > 1:
-        note = "%s: the sheets %s are read as one split. Save each as a file to keep them apart."
-        log.warning(note, file.name, " and ".join(splits))
+    named = [table for table in tables if header_of(table, wanted).columns("text")]
+    sheets: list[Sheet | None] = []
+    faults = []
+    for table in tables:
+        try:
+            is_read = table in named or not named
+            sheets.append(Sheet.of(table, find_text(table, wanted)) if is_read else None)
+        except ColumnError as fault:
+            faults.append(fault)
+            sheets.append(None)
+    if faults and (named or not any(sheets)):
+        raise UnreadLabelsError(faults[0].cause, faults[0].hint, faults[0].file)
+    return sheets

@@ -1,58 +1,83 @@
-"""A document that remembers its row of a table, and how predictions stand beside that row."""
+"""A document's row of a table, and the columns that `predict` adds beside it."""
 
 import re
-from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from lattice.corpus.documents import Document
+from lattice.io.workbooks import Value
 
-ENTITIES = "entities"  # the column of JSON; "entities:ORG" holds the mentions of one label
-BETWEEN_MENTIONS = "; "
+# `entities:ORG` holds the mentions of one label, and `entities` all the spans as JSON.
+ENTITIES, PREDICTED, SCORE = "entities", "predicted", "score"
+MENTIONS_HEADING = re.compile(r"(?i:entit(?:ies|y))\s*[:：]\s*(.+)", re.DOTALL)
 
-# A spreadsheet would evaluate such a CSV cell, so it is written after an apostrophe. Apostrophes
-# that it already has are included, so that reading takes off just the one that was added.
-FORMULA = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
+HEADINGS = {
+    "text": "text|texta|originaltext|content|sentence|tokens"
+    "|文本|内容|正文|原文|句子|语句|文本内容|內容",
+    # The rest only show that a row is a header.
+    "remark": r"id|comments?|notes?|query|review|description"
+    r"|\w{0,4}(?:序号|标题|备注|描述|内容|文本|评论|留言)",
+    "other": r"entities(?:[:：].+)?|\w*id|name|title|date|time|labels?|tags?|type"
+    r"|\w{0,4}(?:编号|单号|工号|姓名|名称|日期|时间|标签|类型|类别|地址)",
+}
+
+# A spreadsheet would evaluate such a CSV cell, which a sign alone or a signed number is not.
+# Apostrophes that it already has are included, so that reading takes off just the one added.
+_FORMULA = re.compile(r"(?![+-](?:[\d., ]*|[\d.]+[eE][+-]?\d+)%?\Z)'*[=+\-@\t\r]")
 
 
 @dataclass(frozen=True)
-class Header:
-    names: tuple[str, ...]
-    read: tuple[int, ...] = ()  # the columns from which the text and its labels came
+class Columns:
+    """What the rows of one table share."""
+
+    names: tuple[str, ...]  # as the header has them: they may be empty, or alike
     sheet: str | None = None
+    mentions: tuple[int, ...] = ()  # the columns that each hold the mentions of one label
+
+    @cached_property
+    def id(self) -> int | None:
+        return next((i for i, name in enumerate(self.names) if name.lower() == "id"), None)
+
+    @cached_property
+    def keys(self) -> dict[str, int]:
+        """A distinct key for each column, in order."""
+        keys: dict[str, int] = {}
+        for column, name in enumerate(self.names):
+            is_free = name and name not in keys
+            keys[name if is_free else f"{name or 'column'} {column + 1}"] = column
+        return keys
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RowDocument(Document):
-    """It equals the same document from any other format. Several rows may have given it."""
+class SheetRow(Mapping[str, Any]):
+    """A document's fields. With one span per row, it has several rows, and these are the first's.
 
-    header: Header = field(kw_only=True, repr=False)
-    rows: list[list[str]] = field(kw_only=True, repr=False)
+    A workbook's cells have their types, and are None if they are empty. A CSV has only text.
+    """
 
-    __hash__ = Document.__hash__
+    __slots__ = ("columns", "rows")
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Document):
-            return NotImplemented
-        return (self.text, self.entities, self.id) == (other.text, other.entities, other.id)
+    def __init__(self, columns: Columns, rows: list[list[str]]) -> None:
+        self.columns, self.rows = columns, rows
 
+    def __getitem__(self, key: str) -> Any:
+        cell = self.rows[0][self.columns.keys[key]]
+        if self.columns.sheet is None:
+            return cell
+        return cell.value if isinstance(cell, Value) else cell or None
 
-def other_fields(document: Document, reserved: Iterable[str]) -> dict[str, object]:
-    """What a record had beside its text and labels, under names that are not `reserved`."""
-    if not isinstance(document, RowDocument):
-        return {} if document.id is None else {"id": document.id}
-    fields: dict[str, object] = {}
-    taken = set(reserved)
-    for i, (name, cell) in enumerate(zip(document.header.names, document.rows[0], strict=False)):
-        if i not in document.header.read and (name or cell):
-            taken.add(key := unused(name or f"column {i + 1}", taken))
-            fields[key] = cell
-    return fields
+    def __iter__(self) -> Iterator[str]:
+        names, cells = self.columns.names, self.rows[0]
+        return (key for key, i in self.columns.keys.items() if names[i] or cells[i])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-def unused(name: str, taken: Container[str]) -> str:
-    """`name`, or else the first of name_2, name_3… that is not taken."""
-    free, number = name, 1
-    while free in taken:
-        number += 1
-        free = f"{name}_{number}"
-    return free
+def guarded(cell: str) -> str:
+    """The cell as a CSV holds it, so that no spreadsheet runs it."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

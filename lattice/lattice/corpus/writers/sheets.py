@@ -1,35 +1,50 @@
-"""Predictions as CSV or Excel: the user's own columns, and the entities beside them."""
+"""Results as CSV or Excel: the user's own columns, and the entities beside them."""
 
 import csv
 import datetime
 import io
-import json
 import logging
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from lattice.corpus.documents import Entity
+from lattice.corpus.tabular.mentions import MAX_CELL, cells_of, numbers_of
 from lattice.corpus.tabular.rows import (
-    BETWEEN_MENTIONS,
     ENTITIES,
-    FORMULA,
-    Header,
-    RowDocument,
+    MENTIONS_HEADING,
+    PREDICTED,
+    SCORE,
+    Columns,
+    SheetRow,
+    guarded,
+)
+from lattice.corpus.writers import Output
+from lattice.corpus.writers.records import (
+    Parts,
+    Record,
+    as_json,
+    as_string,
+    other_fields,
+    records_of,
+    renamed,
+    spooled,
     unused,
 )
-from lattice.corpus.writers.results import Result, Results
 from lattice.errors import Hint, LatticeError
+from lattice.io import workbooks
 from lattice.io.workbooks import Value
 
 log = logging.getLogger(__name__)
 
-# Excel's own limits. A cell's length is in UTF-16 units.
-MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767
+MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384  # Excel's own limits
 
-_PLAIN = Header(("text",))
-_WITH_ID = Header(("id", "text"))
+Line = tuple[Columns, list[str]]  # a row to write, with its table's header
+
 _LOSES_DIGITS = re.compile(r"0\d+|\d{16,}")  # when Excel takes it for a number
 _NUMBER_FORMATS = {
     str: "@",
@@ -37,52 +52,50 @@ _NUMBER_FORMATS = {
     datetime.date: "yyyy-mm-dd",
     datetime.time: "hh:mm:ss",
     datetime.timedelta: "[h]:mm:ss",
+    float: "General",
+    bool: "General",
     int: "0",  # Excel would show a telephone number as 1.38E+10
 }
 
 
-def delimited(results: Results, labels: Sequence[str], delimiter: str) -> Iterator[str]:
+def delimited(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[bytes]:
     """CSV with the byte-order mark by which Excel knows UTF-8."""
-    buffer = io.StringIO("\ufeff", newline="")
-    buffer.seek(1)
-    writer = csv.writer(buffer, delimiter=delimiter)
     first, digits = None, None
-    for part in _tables(results, labels):
-        for header, cells in part:
+    for lines in _lines(parts, output, labels):
+        buffer = io.StringIO(newline="")
+        writer = csv.writer(buffer, delimiter="\t" if output.format == "tsv" else ",")
+        for columns, cells in lines:
             if first is None:
-                writer.writerow(map(_inert, _names(first := header, labels)))
-            if header.names != first.names:
+                buffer.write("\ufeff")
+                writer.writerow(map(guarded, (first := columns).names))
+            if columns.names != first.names:
                 raise LatticeError(
                     f"one CSV cannot hold tables with different columns: "
-                    f"{', '.join(first.names)}; and {', '.join(header.names)}",
+                    f"{', '.join(first.names)}; and {', '.join(columns.names)}",
                     Hint("Use {output}, which gives each table a sheet.", output="FILE.xlsx"),
                 )
             digits = digits or next(filter(_LOSES_DIGITS.fullmatch, cells), None)
-            writer.writerow(map(_inert, cells))
-        yield buffer.getvalue()
-        buffer.seek(0)
-        buffer.truncate()
-    if first is None:
-        writer.writerow(map(_inert, _names(_PLAIN, labels)))
-        yield buffer.getvalue()
+            if cells:
+                writer.writerow(map(guarded, cells))
+        yield buffer.getvalue().encode(errors="backslashreplace")
     if digits:
         note = f"Excel changes a cell such as {digits} when it opens a CSV. {{output}} keeps it."
         log.info(Hint(note, output="FILE.xlsx"))
 
 
-def workbook(results: Results, labels: Sequence[str], path: Path) -> None:
+def write_workbook(parts: Parts, file: BinaryIO, output: Output, labels: Sequence[str]) -> None:
     """An .xlsx file with a sheet for each table that was read. Rows wait on disk, not in memory."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, path.open("wb") as file:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        sheets = _Sheets(book, labels)
+        sheets = _Sheets(book)
         try:
-            for part in _tables(results, labels):
-                for header, cells in part:
-                    sheets.add(header, cells)
-            sheets.begin(sheets.header or _PLAIN)
+            for lines in _lines(parts, output, labels):
+                for columns, cells in lines:
+                    sheets.add(columns, cells)
+                sheets.check_size()
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None  # the OSError itself
@@ -91,38 +104,50 @@ def workbook(results: Results, labels: Sequence[str], path: Path) -> None:
                 sheet.row_data_fh.close()
 
 
-class _Sheets:
-    def __init__(self, book: Any, labels: Sequence[str]) -> None:
-        self._book, self._labels = book, labels
-        self._styles = {k: book.add_format({"num_format": f}) for k, f in _NUMBER_FORMATS.items()}
-        self.header: Header | None = None
+def workbook(results: Any, labels: Sequence[str], path: Path) -> None:
+    with path.open("wb") as file:
+        write_workbook(map(records_of, results), file, Output("xlsx"), labels)
 
-    def add(self, header: Header, cells: Sequence[str]) -> None:
-        self.begin(header)
+
+class _Sheets:
+    def __init__(self, book: Any) -> None:
+        self._book = book
+        self._styles = {k: book.add_format({"num_format": f}) for k, f in _NUMBER_FORMATS.items()}
+        self._columns: Columns | None = None
+        self._cells = 0
+
+    def add(self, columns: Columns, cells: Sequence[str]) -> None:
+        if columns != self._columns:
+            self._begin(columns)
         self._write(cells)
 
-    def begin(self, header: Header) -> None:
-        if header == self.header:
-            return
-        self.header, self._row = header, 0
-        name = re.sub(r"[\[\]:*?/\\]|^'|'$", "_", (header.sheet or "Sheet1")[:31])
+    def check_size(self) -> None:
+        """A workbook that could not be read back is not written."""
+        size = sum(sheet.row_data_fh.tell() + (1 << 15) for sheet in self._book.worksheets())
+        if self._cells > workbooks.MAX_CELLS or size > workbooks.MAX_BYTES:
+            limits = f"{workbooks.MAX_CELLS:,} cells or {workbooks.MAX_BYTES >> 20} MiB unpacked"
+            raise _too_much(f"the workbook would be over the limit of {limits}")
+
+    def _begin(self, columns: Columns) -> None:
+        self._columns, self._row = columns, 0
+        name = re.sub(r"[\[\]:*?/\\]|^'|'$", "_", (columns.sheet or "Sheet1")[:31])
         taken = {sheet.name.lower() for sheet in self._book.worksheets()}
         if name.lower() in taken:
             name = unused(name[:24].lower(), taken)
         self._sheet = self._book.add_worksheet(name)
-        names = _names(header, self._labels)
-        self._sheet.set_column(0, len(names) - 1, 20)
+        # As text, or Excel would make a date of the mention 6-6 when someone types it.
+        self._sheet.set_column(
+            0, min(len(columns.names) + 9, MAX_COLUMNS - 1), 20, self._styles[str]
+        )
         self._sheet.freeze_panes(1, 0)
-        self._write(names)
+        self._write(columns.names)
 
     def _write(self, cells: Sequence[str]) -> None:
         if self._row >= MAX_ROWS or len(cells) > MAX_COLUMNS:
             raise _too_much(f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns at most")
         for column, cell in enumerate(cells):
             if isinstance(cell, Value):
-                whole = isinstance(cell.value, float) and cell.value.is_integer()
-                style = self._styles.get(int if whole else type(cell.value))
-                self._sheet.write(self._row, column, cell.value, style)
+                self._sheet.write(self._row, column, cell.value, self._styles[type(cell.value)])
             elif (length := _length(cell)) > MAX_CELL:
                 raise _too_much(
                     f"row {self._row + 1:,} has a cell of {length:,} characters, "
@@ -131,46 +156,104 @@ class _Sheets:
             elif cell:
                 self._sheet.write_string(self._row, column, cell, self._styles[str])
         self._row += 1
+        self._cells += len(cells)
 
 
-def _tables(results: Results, labels: Sequence[str]) -> Iterator[list[tuple[Header, list[str]]]]:
-    """Each part as rows. Records of other formats become one table, like the first of them."""
-    plain = None
-    for part in results:
-        rows = []
-        for result in part:
-            document, added = result.document, _entity_cells(result, labels)
-            if isinstance(document, RowDocument):
-                rows += [(document.header, [*cells, *added]) for cells in document.rows]
-                continue
-            plain = plain or (_PLAIN if all(r.document.id is None for r in part) else _WITH_ID)
-            id = "" if document.id is None else str(document.id).encode(errors="replace").decode()
-            rows.append((plain, [id] * (plain is _WITH_ID) + [document.text, *added]))
-        yield rows
+def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list[Line]]:
+    """Each part as rows. Where there are none at all, a row of no cells gives the header."""
+    beside = (PREDICTED, SCORE) if output.to_correct else ()
+    own = (*(f"{ENTITIES}:{label}" for label in labels), *beside, ENTITIES)
+    keys: dict[str, None] = {}  # of all the records that are no table's rows
+
+    def noted(part: list[Record]) -> list[tuple[Record, dict[str, Any]]]:
+        fields = list(zip(part, other_fields(part, ["text"]), strict=True))
+        for record, others in fields:
+            if not isinstance(record.document.fields, SheetRow):
+                keys.update(dict.fromkeys(others))
+        return fields
+
+    noting = map(noted, filter(None, parts))
+    if (first := next(noting, None)) is None:
+        yield [(Columns(("text", *own)), [])]
+        return
+    rest: Iterator[Any] = chain([first], noting)
+    is_table = isinstance(first[0][0].document.fields, SheetRow)
+    is_plain = first[0][0].document.fields is None and not keys
+    for part in rest if is_table or is_plain else spooled(rest):
+        plain, lines = _header(Columns((*keys, "text")), (), own)[0], []
+        for record, others in part:
+            added, row = _entity_cells(record, labels, output), record.document.fields
+            if isinstance(row, SheetRow):
+                lines += _sheet_lines(record, row, own, added, output)
+            else:
+                cells = [_cell(others.get(key), output) for key in keys]
+                lines.append((plain, [*cells, record.document.text, *added]))
+        yield lines
 
 
-def _names(header: Header, labels: Sequence[str]) -> list[str]:
-    own = unused(ENTITIES, header.names)
-    return [*header.names, *(f"{own}:{label}" for label in labels), own]
+def _sheet_lines(
+    record: Record, row: SheetRow, own: tuple[str, ...], added: list[str], output: Output
+) -> Iterator[Line]:
+    text, *labels = (row.columns.keys[key] for key in record.document.read_from)
+    # The old labels would leak a mention, or rival the gold to correct.
+    dropped = tuple(labels) if output.redact or output.to_correct else ()
+    columns, kept = _header(row.columns, dropped, own, text)
+    for cells in row.rows:
+        if cells[text] != record.document.text:  # tokens, or a cell that was merged with that above
+            cells = [*cells[:text], record.document.text, *cells[text + 1 :]]
+        yield columns, [*(cells[i] for i in kept), *added]
+        added = [""] * len(added)
 
 
-def _entity_cells(result: Result, labels: Sequence[str]) -> list[str]:
-    mentions: dict[str, list[str]] = {label: [] for label in labels}
-    for entity in result.entities:
-        mentions[entity["label"]].append(entity["text"])
-    spans = json.dumps(result.entities, ensure_ascii=False)
-    if _length(spans) > MAX_CELL:  # a long document's entities fit only in the short form
-        triples = [[e.start, e.end, e.label] for e in result.spans]
-        spans = json.dumps(triples, ensure_ascii=False, separators=(",", ":"))
-    return [*map(BETWEEN_MENTIONS.join, mentions.values()), spans]
+@lru_cache(maxsize=16)
+def _header(
+    columns: Columns,
+    dropped: tuple[int, ...],
+    own: tuple[str, ...],
+    text: int = -1,
+) -> tuple[Columns, list[int]]:
+    """The header to write, and which of the user's columns it has.
+
+    People correct our columns, so earlier ones that would be read like them get other names.
+    """
+    names = list(columns.names)
+    names[text] = names[text] or "text"
+    taken = {name.partition(":")[0] for name in names}
+    earlier = unused(ENTITIES, {ENTITIES, *taken})
+    for column, name in enumerate(names):
+        if found := MENTIONS_HEADING.fullmatch(name):
+            names[column] = f"{earlier}:{found[1]}"
+        elif column in columns.mentions:
+            names[column] = f"{earlier}:{name}"
+    kept = [column for column in range(len(names)) if column not in dropped]
+    names = renamed([names[column] for column in kept], (PREDICTED, *own))
+    return Columns((*names, *own), columns.sheet), kept
+
+
+def _entity_cells(record: Record, labels: Sequence[str], output: Output) -> list[str]:
+    entities = [Entity(e.start, e.end, e.label) for e in record.entities]
+    if numbers := numbers_of(record.document.text, entities):
+        for span, entity in zip(record.entities, entities, strict=True):
+            span.occurrence = numbers.get(entity)
+    cells = cells_of(record.document.text, entities, numbers)
+    spans = as_json(record.entities).decode()
+    if output.format == "xlsx" and _length(spans) > MAX_CELL:  # only the short form fits
+        spans = (
+            as_json([(e.start, e.end, e.label) for e in entities]).decode().replace("], [", "],[")
+        )
+    beside = [record.summary, _cell(record.score, output)] if output.to_correct else []
+    return [*(cells.get(label, "") for label in labels), *beside, spans]
+
+
+def _cell(value: Any, output: Output) -> str:
+    """A field's value. In a workbook it has its type, where Excel would keep it exactly."""
+    if output.format == "xlsx" and (typed := Value.exactly(value)) is not None:
+        return typed
+    return as_string(value)
 
 
 def _length(cell: str) -> int:
     return len(cell.encode("utf-16-le")) // 2
-
-
-def _inert(cell: str) -> str:
-    return f"'{cell}" if FORMULA.match(cell) else cell
 
 
 def _too_much(cause: str) -> LatticeError:

@@ -1,31 +1,101 @@
-"""Documents as tagged text, for tools that take columns or UER-py's predictions."""
+"""Results as tagged text, for tools that take columns or UER-py's predictions."""
 
+import csv
+import io
+import logging
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
-from lattice.corpus.documents import Block, Document
+from lattice.corpus.diagnostics import quoted
+from lattice.corpus.documents import Document, Entity
 from lattice.corpus.options import SCHEMES, scheme_named
-from lattice.corpus.tags import spans_to_ids
+from lattice.corpus.writers import Output
+from lattice.corpus.writers.records import Parts, Record, Span
+from lattice.errors import Hint, LatticeError
+
+log = logging.getLogger(__name__)
 
 UER_HEADER = "pred_label\n"
 
 
+def tagged_text(parts: Parts, output: Output) -> Iterator[bytes]:
+    scheme, is_uer = output.scheme or "BIO", output.format == "uer"
+    if is_uer:
+        yield b"text_a\tlabel\tpredicted\tscore\n" if output.to_correct else UER_HEADER.encode()
+    for part in counting_nested(parts, "To keep them, use {output_format}."):
+        lines = []
+        for record in part:
+            text = record.document.text
+            tags = tags_of(text, outermost(record.entities), scheme)
+            if output.to_correct:
+                lines.append(_to_correct(record, tags, is_uer=is_uer))
+            else:
+                lines.append(" ".join(tags) + "\n" if is_uer else _rows(text, tags))
+        yield "".join(lines).encode(errors="backslashreplace")
+
+
+def tags_of(text: str, entities: Iterable[Span | Entity], scheme: str) -> list[str]:
+    """Each character's tag, for entities that do not overlap."""
+    first, middle, last, only = SCHEMES[scheme_named(scheme)]
+    tags = ["O"] * len(text)
+    for entity in entities:
+        label, width = re.sub(r"\s", "_", entity.label), entity.end - entity.start
+        letters = only if width == 1 else first + middle * (width - 2) + last
+        tags[entity.start : entity.end] = [f"{letter}-{label}" for letter in letters]
+    return tags
+
+
+def overlap(entities: Sequence[Span]) -> bool:
+    """Entities come by their start, so neighbours tell."""
+    return any(second.start < first.end for first, second in pairwise(entities))
+
+
+def outermost(entities: Sequence[Span]) -> Sequence[Span]:
+    """Those that tags can hold: the longest, and of one span's labels the best."""
+    if not overlap(entities):
+        return entities
+    kept, taken = [], bytearray(max(entity.end for entity in entities))
+    for e in sorted(entities, key=lambda e: (e.start - e.end, e.start, -(e.score or 0))):
+        if taken.find(1, e.start, e.end) < 0:
+            taken[e.start : e.end] = b"\1" * (e.end - e.start)
+            kept.append(e)
+    return kept
+
+
+def counting_nested(parts: Parts, hint: str) -> Parts:
+    """The same parts. After the last, a warning counts the entities that tags cannot hold."""
+    dropped = 0
+    for part in parts:
+        yield part
+        dropped += sum(len(r.entities) - len(outermost(r.entities)) for r in part)
+    if dropped:
+        cause = f"Tags cannot nest, so they leave out entities inside another: {dropped:,}."
+        log.warning(Hint(f"{cause} {hint}", output_format="json"))
+
+
+def _rows(text: str, tags: Sequence[str]) -> str:
+    return (
+        "".join(f"{character}\t{tag}\n" for character, tag in zip(text, tags, strict=True)) + "\n"
+    )
+
+
+def _to_correct(record: Record, tags: Sequence[str], *, is_uer: bool) -> str:
+    """The gold's tags, with the model's view in two comments, or in two more columns."""
+    text, score = record.document.text, "" if record.score is None else record.score
+    if overlap(record.entities):  # the file would replace the gold with less
+        cause = f"tags cannot hold the nested gold entities of {quoted(text)}"
+        raise LatticeError(cause, "Write the file to correct as .xlsx or .jsonl.")
+    if not is_uer:
+        return f"# predicted = {record.summary}\n# score = {score}\n{_rows(text, tags)}"
+    row = [" ".join(text), " ".join(tags), record.summary, score]
+    csv.writer(line := io.StringIO(), delimiter="\t").writerow(row)
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
 def columns(document: Document, scheme: str = "BIO") -> str:
-    """A `character TAB tag` row for each character, then a blank line."""
-    rows = zip(document.text, tags_of(document, scheme), strict=True)
-    return "".join(f"{character}\t{tag}\n" for character, tag in rows) + "\n"
+    return _rows(document.text, tags_of(document.text, document.entities or (), scheme))
 
 
 def uer(document: Document, scheme: str = "BIO") -> str:
-    """The line that goes under UER_HEADER: a tag for each character, and no text."""
-    return " ".join(tags_of(document, scheme)) + "\n"
-
-
-def tags_of(document: Document, scheme: str) -> list[str]:
-    letters = SCHEMES[scheme_named(scheme)]
-    block = Block.of([document])
-    if block.spans is None:
-        return ["O"] * len(document.text)
-    types = [re.sub(r"\s", "_", label) for label in block.spans.labels]  # space separates tags
-    names = ["O", *(f"{letter}-{name}" for name in types for letter in letters)]
-    ids = spans_to_ids(block.spans, block.texts.bounds, block.spans.labels)
-    return [names[i] for i in ids.tolist()]
+    return " ".join(tags_of(document.text, document.entities or (), scheme)) + "\n"
