@@ -141,7 +141,7 @@ def test_doubt_is_the_entropy_of_the_real_spans():
     logits = np.full((2, 3, 2, 1), -20, np.float32)
     logits[0, 0, 1] = logits[0, 2, 0] = logits[1, 0, 1] = 0  # the last runs past its sample
     scores = SpanScores(logits, np.array([3, 1]), *np.zeros((2, 1, 1), bool), 0.5)
-    assert scores.doubts().tolist() == pytest.approx([2 * math.log(2), 0])
+    assert scores.uncertainty().tolist() == pytest.approx([2 * math.log(2), 0])
 
 
 SPANS = st.tuples(st.integers(0, 8), st.integers(1, 4), st.sampled_from("AB"))
