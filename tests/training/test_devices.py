@@ -21,7 +21,7 @@ from tests.training.small import NARROW, NO_DROPOUT, changes, learner_of, make_b
 
 CASES = [(recipe, {}) for recipe in recipe_names()]
 CASES += [("flat", {"layers": 2, "decoder": "softmax", "optimizer": "lamb"})]
-CASES += [("flat", {"decoder": "span"})]
+CASES += [("flat", {"decoder": "span", "ensemble": 2})]
 every_recipe = pytest.mark.parametrize(("recipe", "extra"), CASES, ids=str)
 
 
@@ -38,7 +38,7 @@ def first_step(dataset, recipe, extra, folder, device):
     settings = changes(recipe, dataset, folder) | extra | {"freeze": False}
     spec, model, feed = untrained(dataset, recipe, **settings)
     learner = learner_of(spec, model, feed, device)
-    return learner, next(learner.passes.collated(feed.steps(0)))
+    return learner, next(learner.collated(feed.steps(0)))
 
 
 @every_recipe
@@ -112,21 +112,22 @@ def test_cuda_equals_the_cpu(recipe, extra, precision, error, prebuilt, tmp_path
 def test_graphs_give_the_gradients_of_plain_passes(recipe, extra, prebuilt, tmp_path):
     """In any order of shapes, with two batches in a step, and with each batch's own dropout."""
     settings = changes(recipe, prebuilt, tmp_path) | extra | {"accumulate": 2, "batch_size": 8}
+    settings |= {"rate": 0, "backbone_rate": 0}
     spec, model, loader = untrained(prebuilt, recipe, freeze=False, cuda_graphs=True, **settings)
     graphed, plain = (
         learner_of(spec, copy.deepcopy(model), loader, "cuda") for _ in ("graphed", "plain")
     )
-    plain.passes._graphs = None
+    plain._graphs = None
 
     def outcome(learner, step):
-        loss = learner.passes(step)
+        loss = learner.step(step)
         return loss, torch.cat([p.grad.flatten() for p in learner.model.parameters()])
 
     for epoch in range(2):
-        for step in plain.passes.collated(loader.steps(epoch)):
+        for step in plain.collated(loader.steps(epoch)):
             for found, expected in zip(outcome(graphed, step), outcome(plain, step), strict=True):
                 assert (found - expected).norm() < 1e-3 * expected.norm()
-    assert len(graphed.passes._graphs._graphs) > 1
+    assert len(graphed._graphs._graphs) > 1
 
 
 @pytest.mark.gpu

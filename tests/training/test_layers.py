@@ -10,6 +10,7 @@ from lattice_train.nn.lattice_attention import LatticeEncoder, LatticeLayer
 from lattice_train.nn.positions import Layout, PositionTable
 from lattice_train.nn.recurrent import BiLSTM
 from tests.training.dense import DenseEncoder
+from tests.training.small import NARROW, make_batch, untrained
 
 WIDTH = 12
 
@@ -129,3 +130,18 @@ def test_pooling_takes_the_weighted_mean_of_the_words_in_each_role():
                 totals[b, i, role] += likelihood[b, j] + 0.15
     expected = pool.linear((sums / totals.clamp(min=1)).flatten(2))
     torch.testing.assert_close(pool(words, layout_of(batch), likelihood), expected)
+
+
+def test_an_ensemble_takes_the_mean_of_encoders_that_learn_alone(dataset):
+    spec, model, loader = untrained(dataset, ensemble=3, **NARROW)
+    _, single, _ = untrained(dataset, **NARROW)
+    batch = make_batch(spec, next(loader.shards()).take(range(5)), model.decoder)
+    logits, losses = [], []
+    for encoder in model.eval().encoders:
+        state = encoder.state_dict()
+        single.load_state_dict({k: state.get(k, v) for k, v in single.state_dict().items()})
+        logits.append(single.eval().logits(batch))
+        losses.append(single(batch))
+    assert not torch.allclose(logits[0], logits[1])
+    torch.testing.assert_close(model.logits(batch), sum(logits) / 3)
+    torch.testing.assert_close(model(batch), sum(losses) / 3)

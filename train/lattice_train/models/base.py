@@ -1,5 +1,9 @@
 """What every model shares: an optional backbone before it, and a decoder after it."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -20,12 +24,17 @@ class Model(nn.Module):
     states_keep = True
     encodes_words = False  # whether each matched word gets a state, of the same width
 
-    def __init__(self, spec: ModelSpec, backbone: Backbone | None) -> None:
+    def __init__(self, spec: ModelSpec, backbone: Backbone | None, *, member: bool = False) -> None:
         super().__init__()
         self.settings = settings = spec.settings
         self.backbone = backbone
         self.output_dropout = Dropout(settings.output_dropout)
         width = self.assemble(spec)
+        if member:
+            return
+        # The rest of an ensemble: more encoders, between this model's backbone and its decoder.
+        others = (type(self)(spec, None, member=True) for _ in range(settings.ensemble - 1))
+        self.members = nn.ModuleList(others)
         self.decoder: Decoder
         if spec.spans:
             words = self.encodes_words and settings.lexicon
@@ -42,15 +51,28 @@ class Model(nn.Module):
     def encode(self, batch: Batch) -> Encoded:
         raise NotImplementedError
 
+    @property
+    def encoders(self) -> list["Model"]:
+        return [self, *cast(Iterable[Model], self.members)]
+
     def logits(self, batch: Batch) -> Tensor:
-        encoded = self.encode(batch)
-        characters = self.output_dropout(encoded.characters)
-        logits: Tensor = self.decoder(encoded._replace(characters=characters))
-        return logits
+        """An ensemble's are the mean of its encoders'."""
+        each = self._logits_of_each(batch)
+        return each[0] if len(each) == 1 else torch.stack(each).mean(0)
 
     def forward(self, batch: Batch) -> Tensor:
-        """The loss, summed over the batch."""
-        return self.decoder.loss(self.logits(batch), batch.lengths, batch.targets)
+        """The loss, summed over the batch. Each encoder of an ensemble learns alone."""
+        each = self._logits_of_each(batch)
+        losses = [self.decoder.loss(logits, batch.lengths, batch.targets) for logits in each]
+        return losses[0] if len(each) == 1 else torch.stack(losses).mean()
+
+    def _logits_of_each(self, batch: Batch) -> list[Tensor]:
+        if self.members:
+            batch = replace(batch, states=self.backbone_states(batch))
+        each = (encoder.encode(batch) for encoder in self.encoders)
+        return [
+            self.decoder(e._replace(characters=self.output_dropout(e.characters))) for e in each
+        ]
 
     def backbone_states(self, batch: Batch) -> Tensor | None:
         """[B, n, D], if there is a backbone."""
