@@ -78,11 +78,21 @@ def test_training_learns_from_context_and_repeats(write, tmp_path):
     assert all(word in topics[0] for word, _ in near)
 
 
+def test_downloaded_vectors_are_replaced_only_on_request(run, write):
+    output = write("4 2\n" + VECTORS, "sogou.vec")
+    command = ["vectors", write("重庆药店\n" * 2), "--unit", "character", "-o", output]
+    assert "--overwrite" in run(*command, code=1).stderr
+    assert "成都" in Lexicon.open(output)
+    run(*command, "--overwrite")
+    run(*command)  # it is now as we wrote it
+    assert "成都" not in Lexicon.open(output)
+
+
 def test_training_refuses_what_would_lose_a_file_or_learn_nothing(write, tmp_path):
     corpus, vectors = write("重庆药店\n", "raw.txt"), write("4 2\n" + VECTORS, "a.vec")
     for output in (corpus, vectors):
-        with pytest.raises(LatticeError, match="will not be replaced"):
-            train_vectors(corpus, output, gaz=vectors)
+        with pytest.raises(LatticeError, match="would replace a file that is read"):
+            train_vectors(corpus, output, gaz=vectors, overwrite=True)
     with pytest.raises(LatticeError, match="Give gaz= for"):
         train_vectors(corpus, tmp_path / "out.vec")
     with pytest.raises(LatticeError, match="lower min_count="):

@@ -82,7 +82,27 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
         ("名称,LOC\n西宁,ORG\n", {"名称": ["LOC"], "西宁": ["ORG"]}),
         ("12306,ORG\n2008,TIME\n", {"12306": ["ORG"], "2008": ["TIME"]}),
         ("word,label\n兰州,1\n西宁,n\n", {"兰州": ["1"], "西宁": ["n"]}),
-        ("术语,剂型\n甲,a1\n乙,a1\n丙,a1\n", {word: ["a1"] for word in "甲乙丙"}),
+        (
+            "王安,NAME\n兰州大学,ORG\n教授,TITLE\n",
+            {"王安": ["NAME"], "兰州大学": ["ORG"], "教授": ["TITLE"]},
+        ),
+        (
+            "王安,name\n兰州大学,org\n教授,title\n",
+            {"王安": ["name"], "兰州大学": ["org"], "教授": ["title"]},
+        ),
+        ("NAME,TYPE\nIBM,ORG\n", {"IBM": ["ORG"]}),
+        ("张三,PER\nA380,PRODUCT\n", {"张三": ["PER"], "A380": ["PRODUCT"]}),
+        ("1型糖尿病,E10\n2型糖尿病,E11\n", {"1型糖尿病": ["E10"], "2型糖尿病": ["E11"]}),
+        (
+            "DRUG\taspirin\nSIGN\tfever\nDRUG\tATP\n",
+            {"aspirin": ["DRUG"], "fever": ["SIGN"], "ATP": ["DRUG"]},
+        ),
+        ("名称,别名,类型\n兰州大学,兰大,ORG\n", {"兰州大学": ["ORG"], "兰大": ["ORG"]}),
+        ("地名,类型\n兰州,LOC\n西宁,LOC\n", PLACES),
+        ("类型名称,名称\nLOC,兰州\nLOC,西宁\n", PLACES),
+        ('{"label":"LOC","pattern":"兰州"}\n{"label":"LOC","pattern":"西宁"}\n', PLACES),
+        ('{"label":"LOC","pattern":[{"TEXT":"New"},{"TEXT":"York"}]}', {"New York": ["LOC"]}),
+        ("兰州大学@@3@@nt\n", {"兰州大学": ["nt"]}),
         ("```csv\n# places\n兰州,LOC\n西宁,LOC\n```\n", PLACES),
         ("甲\tN/A\n乙\t7\n丙\t9\n", {word: [] for word in "甲乙丙"}),
         ("人名,地名\n张三,兰州\n,西宁\n", {"张三": ["人名"], "兰州": ["地名"], "西宁": ["地名"]}),
@@ -115,6 +135,40 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
 )
 def test_words_and_their_labels(entries, content, expected):
     assert entries(content) == expected
+
+
+@pytest.mark.parametrize(
+    "terms", [["阿司匹林", "头痛", "布洛芬"], ["aspirin", "headache", "ibuprofen"]]
+)
+def test_labels_that_stand_first(write, terms):
+    rows = list(zip(["药物", "症状", "药物"], terms, strict=True))
+    lexicon = Lexicon.open(write("".join(f"{label}\t{term}\n" for label, term in rows)))
+    assert labelled(lexicon) == {term: [label] for label, term in rows}
+
+
+def test_under_a_header_only_a_column_of_labels_gives_labels(write, caplog):
+    content = "code,name,area\n000001.SZ,东岭银行,深圳\n000002.SZ,蓝河科技,深圳\n"
+    for _ in ("compiled", "cached"):
+        caplog.clear()
+        lexicon = Lexicon.open(write(content))
+        assert labelled(lexicon) == {"东岭银行": [], "蓝河科技": []}
+        assert (lexicon.entries[1].id, caplog.text.count("'area'")) == ("000002.SZ", 1)
+
+
+FORMS = ["{} nt 3", "{} 3 nt", "{}\tnt\t3", "{},nt", "{}|nt", "{}/nt", "{}@@nt@@3"]
+
+
+@pytest.mark.parametrize("place", [0, 249])
+@pytest.mark.parametrize("usual", [*FORMS, "{}"])
+def test_one_odd_row_never_changes_how_the_others_are_read(entries, usual, place):
+    words = [f"兰州{n}站" for n in range(250)]
+    if usual == "{}":
+        words[5:9] = ["1,6-二磷酸", "小米 Pro", "输入/输出", "术语"]
+    expected = {word: ["nt"] * (usual != "{}") for word in words} | {words[place]: ["nt"]}
+    for odd in FORMS:
+        rows = list(map(usual.format, words))
+        rows[place] = odd.format(words[place])
+        assert entries("\n".join(rows)) == expected, odd
 
 
 @pytest.mark.parametrize("separator", "/\t, ")
@@ -171,19 +225,23 @@ def test_one_column_has_a_header_only_in_a_csv_file_or_a_sheet(entries):
         ("洗衣机 cp\n冰箱 cp\n电视 cp\n", ("洗衣机", ["cp"]), "gaz_format='words'"),
         ("春天/SEASON\n", ("春天", ["SEASON"]), "gaz_format='words'"),
         ("西红柿,番茄\n土豆,马铃薯\n", ("西红柿", ["番茄"]), "'番茄' is read as a label"),
-        ("E1,兰州,LOC\nE2,西宁,LOC\nE3,张三,PER\n", ("兰州", ["LOC"]), "'兰州' is read as a word"),
+        ("E1,兰州,LOC\nE2,西宁,LOC\nE3,张三,PER\n", ("兰州", ["LOC"]), "'E1' is not read"),
+        ("名称,科室\n感冒,内科\n骨折,外科\n胃炎,内科\n", ("感冒", []), "not read: '科室'"),
+        ("名称,英文名称,类型\n兰州,Lanzhou,LOC\n", ("兰州", ["LOC"]), "not read: '英文名称'"),
         (
-            "名称,科室\n感冒,内科\n骨折,外科\n胃炎,内科\n",
-            ("感冒", ["内科"]),
-            "is read as the header",
+            "word,label\n兰州,LOC\n西宁,LOC,GPE\n",
+            ("兰州", ["LOC"]),
+            "'GPE' on line 3, are not read",
         ),
+        ("word,label\n兰州,LOC\n,GPE\n", ("兰州", ["LOC"]), "no term: 1. The first is on line 3"),
+        ('{"word":"兰州","area":"甘肃"}', ("兰州", []), "not read: 'area'"),
         ("".join(f"词{n}\t释义{n}\n" for n in range(30)), ("词0", []), "'释义0' is not read"),
-        (workbook([["说明"]], [["兰州", "LOC"]]), ("兰州", ["LOC"]), "sheet Sheet1 is not read"),
+        (workbook([["说明"]], [["兰州", "LOC"]]), ("兰州", ["LOC"]), "sheet Sheet1: not read"),
         ("药名,剂型\n甲,a1\n乙,a1\n丙,a1\n", ("甲", ["a1"]), "is read as the header"),
         ("我的词典\n" + "兰州,LOC\n" * 10, ("我的词典", []), "If it is a title"),
         ("兰州,LOC\n西宁,ｌｏｃ.\n", ("兰州", ["LOC"]), "'LOC' and 'ｌｏｃ.' are two labels"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_guess_is_reported(write, caplog, content, first, warning):
     assert next(iter(labelled(Lexicon.open(write(content))).items())) == first
@@ -223,10 +281,19 @@ def test_a_list_is_trimmed_and_a_vector_file_is_not(write, caplog):
         ("word,label\n", "no usable words"),
         ('兰州,LOC\n"西宁,LOC\n', "line 2: a cell opens a quotation mark"),
         ("兰州,LOC\n".encode() * 9 + b"\xff,LOC\n", "(?s)line 10.*gaz_encoding="),
-        ("label,\nLOC,\nORG,\n", "labels but no words"),
+        ("label,\nLOC,\nORG,\n", "no heading says which column holds the words"),
+        ("药名,剂型,类型\n甲,片剂,A\n", "holds the words: there are '药名', '剂型', '类型'"),
+        ("word,name\n甲,乙\n", "more than one column could hold the words: 'word', 'name'"),
+        ("id,code,name\n1,E1,甲\n", "more than one column could hold the ids"),
+        (
+            "检查\tCT\n药物\tATP\n检查\tMRI\n",
+            "(?s)either '检查' or 'CT' could be the label.*header",
+        ),
+        ('{"word":"甲"}\n{"word":"乙"\n', "line 2: not a dictionary's JSON"),
+        ('{"label":"A","pattern":[{"IS_DIGIT":true}]}', "line 1: .*only their TEXT"),
         ('word,label\n兰州,"LOC\nGPE"\n', "holds a line break"),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_a_bad_dictionary_is_refused(write, content, message):
     with pytest.raises(LatticeError, match=message):
@@ -302,7 +369,7 @@ def test_real_dictionaries(real_data, name, format, counts):
     per_word = Counter(lexicon.labels(range(len(lexicon))).index.tolist())
     assert Counter(per_word[row] for row in range(len(lexicon))) == counts
     [source] = lexicon.report["sources"]
-    assert (source["format"], source["doubts"]) == (format, [])
+    assert (source["format"], source["warnings"]) == (format, [])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
-import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from lattice import Gazetteer, LatticeError, Lexicon
 from lattice.lexicon.matching import folding
-from lattice.lexicon.matching.folding import Folding, half_width
+from lattice.lexicon.matching.folding import Folding
 from lattice.texts import Texts
 
 BOTH = {"fold_width": True, "fold_traditional": True}
@@ -33,7 +31,6 @@ def test_every_character_folds_to_one_and_stays_there():
     folded = both.string(EVERY)
     assert len(folded) == len(EVERY)
     assert both.texts(every).strings() == [folded] == [both.string(folded)]
-    assert np.array_equal(half_width(every.codes), Folding(fold_width=True).codes(every.codes))
 
 
 def test_matches_keep_the_texts_own_characters(write):
@@ -71,10 +68,8 @@ def test_the_stored_example():
 
 
 @pytest.mark.parametrize("option", [None, *BOTH])
-def test_only_a_new_folding_needs_the_new_format(write, tmp_path, option):
+def test_a_saved_lexicon_takes_no_other_folding(write, tmp_path, option):
     Lexicon.open(write("兰州\n"), **({option: True} if option else {})).save(tmp_path / "saved")
-    record = json.loads((tmp_path / "saved" / "lexicon.json").read_bytes())
-    assert record["format_version"] == (2 if option else 1)
     with pytest.raises(LatticeError, match="cannot change"):
         Lexicon.open(tmp_path / "saved", **BOTH)
 

@@ -13,7 +13,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lattice import LatticeError, Lexicon
-from lattice.lexicon.formats import detection, text_vectors
+from lattice.lexicon.formats import detection, word2vec
 
 ROWS = "重庆 0.5 -1.0\n药店 0.25 2.0\n人和 1e-0 3\n"
 TEXT = "3 2\n" + ROWS
@@ -48,7 +48,7 @@ def tarred(data):
 def parser(request, monkeypatch, tmp_path):
     """Run a test through both parsers; the kernel in threads, on blocks of a row or so."""
     if request.param == "kernel":
-        monkeypatch.setattr(text_vectors, "KERNEL_FROM", 0)
+        monkeypatch.setattr(word2vec, "KERNEL_FROM", 0)
         monkeypatch.setattr(detection, "_BLOCK", 16)
         monkeypatch.setattr(detection, "_SAMPLE_BYTES", 48)
 
@@ -208,7 +208,7 @@ def test_what_is_no_lexicon_is_named(read, content, message):
 )
 def test_word_lists(read, report, content, format, words):
     assert list(read(content)) == words
-    assert (report(content)["format"], report(content)["doubts"]) == (format, [])
+    assert (report(content)["format"], report(content)["warnings"]) == (format, [])
 
 
 def test_a_doubtful_list_warns_and_can_be_forced(read, caplog):
@@ -250,7 +250,7 @@ def test_the_kernel_gives_exactly_what_python_does(numbers):
     expected = np.array(list(map(value_of, numbers)))
     data = "".join(f"词 {number}\n" for number in numbers).encode()
     for fast in (False, True):
-        block = text_vectors._parse(data, 1, fast)
+        block = word2vec._parse(data, 1, fast)
         assert block.vectors.tobytes() == expected[np.isfinite(expected)].tobytes()
         assert list(block.others) == np.flatnonzero(~np.isfinite(expected)).tolist()
 
@@ -317,6 +317,6 @@ def test_real_files_read_as_gensim_reads_them(real_data, name, shape, options):
 @pytest.mark.parametrize("row", ["7 {}", "LOC {}", "{0} {0}市"])
 def test_a_list_with_more_than_words_warns(report, row):
     content = "\n".join(map(row.format, ["重庆", "合肥", "芜湖"]))
-    [doubt] = report(content)["doubts"]
-    assert "put each word first" in doubt
-    assert report(content, gaz_format="words")["doubts"] == []
+    [warning] = report(content)["warnings"]
+    assert "put each word first" in warning["text"]
+    assert report(content, gaz_format="words")["warnings"] == []

@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Gazetteer, LatticeError, Lexicon, read_corpus
+from lattice.kernels import interpreted
 from lattice.lexicon.matching import trie
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.perfect_hash import PerfectHash
@@ -43,38 +45,35 @@ def test_both_tries_equal_brute_force(words, texts, lowercase, fold_digits, stri
     expected = brute_force(words, texts, fold)
     folding = Folding(lowercase, fold_digits)
     compiled, _ = Trie.of(folding.texts(Texts.of(words)))
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, interpreted():
         patch.setattr(trie, "_STRIDE", stride)
         assert cells(compiled.match(folding.texts(Texts.of(texts)))) == expected
-    one_by_one = [zip(*compiled.match_one(folding.string(t)), strict=True) for t in texts]
-    assert [(n, *match) for n, found in enumerate(one_by_one) for match in found] == expected
     gazetteer = Gazetteer(words, lowercase=lowercase, fold_digits=fold_digits)
     assert cells(gazetteer.match_batch(texts)) == expected
 
 
 @pytest.fixture(params=["numpy", "kernel"])
-def matcher(request, monkeypatch):
-    monkeypatch.setattr(trie, "KERNEL_FROM", -1 if request.param == "kernel" else 1 << 60)
+def matcher(request):
+    pytest.importorskip("numba")  # once it is loaded, the kernel is used
+    with interpreted() if request.param == "numpy" else nullcontext():
+        yield
 
 
 class InMemory(dict):
     def add(self, name, dtype, pieces):
-        self[name] = np.frombuffer(np.concatenate([*pieces], dtype=dtype).tobytes(), dtype)
+        self[name] = np.concatenate([*pieces], dtype=dtype)
 
 
-@given(WORDS, TEXTS, st.integers(0, 40))
-def test_the_kernel_equals_brute_force(words, texts, before):
-    words = [*words, "重"]
+@given(WORDS, TEXTS, st.integers(0, 40), st.booleans())
+def test_the_kernel_on_a_stored_trie_equals_brute_force(words, texts, before, with_cells):
+    pytest.importorskip("numba")
+    words = list(dict.fromkeys(words))
     # The padding puts the edge between two steps of the kernel inside the texts.
     texts = [*["x" * 8] * 123, "x" * before, "".join(words), "", *texts]
-    Trie.of(Texts.of(words))[0].write(arrays := InMemory())
-    stored, expected = Trie.from_arrays(arrays), brute_force(words, texts)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trie, "KERNEL_FROM", -1)
-        patch.setattr(Trie, "_match_from", None)
-        assert cells(stored.match(Texts.of(texts))) == expected
-        one_by_one = [zip(*stored.match_one(text), strict=True) for text in texts]
-        assert [(n, *m) for n, found in enumerate(one_by_one) for m in found] == expected
+    Trie.of(Texts.of(words))[0].write(arrays := InMemory(), cells=with_cells)
+    stored = Trie.stored(arrays, lambda: Texts.of(words))
+    assert cells(stored.match(Texts.of(texts))) == brute_force(words, texts)
+    assert stored.find(Texts.of(words)).tolist() == list(range(len(words)))
 
 
 @given(WORDS, WORDS)

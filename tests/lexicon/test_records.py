@@ -1,5 +1,6 @@
 import json
 from functools import reduce
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from lattice.lexicon.arrays import digest
 
 VECTORS = "重庆 3 4\n药店 1 0\n重 8 8\n"
 MISSING = object()
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
@@ -18,14 +20,14 @@ def saved(write, tmp_path):
 
 
 def change(folder, key, value):
-    """Change one value, and make the fingerprint agree, so that it cannot be what notices."""
+    """Change one value, and make the checksum agree, so that it cannot be what notices."""
     record = json.loads((folder / "lexicon.json").read_bytes())
     *parents, last = key
     parent = reduce(lambda value, step: value[step], parents, record)
     parent[last] = value
     if value is MISSING:
         del parent[last]
-    record["fingerprint"] = digest([record.get("contents"), record.get("arrays")])
+    record["checksum"] = digest([record.get("contents"), record.get("arrays")])
     (folder / "lexicon.json").write_text(json.dumps(record))
 
 
@@ -79,27 +81,21 @@ def test_any_changed_value_is_refused_or_harmless(saved, value):
         (saved / "lexicon.json").write_bytes(original)
 
 
-@pytest.mark.parametrize(
-    ("content", "options", "fingerprint"),
-    [
-        (VECTORS, {}, "f57ec36b01e9"),
-        (VECTORS, {"lowercase": True, "normalize": "none"}, "22d543099547"),
-        (VECTORS, {"saved_as": "gbk"}, "e46d71d3d535"),
-        (VECTORS, {"saved_as": "utf-16"}, "cb43fc10da1b"),
-        ("重庆 3 4\n药店 1 0\n重 8 8\n坏 1\n", {"skip_bad_rows": True}, "0d29cdd9d43b"),
-        ("重庆 \r\n\n New York\n\u3000\n重庆\nkm/h\n", {"saved_as": "utf-8-sig"}, "d65a64e92ed9"),
-        ("重庆\t120\n小米 11\t7\n", {}, "ecc6d848bd46"),
-        ("兰州\tlan zhou\t9\n西宁\txi ning\t7\n", {}, "7c05e6972fcb"),
-        ("云计算 5 n\n奔跑 v\n药店\n", {}, "7339b6f5f5ca"),
-        ("云计算 5\n重庆\n", {}, "2326e512d8f1"),
-        ("苹果 Pro\n华为 Mate\n荣耀 Play\n", {}, "b5008249549f"),
-        ("1,6-二磷酸\n毫克/kg\n输入/输出\n兰州\n", {}, "d62dbf25c555"),
-    ],
-)
-def test_unlabelled_files_keep_the_first_releases_fingerprints(
-    write, content, options, fingerprint
-):
-    """A dataset's fingerprint holds its lexicon's, and an interrupted run is tied to that."""
-    content = content.encode(options.get("saved_as", "utf-8"))
-    options = {name: value for name, value in options.items() if name != "saved_as"}
-    assert Lexicon.open(write(content), **options).fingerprint[:12] == fingerprint
+def test_the_fingerprint_depends_on_the_content_alone(write):
+    def fingerprint(content, name="a.csv", **options):
+        return Lexicon.open(write(content, name), **options).fingerprint
+
+    plain = fingerprint("兰州,LOC\n西宁,LOC\n")
+    assert fingerprint("词语,类型,地区\r\n兰州 ,LOC,甘肃\r\n西宁,LOC,青海".encode("gbk")) == plain
+    assert fingerprint("# 地名\n“兰州”/LOC\n西宁/LOC\n", "b.txt") == plain
+    assert fingerprint("兰州,LOC\n西宁,GPE\n") != plain
+    assert fingerprint("兰州,LOC\n西宁,LOC\n", lowercase=True) != plain
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("v*/lexicon")), ids=lambda f: f.parent.name)
+def test_a_stored_lexicon_keeps_its_fingerprint_in_every_copy(folder, tmp_path, write):
+    """A dataset, a model and an interrupted run are all tied to it."""
+    stored = json.loads((folder / "lexicon.json").read_bytes())["fingerprint"]
+    (lexicon := Lexicon.open(folder)).save(tmp_path / "copy")
+    assert lexicon.fingerprint == Lexicon.open(tmp_path / "copy").fingerprint == stored
+    assert lexicon.extended(write("id,word\n7,新词\n")).entries[-1][:2] == ("新词", "7")

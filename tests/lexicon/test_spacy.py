@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lattice import LatticeError, Lexicon
-from lattice.lexicon.formats.spacy_pipelines import string_hashes
+from lattice.lexicon.formats.models import string_hashes
 
 ROWS = {"重庆": 1, "人和药店": 0, "成都": 1}
 

@@ -27,9 +27,9 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def parsed(monkeypatch):
     """The names of the files that get parsed, in order."""
-    names, entries = [], SourceFile.entries
+    names, entries = [], SourceFile._rows
     monkeypatch.setattr(
-        SourceFile, "entries", lambda file, log: names.append(file.name) or entries(file, log)
+        SourceFile, "_rows", lambda file, log: names.append(file.name) or entries(file, log)
     )
     return names
 
@@ -166,8 +166,8 @@ def test_a_saved_lexicon_names_what_is_wrong_with_it(files, tmp_path):
         with pytest.raises(LatticeError, match=r"vectors-0\.bin: damaged"):
             check()
     record = json.loads((saved / "lexicon.json").read_bytes())
-    (saved / "lexicon.json").write_text(json.dumps(record | {"format_version": 3}))
-    with pytest.raises(LatticeError, match="format version 3"):
+    (saved / "lexicon.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(LatticeError, match="format version 99"):
         Lexicon.open(saved)
 
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from lattice import LatticeError, Lexicon
 from lattice.lexicon.matching.trie import Trie
-from lattice.lexicon.vectors.fallbacks import compositions
-from lattice.lexicon.vectors.words import ORIGINS
+from lattice.lexicon.vectors.words import ORIGINS, compositions
 from lattice.texts import Texts
 
 VECTORS = "重庆 3 4\n药店 1 0\n重 8 8\n店 0 2\ngpu 0.5 -0.5\n零 0 0\n"
@@ -173,5 +172,5 @@ def test_a_checkpoint_that_holds_more_than_tensors_is_refused(tmp_path, write):
     torch = pytest.importorskip("torch")
     write("重\n", "vocab.txt")
     torch.save({"hook": print}, tmp_path / "pytorch_model.bin")
-    with pytest.raises(LatticeError, match="print, and not only tensors"):
+    with pytest.raises(LatticeError, match="cannot be read as pretrained weights"):
         Lexicon.open(write("重庆\n"), char_vectors=tmp_path)

@@ -15,6 +15,8 @@ from lattice_cli.options.lexicon import lexicon_options
 
 log = logging.getLogger("lattice")
 
+_HELD = ("ids", "aliases", "patterns")
+
 
 @click.command("lexicon")
 @click.argument("arguments", nargs=-1, metavar="[LEXICON] [WORD]...")
@@ -54,7 +56,7 @@ def command(
     )
     if limited and prefix is None and neighbours is None:
         log.warning(no_effect("limit", "without --prefix or --neighbours"))
-    lexicon = Lexicon.open(source, **options)
+    lexicon = Lexicon.open(source, patterns=True, **options)
     footer = ""
     if prefix is not None:
         rows = lexicon.starting_with(prefix)
@@ -89,6 +91,7 @@ def _show_report(report: dict[str, Any]) -> None:
             source["name"],
             read_as(source),
             f"{source['words']:,}",
+            ", ".join(f"{source[key]:,} {key}" for key in _HELD if key in source),
             ", ".join(
                 f"{count:,} {reason.replace('_', ' ')}"
                 for reason, count in (source["skipped"] | source["repaired"]).items()
@@ -96,7 +99,7 @@ def _show_report(report: dict[str, Any]) -> None:
         ]
         for source in report["sources"]
     ]
-    _show_table(["file", "read as", "words", "skipped or repaired"], rows)
+    _show_table(["file", "read as", "words", "with", "skipped or repaired"], rows)
     rows = [
         [label, source["name"], f"{count:,}"]
         for source in report["sources"]
@@ -116,13 +119,13 @@ def _show_entries(entries: Sequence[dict[str, Any]], footer: str) -> None:
             str(entry["row"]),
             ORIGINS[entry["origin"]],
             ", ".join(entry["sources"]),
-            *([", ".join(entry["labels"])] if "labels" in entry else []),
+            *(", ".join(entry[key]) for key in ("labels", "ids") if key in entry),
             *([f"{entry['cosine']:.3f}"] if "cosine" in entry else []),
         ]
         for entry in entries
     ]
     if rows:
-        extra = [key for key in ("labels", "cosine") if key in entries[0]]
+        extra = [key for key in ("labels", "ids", "cosine") if key in entries[0]]
         _show_table(["word", "row", "vector", "files", *extra], rows)
     if footer:
         print(printable(footer))

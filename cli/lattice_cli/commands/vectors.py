@@ -10,6 +10,7 @@ from lattice.lexicon.options import UNITS
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.corpus import text_column_option
 from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.output import overwrite_option
 
 _POSITIVE = click.IntRange(min=1)
 _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram-vectors"}
@@ -42,6 +43,7 @@ _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram
 @click.option("--format", type=click.Choice(FORMATS), help="The corpus format, if not detected.")
 @click.option("--encoding", metavar="NAME", help="The corpus encoding, if not detected.")
 @text_column_option
+@overwrite_option
 @lexicon_options
 def command(corpus: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Train word or character vectors on your own text.

@@ -7,11 +7,9 @@ import mmap
 import os
 import re
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +20,9 @@ from lattice.io.manifests import FolderFormat
 
 Array = NDArray[Any]
 
-_PIECES_AHEAD = 3
 _WRONG_HASH = "its SHA-256 is not the recorded one"
-_SINCE_VERSION_2 = {"fold_width", "fold_traditional", "labels", "projected"}
+# These say where the content came from and how it was read, so the fingerprint leaves them out.
+_PROVENANCE = ("sources", "tables", "entry-lines")
 
 
 class Arrays(Mapping[str, Array]):
@@ -34,14 +32,16 @@ class Arrays(Mapping[str, Array]):
     def __init__(self, folder: Path, kind: FolderFormat) -> None:
         self.folder = folder.absolute()
         self.kind = kind
-        record = kind.read(folder)
-        self.fingerprint = digest([record.get("contents"), record.get("arrays")])
-        if record.get("fingerprint") != self.fingerprint:
-            raise kind.damaged(folder / kind.record, "it does not match its own fingerprint")
+        self._record = record = kind.read(folder)
+        self.checksum = digest([record.get("contents"), record.get("arrays")])
+        # Before format 3, the fingerprint was the checksum.
+        if record.get("checksum", record.get("fingerprint")) != self.checksum:
+            raise kind.damaged(folder / kind.record, "it does not match its own checksum")
+        self.fingerprint: str = record.get("fingerprint", "")
         self.fields: dict[str, Any] = record["contents"]
         self.descriptions: dict[str, dict[str, Any]] = record["arrays"]
         self._arrays: dict[str, Array] = {}
-        self.files: dict[str, Array] = {}  # their bytes as stored, which is what is hashed
+        self._files: dict[str, Array] = {}  # their bytes as stored, which is what is hashed
         self._stats: dict[str, os.stat_result] = {}
         for name, description in self.descriptions.items():
             self._map(name, description)
@@ -56,10 +56,11 @@ class Arrays(Mapping[str, Array]):
             if stat.st_size != (size := description.get("zlib", whole)):
                 raise self.kind.damaged(path, f"it has {stat.st_size:,} bytes, not {size:,}")
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
-        self.files[name] = np.frombuffer(data, np.uint8)
+        self._files[name] = np.frombuffer(data, np.uint8)
         try:
             data = zlib.decompress(data, bufsize=whole) if "zlib" in description else data
-            self._arrays[name] = np.frombuffer(data, dtype).reshape(shape)
+            array = _unfiltered(data, dtype, description.get("filter"))
+            self._arrays[name] = array.reshape(shape)
         except (zlib.error, ValueError):
             raise self.kind.damaged(path, "it cannot be decompressed") from None
 
@@ -75,42 +76,66 @@ class Arrays(Mapping[str, Array]):
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.bin"
 
-    def verify(self, doubted: Callable[[os.stat_result], bool] = lambda _: True) -> None:
-        """Hash the arrays whose files are `doubted`, and any that looks partly zeroed."""
+    def verify(self, is_suspect: Callable[[os.stat_result], bool] = lambda _: True) -> None:
+        """Hash the arrays whose files are suspect, and any that looks partly zeroed."""
         for name, array in self._arrays.items():
-            expected = self.descriptions[name]["sha256"]
-            suspect = doubted(self._stats[name]) or _has_hole(array)
-            if suspect and hashlib.sha256(self.files[name].data).hexdigest() != expected:
-                raise self.kind.damaged(self.path(name), _WRONG_HASH)
+            if is_suspect(self._stats[name]) or _has_hole(array):
+                self._check_hash(name)
 
-    def hard_link(self, name: str, target: Path) -> bool:
-        """Link an array's file, if the file system can and it is still the file that was mapped."""
+    def copy_to(self, folder: Path) -> None:
+        """A copy with the same record, and so with the same fingerprint and format version."""
+        for name in self:
+            self.copy_array(name, folder / f"{name}.bin")
+        self.kind.write(folder, self._record)
+
+    def copy_array(self, name: str, target: Path) -> None:
+        """A hard link, if the file system can and it is still the file that was mapped."""
         with suppress(OSError):
             target.hardlink_to(self.path(name))
             if os.path.samestat(target.stat(), self._stats[name]):
-                return True
+                return
             target.unlink()
-        return False
+        self._check_hash(name)
+        target.write_bytes(self._files[name].data)
+        target.chmod(0o444)
+
+    def _check_hash(self, name: str) -> None:
+        if hashlib.sha256(self._files[name].data).hexdigest() != self.descriptions[name]["sha256"]:
+            raise self.kind.damaged(self.path(name), _WRONG_HASH)
 
 
 class ArrayWriter:
-    def __init__(self, folder: Path, kind: FolderFormat) -> None:
+    """With `compress`, arrays take less room, but are read into memory when they are opened."""
+
+    def __init__(self, folder: Path, kind: FolderFormat, *, compress: bool = False) -> None:
         self._folder = folder
         self._kind = kind
+        self._compress = compress
         self._descriptions: dict[str, dict[str, Any]] = {}
 
     def add(self, name: str, dtype: type[np.generic], pieces: Iterable[Array]) -> None:
-        """Write pieces end to end, hashing each while the next is made. No piece may change."""
+        """Write pieces end to end."""
+        if not self._compress:
+            self.add_mapped(name, dtype, pieces)
+            return
+        array = np.concatenate(list(pieces)).astype(np.dtype(dtype).newbyteorder("<"))
+        filter, filtered = _filtered(array)
+        data = zlib.compress(filtered)
+        self.add_mapped(name, np.uint8, [np.frombuffer(data, np.uint8)])
+        stored = {"dtype": array.dtype.str, "shape": list(array.shape)}
+        self._descriptions[name] |= stored | {"zlib": len(data), "filter": filter}
+
+    def add_mapped(self, name: str, dtype: type[np.generic], pieces: Iterable[Array]) -> None:
+        """Never compressed. Each piece is hashed while the next is made, so none may change."""
         path = self._folder / f"{name}.bin"
         stored = np.dtype(dtype).newbyteorder("<")
-        sha256, shape = hashlib.sha256(), [0]
+        sha256, shape, hashing = hashlib.sha256(), [0], None
         with path.open("xb") as file, ThreadPoolExecutor(1) as hasher:
-            hashing: deque[Future[None]] = deque()
             for piece in pieces:
                 piece = np.ascontiguousarray(piece, stored)
-                hashing.append(hasher.submit(sha256.update, piece.data))
-                if len(hashing) > _PIECES_AHEAD:
-                    hashing.popleft().result()
+                if hashing:
+                    hashing.result()
+                hashing = hasher.submit(sha256.update, piece.data)
                 file.write(piece.data)
                 shape = [shape[0] + len(piece), *piece.shape[1:]]
         path.chmod(0o444)
@@ -120,32 +145,38 @@ class ArrayWriter:
             "sha256": sha256.hexdigest(),
         }
 
-    def add_compressed(self, name: str, array: Array) -> None:
-        """Such an array is read into memory whenever its folder is opened."""
-        array = array.astype(array.dtype.newbyteorder("<"))
-        data = zlib.compress(
-            array.tobytes(), 3
-        )  # higher levels take seconds longer, to save little
-        ArrayWriter.add(self, name, np.uint8, [np.frombuffer(data, np.uint8)])
-        held = {"dtype": array.dtype.str, "shape": list(array.shape), "zlib": len(data)}
-        self._descriptions[name] |= held
-
     def share(self, name: str, source: Arrays, source_name: str | None = None) -> None:
-        """Take another folder's array: a hard link where possible, else a copy."""
-        source_name = source_name or name
-        description = source.descriptions[source_name]
-        if not source.hard_link(source_name, self._folder / f"{name}.bin"):
-            self.add(name, np.uint8, [source.files[source_name]])
-            if self._descriptions[name]["sha256"] != description["sha256"]:
-                raise source.kind.damaged(source.path(source_name), _WRONG_HASH)
-        self._descriptions[name] = description
+        """Take another folder's array as it is."""
+        source.copy_array(source_name or name, self._folder / f"{name}.bin")
+        self._descriptions[name] = source.descriptions[source_name or name]
 
     def finish(self, fields: Mapping[str, Any]) -> None:
-        fingerprint = digest([fields, self._descriptions])
-        record = {"fingerprint": fingerprint, "contents": fields, "arrays": self._descriptions}
-        # A folder that uses nothing new stays readable by the releases that know only version 1.
-        kind = self._kind if _SINCE_VERSION_2 & fields.keys() else replace(self._kind, version=1)
-        kind.write(self._folder, record)
+        parts = [fields, self._descriptions]
+        content = [{k: v for k, v in part.items() if k not in _PROVENANCE} for part in parts]
+        hashes = {"fingerprint": digest(content), "checksum": digest(parts)}
+        self._kind.write(self._folder, hashes | {"contents": fields, "arrays": self._descriptions})
+
+
+def _filtered(array: Array) -> tuple[str, bytes]:
+    """Bytes that compress well: every value's first byte, then every second byte, and so on.
+    Of ascending integers, the steps are taken first."""
+    values = array.ravel()
+    ascends = values.dtype.kind == "i" and bool((values[1:] >= values[:-1]).all())
+    if ascends:
+        values = np.diff(values, prepend=0).astype(array.dtype)
+    planes = values.view(np.uint8).reshape(-1, array.itemsize).T
+    return "steps" if ascends else "planes", planes.tobytes()
+
+
+def _unfiltered(data: bytes | mmap.mmap, dtype: np.dtype[Any], filter: str | None) -> Array:
+    if filter is None:
+        return np.frombuffer(data, dtype)
+    planes = np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1)
+    values: Array = np.stack(list(planes), axis=1).view(dtype).ravel()
+    if filter == "steps":
+        values.cumsum(out=values)
+    values.flags.writeable = False  # as a mapped array is: numba compiles again for the other kind
+    return values
 
 
 def _has_hole(array: Array) -> bool:

@@ -1,9 +1,9 @@
 """Join read files into one lexicon, or cut one down."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,30 @@ import numpy as np
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import Array, Arrays, ArrayWriter
 from lattice.lexicon.cache import cached
-from lattice.lexicon.labels import Labels
+from lattice.lexicon.entries import Entries, Labels
+from lattice.lexicon.formats.rows import warn_of
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.trie import Trie
+from lattice.lexicon.options import MAX_SOURCES
 from lattice.lexicon.sources import SourceFile
-from lattice.lexicon.stored import LEXICON, MAX_SOURCES, stored_folding, stored_words
-from lattice.lexicon.vectors.fallbacks import Compositions, compositions
+from lattice.lexicon.stored import LEXICON, stored_folding, stored_words
+from lattice.lexicon.vectors.projected import projected_rows
 from lattice.lexicon.vectors.tables import write_table
-from lattice.lexicon.vectors.words import FROM_FILE, ORIGINS, WordVectors, matrix_names
-from lattice.texts import Ints, Texts, bounds_of
-
-log = logging.getLogger(__name__)
+from lattice.lexicon.vectors.words import (
+    FROM_FILE,
+    ORIGINS,
+    Compositions,
+    WordVectors,
+    compositions,
+    matrix_names,
+)
+from lattice.texts import Floats, Ints, Texts, bounds_of
 
 DIM_WITHOUT_VECTORS = 50
 TABLE_WIDTHS = {"characters": 1, "bigrams": 2}  # characters in a key
-_WARNINGS = {
-    "bad_rows": "skipped bad rows",
-    "undecodable": "skipped words that could not be decoded",
-    "remarks": "skipped comments and totals",
-    "trimmed": "trimmed white space or quotation marks from words",
-}
+
+Fields = dict[str, Any]
+Matrices = list[tuple[Arrays, str]]  # each as its folder and its name there
 
 
 @dataclass(frozen=True)
@@ -45,168 +49,157 @@ class LexiconSpec:
     base: Arrays | None = None
 
 
-def open_compiled(spec: LexiconSpec) -> Arrays:
-    """Compile a lexicon unless the cache has it. Either way, warn of what its files lost."""
+def open_compiled(spec: LexiconSpec, *, patterns: bool) -> Arrays:
+    """Compile a lexicon unless the cache has it. Either way, warn of what its files lost, and of
+    their patterns unless the caller matches `patterns`."""
     request = [
         [file.request() for file in spec.files],
         [file.request() for file in spec.excluded],
         {name: file.request() for name, file in spec.tables.items()},
-        [vars(spec.folding), spec.normalize, spec.base and spec.base.fingerprint],
+        [vars(spec.folding), spec.normalize, spec.base and spec.base.checksum],
     ]
     files = [*spec.files, *spec.excluded, *spec.tables.values()]
     stamps, paths = [file.stamp for file in files], [file.path for file in files]
     arrays = cached(LEXICON, request, stamps, paths, partial(_compile, spec))
     tables = [arrays.fields["tables"][name] for name in spec.tables]
     for source in (*arrays.fields["sources"][-len(spec.files) :], *tables):
-        for doubt in source["doubts"]:
-            # A doubt is stored with its flag, and is part of the fingerprint.
-            text, flag, format = f"{source['name']}: {doubt}".rpartition("--gaz-format ")
-            log.warning(Hint(text + "{gaz_format}.", gaz_format=format[:-1]) if flag else format)
-        for reason, what in _WARNINGS.items():
-            if count := (source["skipped"] | source["repaired"]).get(reason):
-                first = next(found for found in source["examples"] if found["reason"] == reason)
-                message = "%s: %s: %d. The first is on line %d: %s."
-                log.warning(message, source["name"], what, count, first["line"], first["found"])
+        warn_of(source, patterns=not patterns)
+    for file in spec.excluded:
+        warn_of({"name": file.name, **file.read().fields}, patterns=True)
     return arrays
 
 
-def _compile(spec: LexiconSpec, writer: ArrayWriter) -> dict[str, Any]:
-    base = spec.base
-    sources = [] if base is None else list(base.fields["sources"])
+def _compile(spec: LexiconSpec, writer: ArrayWriter) -> Fields:
+    base: Mapping[str, Array] = spec.base or {}
+    before = spec.base.fields if spec.base else {"sources": [], "whole_size": 0}
+    sources, fold = list(before["sources"]), spec.folding.texts
     if len(sources) + len(spec.files) > MAX_SOURCES:
         cause = f"a lexicon is made from at most {MAX_SOURCES} files"
         raise LatticeError(cause, "Join some of the word lists into one.")
     read = [file.read_words() for file in spec.files]
     dim = _common_width(spec, read)
 
-    # Entries are the base's words, then each file's words that are not excluded, repeats and all.
-    old = Texts.of([]) if base is None else stored_words(base)
-    excluded, _ = Trie.of(
-        spec.folding.texts(Texts.joined([stored_words(file.read()) for file in spec.excluded]))
-    )
-    kept = [np.flatnonzero(excluded.find(spec.folding.texts(stored_words(r))) < 0) for r in read]
-    entries = Texts.joined(
-        [old, *(stored_words(r).take(k) for r, k in zip(read, kept, strict=True))]
-    )
-    if not len(entries):
+    # The base's words, then each file's words that are not excluded, repeats and all.
+    old = stored_words(base) if base else Texts.of([])
+    excluded, _ = Trie.of(fold(Texts.joined(stored_words(file.read()) for file in spec.excluded)))
+    kept = [np.flatnonzero(excluded.find(fold(stored_words(arrays))) < 0) for arrays in read]
+    listed = Texts.joined([old, *map(Texts.take, map(stored_words, read), kept)])
+    if not len(listed) and not any("patterns" in arrays.fields for arrays in read):
         hint = Hint("Check the files given as {exclude}.", exclude=...)
         raise LatticeError("every word of the lexicon is excluded", hint)
-    trie, rows = Trie.of(spec.folding.texts(entries))
-    # Rows count up as words first come, so an entry is new when it passes every earlier row.
-    is_new = np.diff(np.maximum.accumulate(rows), prepend=-1) > 0
-    words = entries.take(np.flatnonzero(is_new))
+    trie, rows = Trie.of(fold(listed))
+    # Rows count up as words first come, so a word is new when its row passes every earlier one.
+    words = listed.take(np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1) > 0))
+    _, *rows_of_files, _ = np.split(rows, np.cumsum([len(old), *map(len, kept)]))
 
-    own = np.full(len(words), -1, np.int64)  # each word's row in the stacked matrices
+    # Which files hold each word, and what the dictionaries among them say of it.
     membership = np.zeros(len(words), np.uint64)
-    matrices = []
-    label_names = [] if base is None else list(base.fields.get("labels", []))
-    labels = [Labels.stored(base or {})]
-    if base is not None:
-        from_file = np.flatnonzero(base["origins"] == FROM_FILE)
-        own[from_file] = base["parts"][base["part-bounds"][from_file]]
-        membership[: len(old)] = base["membership"]
-        matrices = [(base, name) for name in matrix_names(base)]
-    at = len(old)
-    for file, arrays, keep in zip(spec.files, read, kept, strict=True):
-        here = slice(at, at := at + len(keep))
+    membership[: len(old)] = base.get("membership", 0)
+    label_ids = {name: number for number, name in enumerate(before.get("labels", ()))}
+    labels, entries = [Labels.stored(base)], [Entries.stored(base, before)]
+    for file, arrays, its_rows in zip(spec.files, read, rows_of_files, strict=True):
         bit = np.uint64(1 << len(sources))
-        membership[rows[here]] |= bit
-        if arrays.fields["dim"]:
-            offered = arrays["vector-rows"][keep]
-            wanted = np.flatnonzero((offered >= 0) & (own[rows[here]] < 0))[::-1]  # first one wins
-            own[rows[here][wanted]] = offered[wanted] + sum(len(a[n]) for a, n in matrices)
-            matrices.append((arrays, "vectors"))
+        membership[its_rows] |= bit
+        own = Entries.stored(arrays, arrays.fields).as_source(len(sources), label_ids)
+        entries.append(own := own.keeping(excluded.find(fold(own.terms)) < 0))
+        cells, n_useful = _word_labels(own, trie.find(fold(own.terms)), len(label_ids))
+        labels.append(cells)
         distinct = int(np.count_nonzero(membership & bit))
-        dropped = {"excluded": len(arrays["vector-rows"]) - len(keep)}
-        dropped["repeated"] = len(keep) - distinct
-        counts = {}
-        if "labels" in arrays:
-            found, added = _file_labels(arrays, keep, rows[here], len(sources), label_names)
-            labels.append(found)
-            dropped["repeated"] -= added
-            totals = np.bincount(found.label).tolist()
-            counts["labels"] = {name: n for name, n in zip(label_names, totals, strict=False) if n}
-        sources.append(_described(file, arrays, distinct, dropped) | counts)
+        dropped = {"excluded": len(arrays["vector-rows"]) - len(its_rows)}
+        dropped["repeated"] = len(its_rows) - distinct - n_useful
+        sources.append(_described(file, arrays, distinct, dropped))
+        if "labels" in arrays.fields:
+            of_patterns = own.labels([pattern.entry for pattern in own.patterns])
+            totals = np.bincount(np.append(cells.label, of_patterns.label)).tolist()
+            sources[-1]["labels"] = {x: n for x, n in zip(label_ids, totals, strict=False) if n}
+    Entries.joined(entries).write(writer)
+    if label_ids:
+        Labels.joined(labels).write(writer)
 
-    made = compositions(spec.folding.texts(words), trie, own, len(old))
-    if base is not None:
+    matrices, matrix_rows = _stacked(spec.base, read, kept, rows_of_files, len(words))
+    for number, (arrays, name) in enumerate(matrices):
+        writer.share(f"vectors-{number}", arrays, name)
+    made = compositions(fold(words), trie, matrix_rows, len(old))
+    whole_size = before["whole_size"] + len(words) - len(old)
+    if spec.base:
         made = Compositions(
             np.concatenate([base["origins"], made.origins]),
             np.concatenate([np.diff(base["part-bounds"]), made.n_parts]),
             np.concatenate([base["parts"], made.parts]),
         )
-    _write_words(writer, words, spec.folding, trie, membership, made)
-    if label_names:
-        Labels.joined(labels).write(writer)
-    for number, (arrays, name) in enumerate(matrices):
-        writer.share(f"vectors-{number}", arrays, name)
-
-    if base is None:
+        tables = _share_tables(writer, spec.base)
+        if "basis" in base:
+            writer.share("basis", spec.base)
+        if "ranks" in base:
+            added = np.arange(before["whole_size"], whole_size)
+            writer.add("ranks", np.int32, [base["ranks"], added])
+    else:
         tables = {name: _write_given(writer, name, f, spec) for name, f in spec.tables.items()}
         if "characters" not in tables:
-            stacked = {f"vectors-{n}": arrays[name] for n, (arrays, name) in enumerate(matrices)}
-            tables |= _write_own_characters(writer, spec.folding.texts(words), own, stacked, dim)
-        whole_size = len(words)
-    else:
-        tables = _share_tables(writer, base)
-        whole_size = base.fields["whole_size"] + len(words) - len(old)
-        if "basis" in base:
-            writer.share("basis", base)
-        if "ranks" in base:
-            ranks = np.arange(base.fields["whole_size"], whole_size)
-            writer.add("ranks", np.int32, [base["ranks"], ranks])
+            tables |= _write_own_characters(writer, fold(words), matrix_rows, matrices, dim)
+    _write_words(writer, words, spec.folding, membership, made)
+    trie.write(writer)
     return {
         "words": len(words),
         "whole_size": whole_size,
         "dim": dim,
-        # Version 1 has the first two. Naming the others only when set keeps its fingerprints.
-        "lowercase": False,
-        "fold_digits": False,
-        **{name: True for name, asked in spec.folding.options.items() if asked},
+        **spec.folding.options,
         "normalize": spec.normalize,
         "origins": _counted(made.origins),
         "sources": sources,
         "tables": tables,
-        **({"labels": label_names} if label_names else {}),
-        **({"projected": len(base["basis"])} if base and "basis" in base else {}),
+        **({"labels": list(label_ids)} if label_ids else {}),
+        **({"projected": len(base["basis"])} if "basis" in base else {}),
     }
 
 
-def compile_subset(whole: Arrays, rows: Ints, writer: ArrayWriter) -> dict[str, Any]:
-    """A lexicon of just these ascending rows, whose vectors are worked out and stored."""
-    fields = whole.fields
+def write_part(whole: Arrays, rows: Ints, folder: Path, basis: Floats | None = None) -> None:
+    """A lexicon of just these ascending rows, whose vectors are worked out and stored.
+
+    With a `basis` it is an exported model's: its vectors are projected, the rest is compressed,
+    and it has no entries, no cells of the trie, and no vectors of characters or bigrams.
+    """
+    writer = ArrayWriter(folder, LEXICON, compress=basis is not None)
+    fields, folding = dict(whole.fields), stored_folding(whole)
     words = stored_words(whole).take(rows)
-    folding = stored_folding(whole)
     trie, _ = Trie.of(folding.texts(words))
-    made = Compositions(whole["origins"][rows], np.ones(len(rows), np.int64), np.arange(len(rows)))
-    _write_words(writer, words, folding, trie, whole["membership"][rows], made)
+    trie.write(writer, cells=basis is None)
     vectors = WordVectors(whole, stored_words(whole), fields["dim"])
-    writer.add("vectors-0", np.float32, vectors.in_steps(rows))
+    distinct, shared = vectors.distinct(rows)
+    made = Compositions(whole["origins"][rows], np.ones(len(rows), np.int64), shared)
+    _write_words(writer, words, folding, whole["membership"][rows], made)
     writer.add("ranks", np.int32, [whole["ranks"][rows] if "ranks" in whole else rows])
     if "labels" in fields:
-        labels = Labels.stored(whole)
-        labels.take(rows, labels.bounds(fields["words"])).write(writer)
-    _share_tables(writer, whole)
-    return {**fields, "words": len(rows), "origins": _counted(made.origins)}
+        Labels.stored(whole).take(rows).write(writer)
+    if basis is None:
+        writer.add("vectors-0", np.float32, vectors.in_steps(distinct))
+        _share_tables(writer, whole)
+        entries = Entries.stored(whole, fields)
+        entries.keeping(trie.find(folding.texts(entries.terms)) >= 0).write(writer)
+    else:
+        steps = (projected_rows(step, basis) for step in vectors.in_steps(distinct))
+        writer.add_mapped("vectors-0", np.uint8, steps)
+        writer.add("basis", np.float32, [basis])
+        fields["projected"] = len(basis)
+        for name in fields["tables"]:
+            writer.add(f"{name}-keys", np.uint64, [whole[f"{name}-keys"]])
+            writer.add(f"{name}-vectors", np.float32, [whole[f"{name}-vectors"][:, :0]])
+    writer.finish(fields | {"words": len(rows), "origins": _counted(made.origins)})
 
 
-def _file_labels(
-    file: Arrays, kept: Ints, rows: Ints, source: int, names: list[str]
-) -> tuple[Labels, int]:
-    """A file's labels, and how many of its entries repeat a word only to give it another.
+def _word_labels(entries: Entries, rows: Ints, n_labels: int) -> tuple[Labels, int]:
+    """The distinct labels that one file gives each word, where `rows` are those of its terms.
 
-    Entry `kept[i]` became row `rows[i]`. Labels that are new are added to `names`.
+    Also counts the terms that repeat a word to some purpose: to give it an id, or another label.
     """
-    known = {name: number for number, name in enumerate(names)}
-    ids = np.array([known.setdefault(name, len(known)) for name in file.fields["labels"]])
-    names[:] = known
-    entries, labels = file["labels"][np.isin(file["labels"][:, 0], kept)].T
-    places, labels = kept.searchsorted(entries), ids[labels]
-    _, first = np.unique(rows[places].astype(np.int64) * len(names) + labels, return_index=True)
-    first.sort()
-    added = len(np.setdiff1d(places[first], np.unique(rows, return_index=True)[1]))
-    sources = np.full(len(first), source, np.int32)
-    return Labels(rows[places[first]].astype(np.int32), sources, labels[first]), added
+    cells = entries.labels(entries.term_entries)
+    pairs = rows[cells.index].astype(np.int64) * n_labels + cells.label
+    first = np.sort(np.unique(pairs, return_index=True)[1])
+    is_useful = entries.ids.lengths[entries.term_entries] > 0
+    is_useful[cells.index[first]] = True
+    is_useful[np.unique(rows, return_index=True)[1]] = False
+    labels = Labels(rows[cells.index[first]], cells.source[first], cells.label[first])
+    return labels, int(is_useful.sum())
 
 
 def _common_width(spec: LexiconSpec, read: Sequence[Arrays]) -> int:
@@ -223,13 +216,30 @@ def _common_width(spec: LexiconSpec, read: Sequence[Arrays]) -> int:
     return int(widths[0][1]) if widths else DIM_WITHOUT_VECTORS
 
 
+def _stacked(
+    base: Arrays | None, read: Sequence[Arrays], kept: list[Ints], rows: list[Ints], n_words: int
+) -> tuple[Matrices, Ints]:
+    """Every matrix, and each word's row if they were stacked, or -1. Its first vector wins.
+
+    The words `kept[i]` of file `read[i]` have become `rows[i]`.
+    """
+    matrices: Matrices = []
+    own = np.full(n_words, -1, np.int64)
+    if base is not None:
+        from_file = np.flatnonzero(base["origins"] == FROM_FILE)
+        own[from_file] = base["parts"][base["part-bounds"][from_file]]
+        matrices = [(base, name) for name in matrix_names(base)]
+    for arrays, its_words, its_rows in zip(read, kept, rows, strict=True):
+        if arrays.fields["dim"]:
+            offered = arrays["vector-rows"][its_words]
+            wanted = np.flatnonzero((offered >= 0) & (own[its_rows] < 0))[::-1]
+            own[its_rows[wanted]] = offered[wanted] + sum(len(a[name]) for a, name in matrices)
+            matrices.append((arrays, "vectors"))
+    return matrices, own
+
+
 def _write_words(
-    writer: ArrayWriter,
-    words: Texts,
-    folding: Folding,
-    trie: Trie,
-    membership: Array,
-    made: Compositions,
+    writer: ArrayWriter, words: Texts, folding: Folding, membership: Array, made: Compositions
 ) -> None:
     writer.add("word-codes", np.uint32, [words.codes])
     writer.add("word-bounds", np.int64, [words.bounds])
@@ -237,14 +247,11 @@ def _write_words(
     writer.add("origins", np.uint8, [made.origins])
     writer.add("part-bounds", np.int64, [bounds_of(made.n_parts)])
     writer.add("parts", np.int32, [made.parts])
-    trie.write(writer)
     if folding.fold_traditional:
         writer.add("simplified", np.uint32, [Texts.of([folding.pairs]).codes])
 
 
-def _write_given(
-    writer: ArrayWriter, name: str, file: SourceFile, spec: LexiconSpec
-) -> dict[str, Any]:
+def _write_given(writer: ArrayWriter, name: str, file: SourceFile, spec: LexiconSpec) -> Fields:
     """The table for `char_vectors` or `bigram_vectors`."""
     arrays, width = file.read_words(), TABLE_WIDTHS[name]
     words, vector_rows = spec.folding.texts(stored_words(arrays)), arrays["vector-rows"]
@@ -260,30 +267,29 @@ def _write_given(
 
 
 def _write_own_characters(
-    writer: ArrayWriter, words: Texts, own: Ints, matrices: Mapping[str, Array], dim: int
-) -> dict[str, Any]:
+    writer: ArrayWriter, words: Texts, matrix_rows: Ints, matrices: Matrices, dim: int
+) -> Fields:
     """The table of the lexicon's own one-character entries, if it has any with vectors."""
-    rows = np.flatnonzero((words.lengths == 1) & (own >= 0))
+    rows = np.flatnonzero((words.lengths == 1) & (matrix_rows >= 0))
     if not len(rows):
         return {}
     characters = words.take(rows)
-    arrays = {**matrices, "parts": own[rows], "part-bounds": np.arange(len(rows) + 1)}
+    arrays = {f"vectors-{n}": folder[name] for n, (folder, name) in enumerate(matrices)}
+    arrays |= {"parts": matrix_rows[rows], "part-bounds": np.arange(len(rows) + 1)}
     vectors = WordVectors(arrays, characters, dim)
     size = write_table(writer, "characters", characters.codes[:, None], vectors.take)
     return {"characters": {"name": None, "words": size, "dim": dim}}
 
 
-def _share_tables(writer: ArrayWriter, base: Arrays) -> dict[str, Any]:
-    tables: dict[str, Any] = base.fields["tables"]
+def _share_tables(writer: ArrayWriter, base: Arrays) -> Fields:
+    tables: Fields = base.fields["tables"]
     for name in tables:
         writer.share(f"{name}-keys", base)
         writer.share(f"{name}-vectors", base)
     return tables
 
 
-def _described(
-    file: SourceFile, arrays: Arrays, words: int, dropped: Mapping[str, int]
-) -> dict[str, Any]:
+def _described(file: SourceFile, arrays: Arrays, words: int, dropped: Mapping[str, int]) -> Fields:
     skipped = arrays.fields["skipped"] | {reason: n for reason, n in dropped.items() if n}
     return {"name": file.name, "words": words, **arrays.fields, "skipped": skipped}
 

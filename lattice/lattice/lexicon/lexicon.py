@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
-from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.compiling import LexiconSpec, compile_subset, open_compiled
-from lattice.lexicon.formats.spacy_pipelines import find_pipeline
-from lattice.lexicon.labels import Labels
+from lattice.lexicon.arrays import Arrays
+from lattice.lexicon.compiling import LexiconSpec, open_compiled, write_part
+from lattice.lexicon.entries import Entries, EntryIndex, Labels
+from lattice.lexicon.formats.models import find_pipeline
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.matches import Match, Matches, as_texts
 from lattice.lexicon.matching.trie import Trie
@@ -50,16 +50,17 @@ class Lexicon:
         fields = arrays.fields
         self._arrays = arrays
         self._words = stored_words(arrays)
-        self._trie = Trie.from_arrays(arrays)
+        self.folding = folding = stored_folding(arrays)
+        self._trie = Trie.stored(arrays, lambda: folding.texts(stored_words(arrays)))
+        self._membership, self._ranks = arrays["membership"], arrays.get("ranks")
+        self._labels = Labels.stored(arrays)
         self._vectors = (ProjectedVectors if "basis" in arrays else WordVectors)(
             arrays, self._words, fields["dim"]
         )
         self.dim: int = fields["dim"]
-        self.folding = stored_folding(arrays)
         self.normalize: str = fields["normalize"]
         self.label_names: tuple[str, ...] = tuple(fields.get("labels", ()))
         self.fingerprint = arrays.fingerprint
-        self.max_word_length = self._trie.depth
         self.sources = tuple(
             Source(source["name"], source["dim"] is not None, source["words"])
             for source in fields["sources"]
@@ -88,11 +89,15 @@ class Lexicon:
         skip_bad_rows: bool = False,
         char_vectors: StrPath | None = None,
         bigram_vectors: StrPath | None = None,
+        patterns: bool = False,
     ) -> "Lexicon":
         """Open vector files and word lists, compiling them into the cache if they are not there.
 
         The first source may be a folder: a dataset, a model or a saved lexicon. It keeps the
         settings that it was made with, and any files after it extend it.
+
+        A lexicon matches only words, so a dictionary's patterns get a warning. `patterns` says that
+        the caller matches `entries.patterns` itself.
         """
         paths = paths_of(source)
         if not paths:
@@ -120,11 +125,12 @@ class Lexicon:
                 raise LatticeError(cause, "Give the files that it was made from.", paths[0])
             for name in () if paths[1:] else filter(reading.get, reading):
                 log.warning(no_effect(name, "on a compiled lexicon"))
-            return lexicon.extended(paths[1:], exclude=exclude, **reading)
+            return lexicon.extended(paths[1:], exclude=exclude, patterns=patterns, **reading)
 
         tables = table_files(char_vectors, bigram_vectors, skip_bad_rows)
         files, excluded = source_files(paths, **reading), source_files(paths_of(exclude))
-        return cls(open_compiled(LexiconSpec(files, excluded, tables, folding, normalize)))
+        spec = LexiconSpec(files, excluded, tables, folding, normalize)
+        return cls(open_compiled(spec, patterns=patterns))
 
     def extended(
         self,
@@ -135,6 +141,7 @@ class Lexicon:
         gaz_format: PerFile = None,
         gaz_encoding: PerFile = None,
         skip_bad_rows: bool = False,
+        patterns: bool = False,
     ) -> "Lexicon":
         """This lexicon, with its rows and vectors unchanged, followed by the files' new words.
 
@@ -145,7 +152,7 @@ class Lexicon:
             return self
         excluded = source_files(paths_of(exclude))
         spec = LexiconSpec(added, excluded, {}, self.folding, self.normalize, base=self._arrays)
-        return Lexicon(open_compiled(spec))
+        return Lexicon(open_compiled(spec, patterns=patterns))
 
     def __len__(self) -> int:
         return len(self._words)
@@ -162,7 +169,8 @@ class Lexicon:
 
     def match(self, text: str) -> list[Match]:
         """Every word of two or more characters in `text`: by head, and longest first."""
-        heads, tails, rows = self._trie.match_one(self.folding.string(text))
+        found = self.match_batch([text])
+        heads, tails, rows = found.head.tolist(), found.tail.tolist(), found.row.tolist()
         # Making the objects takes most of the time. Calling Match, or a strict zip, would add more.
         words = [text[head : tail + 1] for head, tail in zip(heads, tails)]  # noqa: B905
         fields = zip(words, heads, tails, rows)  # noqa: B905
@@ -190,24 +198,36 @@ class Lexicon:
 
     def membership(self, rows: Rows) -> NDArray[np.uint64]:
         """Bit i is set for the words that `sources[i]` holds."""
-        return self._arrays["membership"].take(_checked(rows))
+        return self._membership.take(rows)
 
     def labels(self, rows: Rows) -> Labels:
         """The labels that each file gives these words, as arrays."""
-        return Labels.stored(self._arrays).take(_checked(rows), self._label_bounds)
+        return self._labels.take(_checked(rows))
 
     @cached_property
-    def _label_bounds(self) -> Ints:
-        return Labels.stored(self._arrays).bounds(len(self))
+    def entries(self) -> Entries:
+        """The rows of its word lists and dictionaries: names, ids, aliases, patterns and labels."""
+        return Entries.stored(self._arrays, self._arrays.fields)
+
+    def entries_at(self, texts: Texts, starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
+        """The entries of the words `rows`, which occur from `texts.codes[starts]` on.
+
+        Each cell is an index into `rows` and an entry: by index, and then in file order. Where
+        terms are written just as the text is, they win over those that only fold to it.
+        """
+        return self._entry_index.find(texts, starts, rows)
+
+    @cached_property
+    def _entry_index(self) -> EntryIndex:
+        return EntryIndex(self.entries, self.rows(self.entries.terms), len(self))
 
     def ranks(self, rows: Rows) -> Ints:
         """Each word's row in the whole lexicon, of which this one may be a saved part."""
-        rows = _checked(rows)
-        return self._arrays["ranks"].take(rows) if "ranks" in self._arrays else rows
+        return np.asarray(rows, np.intp) if self._ranks is None else self._ranks.take(rows)
 
     def look_up(self, words: Sequence[str]) -> list[dict[str, Any]]:
-        """Each word's row, its vector's origin, the files that hold it and any labels, as JSON."""
-        entries = []
+        """Each word's row, its vector's origin, its files, and any labels and ids, as JSON."""
+        entries, has_ids = [], len(self.entries.ids.codes) > 0
         for word, row in zip(words, self.rows(words).tolist(), strict=True):
             entry: dict[str, Any] = {"word": word, "row": None, "origin": None, "sources": []}
             if row >= 0:
@@ -217,6 +237,12 @@ class Lexicon:
             if self.label_names:
                 ids = self.labels([row] if row >= 0 else []).label.tolist()
                 entry["labels"] = [self.label_names[label] for label in dict.fromkeys(ids)]
+            if has_ids:
+                rows = np.array([row] if row >= 0 else [], np.intp)
+                _, numbers = self.entries_at(Texts.of([word]), np.zeros_like(rows), rows)
+                entry["ids"] = [
+                    *filter(None, dict.fromkeys(self.entries.ids.take(numbers).strings()))
+                ]
             entries.append(entry)
         return entries
 
@@ -259,13 +285,10 @@ class Lexicon:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise LatticeError("is not empty", "Save the lexicon in a new folder.", folder)
-        writer = ArrayWriter(folder, LEXICON)
         if rows is None:
-            for name in self._arrays:
-                writer.share(name, self._arrays)
-            writer.finish(self._arrays.fields)
+            self._arrays.copy_to(folder)
         else:
-            writer.finish(compile_subset(self._arrays, np.unique(_checked(rows)), writer))
+            write_part(self._arrays, np.unique(_checked(rows)), folder)
 
 
 def _checked(rows: Rows) -> Ints:

@@ -1,4 +1,4 @@
-"""The choices that opening a lexicon offers. Importing this loads nothing heavy."""
+"""The choices and the limits of a lexicon. Importing this loads nothing heavy."""
 
 FORMATS = (
     "auto",
@@ -15,3 +15,8 @@ FORMATS = (
 )
 NORMALIZATIONS = ("l2", "none", "minmax")
 UNITS = ("word", "character", "bigram")  # what `train_vectors` gives vectors to
+
+MAX_WORD = 1024  # characters
+MAX_WIDTH = 16384  # values in a vector
+MAX_LABELS = 4096  # distinct ones in a file
+MAX_SOURCES = 64  # a word's sources are the bits of one number

@@ -2,14 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
-
-import numpy as np
 
 from lattice import progress
 from lattice.errors import Hint, LatticeError
@@ -19,25 +16,21 @@ from lattice.io.files import StrPath
 from lattice.io.manifests import FolderFormat
 from lattice.lexicon import cache
 from lattice.lexicon.arrays import Arrays, ArrayWriter
-from lattice.lexicon.formats import bert, spacy_pipelines
+from lattice.lexicon.formats import models
 from lattice.lexicon.formats.collecting import WordCollector
 from lattice.lexicon.formats.detection import read_member
-from lattice.lexicon.formats.entries import Entries, ReadLog
-from lattice.lexicon.formats.gensim_models import sidecars
+from lattice.lexicon.formats.rows import ListRow, ReadLog, VectorRows
 from lattice.lexicon.options import FORMATS
+from lattice.lexicon.stored import stored_words
+from lattice.texts import Texts
 
 Paths = StrPath | Sequence[StrPath]
 PerFile = str | Sequence[str] | None  # one value for every file, or one for each; "auto" detects
 
-_SOURCE = FolderFormat("lexicon source", "source.json", 2, frozenset(), "lattice build")
+_SOURCE = FolderFormat("lexicon source", "source.json", 3, frozenset(), "lattice build")
 # Members of an archive that come with a lexicon and are not part of it.
 _PAPERWORK = re.compile(r"(?i)readme|licen[cs]e|copying|notice|changelog|说明|.*\.(md|pdf|html?)$")
-_MODEL_READERS: dict[str, Callable[[Path, ReadLog], Iterator[Entries]]] = {
-    "bert": bert.read_bert,
-    "spacy": spacy_pipelines.read_pipeline,
-}
-# A `Path` keeps one slash of the two.
-_ON_THE_HUB = re.compile(r"hf:/(datasets/)?+(?!spaces/)([^/]+/[^/@]+)(?:@([^/]+))?/(.+)")
+_MODEL_READERS = {"bert": models.read_bert, "spacy": models.read_pipeline}
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ class SourceFile:
     @cached_property
     def stamp(self) -> list[str]:
         if self.format == "spacy":
-            return [cache.stamp(self.path / "vocab" / name) for name in spacy_pipelines.FILES]
+            return [cache.stamp(self.path / "vocab" / name) for name in models.SPACY_FILES]
         if self.path.is_dir():
             hint = "Name the files in it, each with its own option."
             raise LatticeError("a folder, where a lexicon file is needed", hint, self.path)
@@ -74,8 +67,8 @@ class SourceFile:
     def companions(self) -> list[Path]:
         """Other files that hold part of it."""
         if self.format == "bert":
-            return [self.path.with_name(bert.VOCABULARY)]
-        return sidecars(self.path) if self.format == "gensim" else []
+            return [self.path.with_name(models.BERT_VOCABULARY)]
+        return models.sidecars(self.path) if self.format == "gensim" else []
 
     def read(self) -> Arrays:
         return cache.cached(_SOURCE, self.request(), self.stamp, [self.path], self._compile)
@@ -83,13 +76,13 @@ class SourceFile:
     def read_words(self) -> Arrays:
         """As `read`, for a file that must hold something."""
         arrays = self.read()
-        if not len(arrays["vector-rows"]):
+        if not len(arrays["vector-rows"]) and "patterns" not in arrays.fields:
             found = "".join(f": {example['found']}" for example in arrays.fields["examples"][:1])
             hint = "Give word vectors, or a list with one word per line."
             raise LatticeError(f"holds no usable words{found}", hint, self.path)
         return arrays
 
-    def entries(self, log: ReadLog) -> Generator[Entries, None, None]:
+    def _rows(self, log: ReadLog) -> Generator[ListRow | VectorRows, None, None]:
         if read := _MODEL_READERS.get(self.format):
             log.file, log.format, log.encoding = str(self.path), self.format, "utf-8"
             yield from read(self.path, log)
@@ -104,28 +97,14 @@ class SourceFile:
 
     def _compile(self, writer: ArrayWriter) -> dict[str, Any]:
         log = ReadLog(self.skip_bad_rows)
-        words = WordCollector(log, self.max_words)
         try:
-            with closing(self.entries(log)) as entries:
-                writer.add("vectors", np.float32, words.collect(entries))
+            return WordCollector(log, self.max_words).write(self._rows(log), writer)
         except LatticeError as error:  # opening files is shared with corpora, whose option differs
             hint = error.hint
             if isinstance(hint, Hint) and "encoding" in hint.options:
                 options = {f"gaz_{k}" if k == "encoding" else k: v for k, v in hint.options.items()}
                 hint = Hint(hint.template.replace("{encoding}", "{gaz_encoding}"), **options)
             raise LatticeError(error.cause, hint, error.file, error.line) from None
-        words.write(writer)
-        return {
-            "format": log.format,
-            "encoding": log.encoding,
-            "compression": log.compression,
-            "dim": words.dim,
-            "skipped": dict(log.skipped),
-            "repaired": dict(log.repaired),
-            "examples": log.examples,
-            "doubts": log.doubts,
-            **({"labels": list(words.label_ids)} if words.label_ids else {}),
-        }
 
 
 def paths_of(paths: Paths) -> list[Path]:
@@ -150,24 +129,16 @@ def source_files(
         )
     files = []
     for path, format, encoding in zip(paths, formats, encodings, strict=True):
-        if pipeline := spacy_pipelines.find_pipeline(path):
+        if pipeline := models.find_pipeline(path):
             path, format = pipeline.absolute(), "spacy"
         named = None if encoding == "auto" else encoding
-        files.append(SourceFile(_fetched(path), format, named, max_words, skip_bad_rows))
+        files.append(SourceFile(hub.local_path(path), format, named, max_words, skip_bad_rows))
     return files
 
 
-def _fetched(path: Path) -> Path:
-    """The path itself, or the downloaded file if it is `hf://owner/repo/file`."""
-    if not (address := path.as_posix()).startswith("hf:/"):
-        return path
-    found = None if ".." in path.parts else _ON_THE_HUB.fullmatch(address)
-    kind = "dataset" if found and found[1] else "model"
-    if found and (file := hub.fetch(found[2], [found[4]], found[3], kind)):
-        return file
-    cause = "no such file on the hub" if found else "not the address of a file on the hub"
-    hint = "Write it as hf://owner/repo/file, hf://owner/repo@revision/file or hf://datasets/…"
-    raise LatticeError(cause, hint, address.replace("/", "//", 1))
+def listed_words(paths: Paths) -> Texts:
+    """Every word of these files, repeats and all. A file may be empty."""
+    return Texts.joined(stored_words(file.read()) for file in source_files(paths_of(paths)))
 
 
 def table_files(
@@ -175,8 +146,10 @@ def table_files(
 ) -> dict[str, SourceFile]:
     given = {"characters": characters, "bigrams": bigrams}
     file = partial(SourceFile, skip_bad_rows=skip_bad_rows)
-    files = {name: file(_fetched(Path(path))) for name, path in given.items() if path is not None}
-    if characters is not None and (found := bert.find_bert(characters)):
+    files = {
+        name: file(hub.local_path(Path(path))) for name, path in given.items() if path is not None
+    }
+    if characters is not None and (found := models.find_bert(characters)):
         files["characters"] = file(found[0], "bert", title=found[1])
     return files
 

@@ -8,15 +8,15 @@ from msgspec import Meta, Struct, field
 
 from lattice.errors import LatticeError
 from lattice.io.manifests import Count, FolderFormat, Positive
-from lattice.lexicon import labels
+from lattice.lexicon import entries
 from lattice.lexicon.arrays import Array, Arrays
 from lattice.lexicon.matching.folding import Folding
 from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET
+from lattice.lexicon.options import MAX_SOURCES, MAX_WIDTH
 from lattice.lexicon.vectors.projected import EXTRA_BYTES
 from lattice.texts import Texts
 
-LEXICON = FolderFormat("lexicon", "lexicon.json", 2, frozenset(), "lattice build")
-MAX_SOURCES = 64  # a word's sources are the bits of one number
+LEXICON = FolderFormat("lexicon", "lexicon.json", 3, frozenset(), "lattice build")
 
 _HASHED_ON_OPENING = 32 << 20  # bytes; larger arrays wait for `Lexicon.verify`
 
@@ -42,7 +42,7 @@ class _Source(Struct):
 class _Contents(Struct, forbid_unknown_fields=True):
     words: Count
     whole_size: Count
-    dim: Annotated[int, Meta(ge=1, le=1 << 14)]
+    dim: Annotated[int, Meta(ge=1, le=MAX_WIDTH)]
     lowercase: bool
     fold_digits: bool
     normalize: Literal["l2", "none", "minmax"]
@@ -60,6 +60,7 @@ class _Description(Struct):
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     sha256: str
     zlib: Count | None = None  # its file's size, if that is compressed
+    filter: Literal["planes", "steps"] | None = None  # what was done before compressing
 
 
 class _Record(Struct):
@@ -89,10 +90,11 @@ def open_saved(folder: Path) -> Arrays:
     arrays = Arrays(folder, LEXICON)
     arrays.verify(lambda file: file.st_size <= _HASHED_ON_OPENING)
     sizes = arrays["trie-sizes"].tolist()  # the matching kernel trusts these
-    fits = sum(sizes) == len(arrays["trie-pilots"]) == len(arrays["trie-cells"]) / CELLS_PER_BUCKET
+    fits = sum(sizes) == len(arrays["trie-pilots"])
+    fits &= "trie-cells" not in arrays or len(arrays["trie-cells"]) == sum(sizes) * CELLS_PER_BUCKET
     if not fits or any(size < 2 or size.bit_count() != 1 for size in sizes):
         raise LEXICON.damaged(folder / LEXICON.record, "arrays.trie-sizes does not fit the trie")
-    cells = labels.Labels.stored(arrays)
+    cells = entries.Labels.stored(arrays)
     for key, used in (("labels", cells.label), ("sources", cells.source)):
         if used.max(initial=-1) >= len(getattr(record.contents, key)):
             raise LEXICON.damaged(folder / LEXICON.record, f"contents.{key} is too short")
@@ -111,8 +113,13 @@ def _layout(record: _Record) -> dict[str, tuple[str, *tuple[int | None, ...]]]:
         "parts": ("<i4", None),
         "trie-sizes": ("<i8", None),
         "trie-pilots": ("<u2", None),
-        "trie-cells": ("<u8", None),
     }
+    optional: dict[str, tuple[str, int | None]] = {"trie-cells": ("<u8", None), "ranks": ("<i4", n)}
+    for name in (*entries.NUMBER_COLUMNS, *entries.LABEL_ARRAYS):
+        optional[entries.array_name(name)] = ("<i4", None)
+    for name in map(entries.array_name, entries.TEXT_COLUMNS):
+        optional |= {f"{name}-codes": ("<u4", None), f"{name}-bounds": ("<i8", None)}
+    layout |= {name: form for name, form in optional.items() if name in record.arrays}
     for number in range(sum(name.startswith("vectors-") for name in record.arrays)):
         layout[f"vectors-{number}"] = ("<f4", None, contents.dim)
     if (kept := contents.projected) is not None:
@@ -121,12 +128,10 @@ def _layout(record: _Record) -> dict[str, tuple[str, *tuple[int | None, ...]]]:
     for name, table in contents.tables.items():
         layout[f"{name}-keys"] = ("<u8", table.words)
         layout[f"{name}-vectors"] = ("<f4", table.words, table.dim if kept is None else 0)
-    if "ranks" in record.arrays:
-        layout["ranks"] = ("<i4", n)
     if contents.fold_traditional:
         layout["simplified"] = ("<u4", None)
     if contents.labels:
-        layout |= dict.fromkeys(labels.ARRAYS, ("<i4", None))
+        layout |= dict.fromkeys(entries.LABEL_ARRAYS, ("<i4", None))
     return layout
 
 

@@ -9,19 +9,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from lattice import progress
 from lattice.corpus.reading import read_corpus
 from lattice.errors import Hint, LatticeError, no_effect
-from lattice.io.files import StrPath, replacing
-from lattice.lexicon.formats.entries import MAX_WIDTH, MAX_WORD
-from lattice.lexicon.formats.gensim_models import require_gensim
-from lattice.lexicon.formats.text_vectors import HEADER
+from lattice.io.files import StrPath
+from lattice.io.outputs import check_output, writing
+from lattice.lexicon.formats.models import require_gensim
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.matching.matches import Matches
-from lattice.lexicon.options import UNITS
+from lattice.lexicon.options import MAX_WIDTH, MAX_WORD, UNITS
 from lattice.lexicon.sources import Paths, paths_of
-from lattice.lexicon.vectors.skip_gram import TokenFile, train_skip_gram
 
 _TEXTS_AT_ONCE = 2048
+_TOKENS_PER_LINE = 10_000  # gensim ignores the rest of a longer sentence
 _LATIN_RUN = re.compile(f"[0-9A-Za-z]{{1,{MAX_WORD}}}")
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,7 @@ def train_vectors(
     format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    overwrite: bool = False,
     **lexicon_options: Any,
 ) -> TrainedVectors:
     """Train skip-gram vectors on any corpus, and write them as word2vec text, commonest first.
@@ -69,7 +70,9 @@ def train_vectors(
         hint = f"{{dim}} is from 2 to {MAX_WIDTH:,}, and every other number is at least 1."
         raise LatticeError("a setting is out of range", Hint(hint, dim=...))
     require_gensim("training vectors")
-    _check_replaceable(output, [] if isinstance(gaz, Lexicon) else paths_of(gaz))
+    inputs = [*paths_of(corpus), *paths_of(lexicon_options.get("exclude", ()))]
+    inputs += [] if isinstance(gaz, Lexicon) else paths_of(gaz)
+    check_output(output, overwrite=overwrite, inputs=list(map(str, inputs)))
     if unit != "word" or isinstance(gaz, Lexicon):
         for name in filter(lexicon_options.get, lexicon_options):
             log.warning(no_effect(name, "without a file as {gaz}", gaz=...))
@@ -84,29 +87,63 @@ def train_vectors(
         for path in paths_of(corpus)
         for document in read_corpus(path, format=format, encoding=encoding, text_column=text_column)
     )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".lattice-", dir=output.parent) as scratch:
-        sentences = TokenFile(Path(scratch) / "tokens.txt")
+    with tempfile.TemporaryDirectory(prefix="flat-lattice-") as scratch:
+        sentences = _TokenFile(Path(scratch) / "tokens.txt")
         tokens = sentences.write(_words(texts, lexicon) if lexicon else _characters(texts, unit))
         settings = {"window": window, "min_count": min_count, "seed": seed, "workers": jobs}
-        vectors = train_skip_gram(sentences, epochs, vector_size=dim or 100, **settings)
-    with replacing(output) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        vectors = _train_skip_gram(sentences, epochs, vector_size=dim or 100, **settings)
+    with (
+        writing(output, overwrite=overwrite) as path,
+        path.open("w", encoding="utf-8", newline="\n") as file,
+    ):
         file.write(f"{len(vectors)} {vectors.vector_size}\n")
         for word, vector in zip(vectors.index_to_key, vectors.vectors, strict=True):
             file.write(f"{word} {' '.join(f'{value:.6f}' for value in vector.tolist())}\n")
     return TrainedVectors(output, len(vectors), vectors.vector_size, tokens)
 
 
-def _check_replaceable(output: Path, lexicon_files: Sequence[Path]) -> None:
-    if not output.exists():
-        return
-    if output.is_file() and not any(p.exists() and p.samefile(output) for p in lexicon_files):
-        with output.open("rb") as file:
-            first = file.readline(100)
-        if not first or HEADER.fullmatch(first):
-            return
-    cause = "is one of the lexicon's files, or is not a vector file, so it will not be replaced"
-    raise LatticeError(cause, Hint("Choose another place with {output}.", output=...), output)
+@dataclass(frozen=True)
+class _TokenFile:
+    """The text is cut once, into a file, because gensim reads it again every epoch."""
+
+    path: Path
+
+    def write(self, sentences: Iterable[list[str]]) -> int:
+        tokens = 0
+        with (
+            self.path.open("w", encoding="utf-8", errors="replace") as file,
+            progress.task("Cutting text") as advance,
+        ):
+            for sentence in sentences:
+                for at in range(0, len(sentence), _TOKENS_PER_LINE):
+                    file.write(" ".join(sentence[at : at + _TOKENS_PER_LINE]) + "\n")
+                tokens += len(sentence)
+                advance(1)
+        return tokens
+
+    def __iter__(self) -> Iterator[list[str]]:
+        with self.path.open(encoding="utf-8") as file:
+            yield from map(str.split, file)
+
+
+def _train_skip_gram(sentences: _TokenFile, epochs: int, **settings: int) -> Any:
+    from gensim.models import Word2Vec
+    from gensim.models.callbacks import CallbackAny2Vec
+
+    model = Word2Vec(sg=1, **settings)
+    model.build_vocab(sentences)
+    if len(model.wv) < 2:
+        raise LatticeError(
+            f"fewer than two distinct tokens occur {settings['min_count']} times in the text",
+            Hint("Give more text, or lower {min_count}.", min_count=...),
+        )
+    with progress.task("Training vectors", epochs) as advance:
+        watcher = CallbackAny2Vec()
+        watcher.on_epoch_end = lambda _: advance(1)
+        model.train(
+            sentences, total_examples=model.corpus_count, epochs=epochs, callbacks=[watcher]
+        )
+    return model.wv
 
 
 def _characters(texts: Iterable[str], unit: str) -> Iterator[list[str]]:

@@ -1,124 +1,197 @@
-"""From a reader's entries to a file's stored arrays, without the words that cannot be used."""
+"""From a reader's rows to a file's stored arrays, without the words that cannot be used."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.arrays import ArrayWriter
-from lattice.lexicon.formats.entries import MAX_LABELS, MAX_WORD, Entries, ReadLog, quoted
+from lattice.lexicon.entries import Entries, compile_pattern
+from lattice.lexicon.formats.rows import ListRow, ReadLog, VectorRows, quoted, trimmed
+from lattice.lexicon.formats.tags import PATTERN_LIKE
+from lattice.lexicon.options import MAX_LABELS, MAX_WORD
 from lattice.texts import Floats, Ints, Texts, bounds_of
+
+_ROWS_AT_ONCE = 1 << 14
+_BROKEN = re.compile("[\ud800-\udfff]")
+# Python's and Java's way to write a character, after any backslashes that escape each other.
+_UNICODE_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)\\u([0-9a-fA-F]{4})")
+# An empty match depends only on what stands on either side of it: a letter, or an end.
+_EMPTY_PLACES = (("", 0), ("a", 0), ("a", 1))
 
 
 class WordCollector:
     """Keeps the usable words of a file while its vectors stream past to the disk."""
 
     def __init__(self, log: ReadLog, max_words: int | None) -> None:
-        self.dim: int | None = None
         self._log = log
         self._wanted = max_words
-        self._runs = [Texts.of([])]
-        self._vector_rows: list[Ints] = []  # per kept word: its row in the matrix, or -1
-        self.label_ids: dict[str, int] = {}
-        self._labelled: list[Ints] = []  # a row for each label of a kept word: that word, its id
+        self._n_read = self._n_vectors = 0
+        self._dim: int | None = None
+        self._words: list[Texts] = []
+        self._vector_rows: list[Ints] = []  # per word: its row in the matrix, or -1
+        self._label_ids: dict[str, int] = {}
+        self._entries: list[Entries] = []
 
-    def collect(self, file: Iterator[Entries]) -> Iterator[Floats]:
-        rows = n_vectors = n_kept = 0
-        for entries in file:
-            if self._wanted is not None and rows + len(entries.lines) > self._wanted:
-                entries = entries.slice(0, self._wanted - rows)
-            kept = np.flatnonzero(self._usable(entries))
-            self._runs.append(entries.words.take(kept))
-            if entries.labels:
-                self._add_labels([entries.labels[row] for row in kept.tolist()], n_kept)
-            n_kept += len(kept)
-            if entries.vectors is None:
-                self._vector_rows.append(np.full(len(kept), -1, np.int32))
-            else:
-                self._set_width(entries.vectors.shape[1])
-                own = kept if entries.vector_rows is None else entries.vector_rows[kept]
-                self._vector_rows.append(own + n_vectors)
-                n_vectors += len(entries.vectors)
-                yield entries.vectors
-            if (rows := rows + len(entries.lines)) == self._wanted:
-                break
-        self._check_encoding(rows)
+    def write(
+        self, file: Generator[ListRow | VectorRows, None, None], writer: ArrayWriter
+    ) -> dict[str, Any]:
+        """Write a file's arrays, and give the fields of its record."""
+        with closing(file):
+            writer.add("vectors", np.float32, self._matrices(file))
+        self._check_encoding()
         self._check_labels()
-
-    def write(self, writer: ArrayWriter) -> None:
-        lengths = np.concatenate([run.lengths for run in self._runs])
-        writer.add("word-codes", np.uint32, (run.codes for run in self._runs))
-        writer.add("word-bounds", np.int64, [bounds_of(lengths)])
+        words, entries = Texts.joined(self._words), Entries.joined(self._entries)
+        self._check_terms(entries)
+        writer.add("word-codes", np.uint32, [words.codes])
+        writer.add("word-bounds", np.int64, [words.bounds])
         writer.add("vector-rows", np.int32, self._vector_rows)
-        if self.label_ids:
-            writer.add("labels", np.int32, self._labelled)
+        entries.write(writer)
+        if self._label_ids:
+            cells = entries.labels(entries.term_entries)
+            writer.add("labels", np.int32, [np.column_stack([cells.index, cells.label])])
+        held = {
+            "labels": list(self._label_ids),
+            "ids": int(np.count_nonzero(entries.ids.lengths)),
+            "aliases": int(entries.n_aliases.sum()),
+            "patterns": len(entries.patterns),
+        }
+        return {"dim": self._dim, **self._log.fields(), **{k: v for k, v in held.items() if v}}
 
-    def _add_labels(self, labels: Sequence[Sequence[str]], first: int) -> None:
-        ids = self.label_ids
-        pairs = [
-            (word, ids.setdefault(name, len(ids)))
-            for word, names in enumerate(labels, first)
-            for name in names
-        ]
-        self._labelled.append(np.array(pairs, np.int32).reshape(-1, 2))
-        if len(ids) > MAX_LABELS:
-            cause = f"has more than {MAX_LABELS:,} different labels, such as {[*ids][-1][:24]!r}"
-            hint = "Check which column is called `label`, or remove it if it holds no labels."
-            raise LatticeError(cause, hint, self._log.file)
-
-    def _usable(self, entries: Entries) -> NDArray[np.bool_]:
-        words, lengths = entries.words, entries.words.lengths
-
-        def count(chosen: NDArray[np.bool_]) -> Ints:
-            return np.diff(bounds_of(chosen.view(np.uint8))[words.bounds])
-
-        blank = count(np.strings.isspace(words.codes.view("U1"))) == lengths
-        broken = count(words.codes >> 11 == 0xD800 >> 11) > 0
-        usable: NDArray[np.bool_] = ~blank & ~broken & (lengths <= MAX_WORD)
-        for row in np.flatnonzero(~usable).tolist():
-            [word], line = entries.slice(row, row + 1).words.strings(), int(entries.lines[row])
-            if blank[row]:
-                self._log.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
-            elif broken[row]:
-                shown = re.sub("[\ud800-\udfff]", "\ufffd", word[:24])
-                self._log.skip("undecodable", line, f"the word {shown!r} has a broken character")
+    def _matrices(self, file: Iterable[ListRow | VectorRows]) -> Iterator[Floats]:
+        batch: list[ListRow] = []
+        for rows in file:
+            if isinstance(rows, ListRow):
+                self._n_read += 1
+                if row := self._cleaned(rows):
+                    batch.append(row)
+                if len(batch) == _ROWS_AT_ONCE:
+                    self._flush(batch)
             else:
-                cause = f"a word of {len(word):,} characters passes the limit of {MAX_WORD:,}"
-                self._log.bad_row(line, cause)
-        return usable
+                self._flush(batch)  # an archive may hold a list and then vectors
+                room = self._wanted - self._n_read if self._wanted else len(rows.lines)
+                yield self._add_vectors(rows.slice(0, room))
+            if self._n_read == self._wanted:  # read no further: the next row may be a bad one
+                break
+        self._flush(batch)
 
-    def _set_width(self, dim: int) -> None:
-        if self.dim not in (None, dim):
+    def _add_vectors(self, rows: VectorRows) -> Floats:
+        words, lengths, dim = rows.words, rows.words.lengths, rows.vectors.shape[1]
+        if self._dim not in (None, dim):
             raise LatticeError(
-                f"its vectors have width {dim}, but others in the archive have width {self.dim}",
+                f"its vectors have width {dim}, but others in the archive have width {self._dim}",
                 "Unpack the archive, and give the one file that you want.",
                 self._log.file,
             )
-        self.dim = dim
+        is_odd = np.strings.isspace(words.codes.view("U1")) | (words.codes >> 11 == 0xD800 >> 11)
+        usable = (np.diff(bounds_of(is_odd)[words.bounds]) == 0) & (lengths > 0)
+        usable &= lengths <= MAX_WORD
+        for row in np.flatnonzero(~usable).tolist():
+            [word] = rows.slice(row, row + 1).words.strings()
+            usable[row] = self._is_usable(word, int(rows.lines[row]))
+        kept = np.flatnonzero(usable)
+        self._words.append(words.take(kept))
+        own = kept if rows.shared is None else rows.shared[kept]
+        self._vector_rows.append(own + self._n_vectors)
+        self._dim = dim
+        self._n_read += len(words)
+        self._n_vectors += len(rows.vectors)
+        return rows.vectors
+
+    def _flush(self, batch: list[ListRow]) -> None:
+        entries = Entries.of(batch, self._label_ids)
+        batch.clear()
+        if len(self._label_ids) > MAX_LABELS:
+            cause = f"has more than {MAX_LABELS:,} different labels, such as "
+            hint = "If that column holds codes, put the heading `id` above it."
+            raise LatticeError(cause + quoted([*self._label_ids][-1]), hint, self._log.file)
+        self._entries.append(entries)
+        self._words.append(entries.terms)
+        self._vector_rows.append(np.full(len(entries.terms), -1, np.int32))
+
+    def _cleaned(self, row: ListRow) -> ListRow | None:
+        """The row with its usable terms, trimmed; None if nothing is left to match."""
+        line, word, labels, id, aliases, pattern = row
+        if aliases:
+            aliases = [term for alias in aliases if (term := self._term(alias, line))]
+        if pattern:
+            pattern = _UNICODE_ESCAPE.sub(r"\1\\x{\2}", pattern)
+            row = ListRow(line, trimmed(word), labels, id, aliases, pattern)
+            return row if self._is_pattern(pattern, line) else None
+        if aliases and not word.strip():
+            word, *aliases = aliases
+        elif (labels or id) and not word.strip():
+            self._log.skip("no_term", line, quoted(id or labels[0]))
+            return None
+        elif not (word := self._term(word, line)):
+            return None
+        return ListRow(line, word, labels, id, aliases)
+
+    def _term(self, given: str, line: int) -> str:
+        if (word := trimmed(given) or given) != given:
+            self._log.repair("trimmed", line, quoted(given))
+        return word if self._is_usable(word, line) else ""
+
+    def _is_usable(self, word: str, line: int) -> bool:
+        if not word.strip():
+            self._log.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
+        elif _BROKEN.search(word):
+            shown = _BROKEN.sub("\ufffd", word[:24])
+            self._log.skip("undecodable", line, f"the word {shown!r} has a broken character")
+        elif len(word) > MAX_WORD:
+            cause = f"a word of {len(word):,} characters passes the limit of {MAX_WORD:,}"
+            self._log.bad_row(line, cause)
+        else:
+            return True
+        return False
+
+    def _is_pattern(self, text: str, line: int) -> bool:
+        import re2
+
+        try:
+            pattern = compile_pattern(text)
+        except re2.error as error:
+            cause = f"the pattern `{text[:60]}` is wrong ({error.args[0].decode(errors='replace')})"
+            advice = "Patterns are in RE2's syntax, which has no look-around or back-reference."
+            self._log.bad_row(line, cause, advice)
+            return False
+        if any(pattern.fullmatch(context, at, at) for context, at in _EMPTY_PLACES):
+            cause = f"the pattern `{text[:60]}` matches the empty string"
+            self._log.bad_row(line, cause, "It must take at least one character: write + for *.")
+            return False
+        return True
+
+    def _check_terms(self, entries: Entries) -> None:
+        terms = entries.terms.strings()
+        if odd := [number for number, term in enumerate(terms) if PATTERN_LIKE.search(term)]:
+            self._log.warn(
+                f"terms that look like a pattern, but are matched as written: {len(odd):,}. "
+                f"The first is on line {entries.lines[entries.term_entries[odd[0]]]}: "
+                f"`{terms[odd[0]][:60]}`. Put patterns in a column with the heading `pattern`."
+            )
 
     def _check_labels(self) -> None:
         """A slip in typing a label makes a new label."""
         plain: dict[str, str] = {}
-        for name in self.label_ids:
+        for name in self._label_ids:
             if re.search("[\x00-\x1f]", name):
                 cause = f"the label {quoted(name)} holds a line break or a control character"
                 raise LatticeError(cause, "Separate a word's labels with |.", self._log.file)
             other = plain.setdefault(normalize("NFKC", name).casefold().rstrip(".。"), name)
             if other != name:
                 both = f"{quoted(other)} and {quoted(name)}"
-                self._log.doubts.append(
-                    f"{both} are two labels. If they are one, spell them alike."
-                )
+                self._log.warn(f"{both} are two labels. If they are one, spell them alike.")
 
-    def _check_encoding(self, rows: int) -> None:
+    def _check_encoding(self) -> None:
         """A few cut words are usual. Many mean that the file is not what it was taken for."""
         log = self._log
-        if (broken := log.skipped["undecodable"]) > max(20, rows // 20):
+        if (broken := log.skipped["undecodable"]) > max(20, self._n_read // 20):
             raise LatticeError(
-                f"{broken:,} of its {rows:,} words are not {log.encoding}",
+                f"{broken:,} of its {self._n_read:,} words are not {log.encoding}",
                 Hint("Save all of it in one encoding, or name it with {encoding}.", encoding=...),
                 log.file,
             )

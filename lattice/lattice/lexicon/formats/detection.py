@@ -3,19 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
+from pathlib import PurePath
 
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
-from lattice.io.tables import workbook_tables
-from lattice.io.text import MAX_LINE, Text, line_too_long
+from lattice.io.downloads import failed_download
+from lattice.io.headers import role_of
+from lattice.io.tables import DELIMITERS, delimited, workbook_tables
+from lattice.io.text import MAX_LINE, Text, decode, line_too_long
 from lattice.io.workbooks import is_workbook
-from lattice.lexicon.formats.binary_vectors import read_binary_vectors
-from lattice.lexicon.formats.dictionaries import Dictionary, read_dictionaries
-from lattice.lexicon.formats.entries import Entries, ReadLog, list_entries, quoted
-from lattice.lexicon.formats.gensim_models import read_gensim_model
-from lattice.lexicon.formats.lists import read_list
-from lattice.lexicon.formats.text_vectors import HEADER, fields_of, read_text_vectors
+from lattice.lexicon.formats import dictionaries, word_lists
+from lattice.lexicon.formats.models import read_gensim_model
+from lattice.lexicon.formats.rows import ListRow, ReadLog, VectorRows, is_remark, quoted
+from lattice.lexicon.formats.tags import PATTERN_LIKE, suffix_labels
+from lattice.lexicon.formats.word2vec import (
+    HEADER,
+    fields_of,
+    read_binary_vectors,
+    read_text_vectors,
+)
 from lattice.progress import Advance
 
 _SAMPLE_BYTES = 1 << 16
@@ -29,11 +36,18 @@ _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _NUMERIC = re.compile(rb"[-+]?(?:[\d.,]*\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf(?:inity)?),?", re.I)
 _ENDS_IN_NUMBER = re.compile(rb"[ \t][-+.,:\deE]+\s*$")
 _SPARSE = re.compile(rb"\d+:[-+.\deE]+")
+_TEXT_AFTER_A_TAB = re.compile(r"\S *+\t[\t ]*+[^\s\d.+-].*")
+# Files that are given by mistake, known by their start or by most of their lines.
+_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*["{\[])')
+_TAGGED = re.compile(r"(?i)[ \t](?:O|[BIMESLU](?:[-_]\S{1,64})?)$|(?-i:,(?:O|[BIMES]-\w+))$")
+_PROSE = re.compile(r"(?s)^(?=.{12}).*[，。！？；]|^.{200}")
+
+Rows = Iterator[ListRow | VectorRows]
 
 
 def read_member(
     member: Member, format: str, encoding: str | None, log: ReadLog, advance: Advance, whole: bool
-) -> Iterator[Entries]:
+) -> Rows:
     """`advance` is told the bytes of text read; `whole` says that every row will be wanted."""
     head = member.stream.peek()[:_SAMPLE_BYTES]
     if _PICKLE.match(head) and format != "gensim":
@@ -51,8 +65,8 @@ def read_member(
 
     log.format = format
     if is_workbook(member):
-        log.format, sheets = "table", list(map(Dictionary, workbook_tables(member)))
-        yield from list_entries(read_dictionaries(sheets, log), log)
+        log.format = "table"
+        yield from dictionaries.read_tables(list(workbook_tables(member)), log)
     elif format in ("gensim", "fasttext-binary"):
         yield from read_gensim_model(member, log, fasttext=format != "gensim")
     elif format == "word2vec-binary":
@@ -60,9 +74,10 @@ def read_member(
     else:
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
-        for entries in _read_text(_counted(_blocks(text), advance), format, size, log):
+        try:
+            yield from _read_text(_counted(_blocks(text), advance), format, size, log)
+        finally:  # the encoding may show late, and the caller may stop early
             log.encoding = text.encoding + _BYTE_ORDERS.get(head[:2], "")
-            yield entries
 
 
 def _blocks(text: Text) -> Iterator[bytes]:
@@ -104,7 +119,7 @@ def _is_binary_vectors(head: bytes) -> bool:
     return bool(re.search("[\x00-\x08\ufffd]", body[: _SAMPLE_BYTES // 2].decode(errors="replace")))
 
 
-def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) -> Iterator[Entries]:
+def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) -> Rows:
     start = b""
     for block in blocks:
         if len(start := start + block) >= _SAMPLE_BYTES:
@@ -119,7 +134,7 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) ->
     log.format = format
 
     if format != "word2vec":
-        yield from list_entries(read_list(start, blocks, format, log), log)
+        yield from _read_list(start, blocks, format, log)
     elif header:
         start = b"\n" * header[0].count(b"\n") + start[header.end() :]
         promised, dim = int(header[1]), int(header[2])
@@ -156,3 +171,84 @@ def _refuse_sparse(rows: list[list[bytes]], file: str) -> None:
             "Give dense vectors: such collections publish SGNS ones beside the PPMI ones.",
             file,
         )
+
+
+def _read_list(start: bytes, rest: Iterator[bytes], format: str, log: ReadLog) -> Iterator[ListRow]:
+    """Text that is not vectors. It is judged whole, since its first label may come late."""
+    lines = _text(start).lstrip("\n").split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    sample = [row for line in lines if (row := line.strip(" \t")) and not is_remark(row)]
+    detecting = format == "auto"
+    if format in ("auto", "table") and dictionaries.is_json_dictionary(_text(start)):
+        log.format = "table"
+        return dictionaries.read_json(decode(b"".join([start, *rest]), log.file), log)
+    if detecting and not _named_delimiter(sample):
+        _refuse_others(start, sample, log.file)
+    data = b"".join([start, *rest])
+    if detecting and 2 * sum("@@" in row for row in sample) > len(sample):
+        data, sample = data.replace(b"@@", b"\t"), [row.replace("@@", "\t") for row in sample]
+    delimiters = (_named_delimiter(sample) or DELIMITERS) if format == "table" else ""
+    if detecting:
+        format, delimiters = _list_format(_text(data), sample, log)
+    log.format = format
+    if format == "table":
+        return dictionaries.read_tables([delimited([data], log.file, delimiters)], log)
+    return word_lists.read_word_list(_text(data), format, log, detected=detecting)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _list_format(text: str, sample: list[str], log: ReadLog) -> tuple[str, str]:
+    """The format that most rows have, and for a table what may stand between its columns."""
+    if delimiter := _named_delimiter(sample):
+        return "table", delimiter
+    if word_lists.is_input_method_list(text, sample):
+        return "pinyin", ""
+    n_tabbed = sum("\t" in row for row in sample)
+    tabbed_texts = len(list(islice(_TEXT_AFTER_A_TAB.finditer(text), 2)))
+    delimiters = "\t" if tabbed_texts and 2 * n_tabbed > len(sample) else ""
+    for delimiter in ",;|，:：":
+        count = sum(delimiter in row and "\t" not in row for row in sample)
+        is_common = 3 * count > 2 * len(sample) and delimiter in DELIMITERS  # words hold the others
+        if is_common or (2 * count > len(sample) and suffix_labels(text, delimiter)):
+            delimiters += delimiter
+    if delimiters or (PurePath(log.file).suffix.lower() == ".csv" and 2 * n_tabbed < len(sample)):
+        return "table", delimiters or ","
+    format = word_lists.list_format(text, sample, log)
+    if format == "words" and tabbed_texts > 1:  # a dictionary in which most words have no label
+        return "table", "\t"
+    if not log.warnings:
+        word_lists.check_words(sample, format, log)
+    return format, ""
+
+
+def _named_delimiter(sample: list[str]) -> str:
+    """The one between a header's known names. Aliases and patterns may hold the others."""
+    for row in sample[:3]:
+        for delimiter in "\t,;|，:：":
+            roles = [
+                role_of(name.strip('"'), dictionaries.HEADINGS) for name in row.split(delimiter, 64)
+            ]
+            if sum(map(bool, roles)) > 1:
+                return delimiter
+            if roles == ["pattern"] and any(map(PATTERN_LIKE.search, sample)):
+                return ","
+    return ""
+
+
+def _refuse_others(start: bytes, sample: list[str], file: str) -> None:
+    mistaken = "JSON" if _JSON.match(start) else failed_download(start)
+    # Of a table's row, only the first cell with Chinese need be a word.
+    cells = [re.split("[\t,;]|，(?=[A-Za-z_]+$)", row[:1000]) for row in sample]
+    words = [next((cell for cell in row if not cell.isascii()), row[0]) for row in cells]
+    for what, pattern, texts in (
+        ("a tagged corpus", _TAGGED, sample),
+        ("running text", _PROSE, words),
+    ):
+        if 3 * sum(bool(pattern.search(text)) for text in texts) > 2 * len(sample):
+            mistaken = mistaken or what
+    if mistaken:
+        cause = f"not a lexicon: it looks like {mistaken}, beginning {quoted(start.lstrip())}"
+        hint = "Give word vectors or a word list. If each line is one word, add {gaz_format}."
+        raise LatticeError(cause, Hint(hint, gaz_format="words"), file)

@@ -1,211 +1,357 @@
-"""Dictionaries as tables: CSV, TSV or a sheet, with or without a header."""
+"""Dictionaries as tables: CSV, TSV, sheets and JSON.
 
-import logging
+A header says what each column holds. With none, a table has terms and perhaps labels, and their
+values must show which is which.
+"""
+
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
 from unicodedata import normalize
 
 from lattice.errors import LatticeError
-from lattice.io.tables import MAX_TITLE, Row, Table, column_key
-from lattice.lexicon.formats.entries import ListRow, ReadLog, is_remark, quoted
-from lattice.lexicon.formats.labels import (
+from lattice.io.headers import Header, find_header, header_at, listed, role_of, unclear
+from lattice.io.tables import Row, Table
+from lattice.lexicon.formats.rows import ListRow, ReadLog, is_remark, quoted
+from lattice.lexicon.formats.tags import (
     NUMBER,
     USUAL_LABEL,
     are_readings,
     are_usual,
     repeat,
+    split_labels,
     without_parts_of_speech,
 )
 
-_HEADINGS = re.compile(
-    r"(?:(?P<word>(?:key)?words?|terms?|entity|entities|(?:entity)?name|text|mention|phrase"
-    r"|词[语条汇]?|单词|术语|.{0,4}名称|名[字词]|实体[名词]?|关键[词字]|文本)"
-    r"|(?P<label>(?:(?:entity|ner)?(?:labels?|types?|tags?)|category|class"
-    r"|.{0,4}类[型别]|标签|分类)\d*)"
-    r"|(?P<pos>pos|nature|词性)"
-    r"|(?P<other>id|freq(?:uency)?|count|weight|pinyin|notes?|[序编]号|词频|频[次率数]|权重|拼音|备注))"
-    r"(?:[(（].*)?"
-)
+HEADINGS = {
+    "word": r"(key)?words?|terms?|entity|entities|(entity)?name|text|mention|phrase"
+    r"|词[语条汇]?|单词|术语|名[称字词]|实体(名称?|词)?|关键[词字]|文本",
+    "label": r"((entity|ner)?(labels?|types?|tags?)|category|class"
+    r"|(.{0,4}类[型别]|标签|分类)(名称)?)\d*",
+    "id": r"id|code|编[码号]|代码",
+    "aliases": r"(alias(es)?|synonyms?|.{0,4}(别[名称]|简称)|同义词)\d*",
+    "pattern": r"patterns?|regexp?|正则(表达式)?",
+    "pos": r"pos|nature|词性",
+    "other": r"freq(uency)?|count|weight|pinyin|notes?|序号|词频|频[次率数]|权重|拼音|备注",
+    # Such as 药品名称 and ICD编码. They serve where no column has the plain heading.
+    "qualified word": r".{1,4}名称",
+    "qualified id": r".{1,6}(编[码号]|代码)|(entity|term|concept|kb)id",
+}
 _TOTAL = re.compile(r"(?i)(?:[合总共]\s*计|总数|total|sum)[:：]?|共计?\s*\d+\s*[个条项]")
 _BETWEEN_LABELS = re.compile("[|,;，；、]")
-_NAME_THEM = "A header with the names `word` and `label` chooses the columns."
+# Names of drugs and operations hold , and 、 anywhere, and ; inside brackets.
+_BETWEEN_ALIASES = re.compile("[|｜\r\n]|[;；](?![^(（|]{0,200}[)）])")
+_CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
+_CODE = re.compile(r"[!-~]*\d[!-~]*")
+_NAME_THEM = "A header with the names `word`, `label`, `id` or `aliases` chooses the columns."
 _FEW_ROWS = 20  # too few for labels to show themselves by repeating
+
+Values = dict[int, list[str]]  # by column, its filled cells
+
+
+@dataclass(frozen=True)
+class _Columns:
+    word: int | None
+    labels: Sequence[int]
+    are_tags: bool  # whether ordinary parts of speech stand among the labels
+    id: int | None = None
+    aliases: Sequence[int] = ()
+    pattern: int | None = None
+
+
+def read_tables(tables: Sequence[Table], log: ReadLog) -> Iterator[ListRow]:
+    """A file's table, or a workbook's sheets. Beside a dictionary, a bare sheet holds notes."""
+    dictionaries = [Dictionary(table, _header(table), log) for table in tables]
+    has_labels = any(each.has_labels for each in dictionaries)
+    for dictionary in dictionaries:
+        if dictionary.has_labels or dictionary.header or not has_labels:
+            yield from dictionary.rows()
+        else:
+            dictionary.warn("not read. If it holds words, put `word` above them.")
 
 
 class Dictionary:
-    """Which column of a table holds the words, and which hold their labels."""
+    """A table, and what each of its columns holds."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self._doubts: list[str] = []
-        self._start = self._header_row() + 1
-        self.header = _cells(table.head[self._start - 1].cells) if self._start else []
-        self._is_wide = _are_label_headings(self.header)  # each column lists one label's words
-        rows = (r for r in table.rows(self._start) if any(r.cells[1:]) or not is_remark(r.cells[0]))
-        # Files that were joined end to end repeat their header.
-        self._rows = [row for row in rows if not self.header or _cells(row.cells) != self.header]
-        self._total = self._rows.pop() if self.header and _ends_in_total(self._rows) else None
-        self._values: dict[int, list[str]] = defaultdict(list)  # per column, its filled cells
-        for _, cells in self._rows:
-            for column, cell in enumerate(_cells(cells)):
-                if cell:
-                    self._values[column].append(cell)
-        columns = sorted(self._values)
-        self._texts = [c for c in columns if not _are_numbers(self._values[c])]
-        self._numbers = len(columns) - len(self._texts)
-        self._word = (self._named("word") or [self._guess_word(min(columns, default=0))])[0]
-        self.labels = self._named("label") or self._named("pos") or self._guess_labels()
+    def __init__(self, table: Table, header: Header, log: ReadLog) -> None:
+        self.header, self._table, self._log = header, table, log
+        self._is_wide = bool(header) and not any(header.roles)  # each column lists a label's words
+        self._rows = self._data_rows()
+        if header:
+            self._values = _values(table.head[header.start :])
+            self._columns = _Columns(None, (), False) if self._is_wide else self._named_columns()
+        else:
+            self._rows = rows = list(self._rows)  # the first label may come late
+            self._values = _values(rows)
+            self._columns = self._guessed_columns(rows)
         named = USUAL_LABEL.fullmatch(table.sheet or "")  # a sheet called 人名 lists such words
-        self.sheet_label = [named[0]] if named and not self.labels else []
+        self._sheet_labels = [named[0]] if named and not self._columns.labels else []
+        self.has_labels = bool(self._columns.labels or self._sheet_labels or self._is_wide)
 
-    def is_word_list(self) -> bool:
-        """Whether it says no more than a list does, in which a tab ends each word."""
-        first = self._word == min(self._values, default=0)
-        if self.table.delimiter != "\t" or self.header or self.labels or not first:
-            return False
-        for doubt in self._doubts:
-            logging.getLogger(__name__).warning("%s: %s", self.table.name, doubt)
-        return True
+    def warn(self, text: str) -> None:
+        self._log.warn(f"sheet {self._table.sheet}: {text}" if self._table.sheet else text)
 
-    def rows(self, log: ReadLog) -> Iterator[ListRow]:
-        if self._numbers > 8:
-            hint = "Save vectors as word2vec text, with spaces between the values."
-            raise LatticeError(f"a table with {self._numbers} columns of numbers", hint, log.file)
-        if self._word in self.labels:
-            raise LatticeError("a table with labels but no words", _NAME_THEM, self.table.name)
-        log.doubts += self._doubts
-        n_labelled = len(self._values[self.labels[0]]) if self.labels else 0
-        if not self.header and 10 * n_labelled > 9 * len(self._rows):
-            first = list(filter(None, _cells(self._rows[0][1])))
-            if len(first) == 1:
-                log.doubts.append(
-                    f"{quoted(first[0])} is read as a word. If it is a title, remove it."
-                )
-        for row in self.table.head[: max(self._start - 1, 0)]:
-            log.skip("title", row.line, quoted(" ".join(row.cells).strip()))
-        if total := self._total:
-            log.skip("remarks", total.line, quoted(" ".join(total.cells).strip()))
+    def rows(self) -> Iterator[ListRow]:
         if self._is_wide:
             for line, cells in self._rows:
-                named = zip(cells, self.header, strict=False)
-                yield from ((line, word, [name]) for word, name in named if name and word.strip())
+                named = zip(cells, self.header.names, strict=False)
+                yield from (ListRow(line, word, [name]) for word, name in named if name and word)
             return
-        tags = {tag for column in self.labels for tag in self._values[column]}
-        is_tagged = self.labels == self._named("pos") or (not self.header and tags & {"n", "v"})
+        columns, split = self._columns, {}  # few different cells hold labels
+        known = {label for column in columns.labels for label in self._values[column]}
         for line, cells in self._rows:
-            word, *given = (cells[c] if c < len(cells) else "" for c in (self._word, *self.labels))
-            given = _cells(_BETWEEN_LABELS.split(normalize("NFC", "|".join(given))))
-            labels = [*filter(None, given), *self.sheet_label]
-            yield line, word.strip(" \t"), without_parts_of_speech(labels) if is_tagged else labels
+            word = "" if columns.word is None else cells[columns.word].strip(" \t")
+            if (given := "|".join([cells[c] for c in columns.labels])) not in split:
+                split[given] = self._labels(given)
+            labels = split[given]
+            if columns.labels and not labels and sum(map(bool, cells)) == 1:
+                word, labels = split_labels(word, known)  # it may have another separator
+            aliases = [a.strip() for c in columns.aliases for a in _BETWEEN_ALIASES.split(cells[c])]
+            id, pattern = _cell(cells, columns.id), _cell(cells, columns.pattern)
+            yield ListRow(line, word, labels, id, list(filter(None, aliases)), pattern)
 
-    def _header_row(self) -> int:
-        head = [_cells(row.cells) for row in self.table.head]
-        for at, cells in enumerate(head[: MAX_TITLE + 1]):
-            filled = {c: cell for c, cell in enumerate(cells) if cell}
-            rest = [row for row in head[at + 1 :] if row != cells]
-            below = {c: [row[c] for row in rest if row[c]] for c in filled}
-            named = [cell for cell in filled.values() if heading(cell)]
-            if any(cell in below[c] or NUMBER.fullmatch(cell) for c, cell in filled.items()):
+    def _labels(self, cells: str) -> list[str]:
+        labels = filter(None, map(_stripped, _BETWEEN_LABELS.split(normalize("NFC", cells))))
+        tags = [*dict.fromkeys(labels), *self._sheet_labels]
+        return without_parts_of_speech(tags) if self._columns.are_tags else tags
+
+    def _data_rows(self) -> Iterable[Row]:
+        """Without titles, comments, a total, and the headers of files that were joined."""
+        header, log, names = self.header, self._log, self.header.names
+        for title in header.titles:
+            log.skip("title", title.line, _shown(title))
+        unnamed = {c for c, name in enumerate(names) if not name} if header else set()
+        is_reported = False
+        for row, following in pairwise(chain(self._table.rows(header.start), [None])):
+            assert row is not None
+            cells = row.cells
+            if is_remark(cells[0]) and not any(cells[1:]):
                 continue
-            if len(named) > 1 or (at == 0 and _are_label_headings(cells)):
-                return at
-            is_title = any(len(list(filter(None, row))) > len(filled) for row in rest)
-            if at > self.table.title_rows() or any(map(USUAL_LABEL.fullmatch, filled.values())):
-                continue
-            if named and len(filled) == 1 and not is_title and at == 0:
-                return at
-            is_latin = any(_is_over_latin(cell, below[c]) for c, cell in [*filled.items()][1:])
-            if len(filled) > 1 and (named or is_latin):
-                if not (named and (is_latin or any(map(_are_numbers, below.values())))):
-                    self._doubts.append(
-                        f"{quoted(' '.join(filled.values()))} is read as the header. If it is a "
-                        "word, put the header `word,label` above it."
-                    )
-                return at
-        return -1
+            if header and following is None and _is_total(cells):
+                log.skip("remarks", row.line, _shown(row))
+            elif not header or not all(map(str.__eq__, map(_stripped, cells), names)):
+                stray = [*cells[len(names) :], *(cells[c] for c in unnamed)] if header else ()
+                if any(map(str.strip, stray)) and header.columns("pattern"):
+                    advice = "Put a pattern that holds the separator in quotation marks."
+                    log.bad_row(row.line, "the row has more cells than the header", advice)
+                    continue
+                if not is_reported and (texts := [c for c in stray if _is_text(c.strip())]):
+                    is_reported = True
+                    found = f"as {quoted(texts[0])} on line {row.line}"
+                    self.warn(f"cells with no heading above them, such {found}, are not read.")
+                yield row
 
-    def _named(self, role: str) -> list[int]:
-        return [c for c, name in enumerate(self.header) if heading(name) == role]
+    def _named_columns(self) -> _Columns:
+        header, values = self.header, self._values
+        word, pattern, id = self._one("word"), self._one("pattern"), self._one("id")
+        labels, aliases = (
+            header.columns("label") or header.columns("pos"),
+            header.columns("aliases"),
+        )
+        if word is None and pattern is None:
+            unnamed = [c for c, role in enumerate(header.roles) if role is None and c in values]
+            texts = [c for c in unnamed if _are_texts(values[c])] or unnamed
+            if len(texts) > 1 or not (texts or aliases):
+                cause = "no heading says which column holds the words: there are "
+                raise LatticeError(cause + listed(header.names), _NAME_THEM, self._table.name)
+            word = texts[0] if texts else None
+        used = {word, pattern, id, *labels, *aliases, *header.columns("other")}
+        if unread := listed(name for c, name in enumerate(header.names) if c not in used):
+            self.warn(f"columns that are not read: {unread}. {_NAME_THEM}")
+        return _Columns(word, labels, not header.columns("label"), id, aliases, pattern)
 
-    def _unnamed(self) -> list[int]:
-        return [c for c in self._texts if c >= len(self.header) or not heading(self.header[c])]
+    def _one(self, role: str) -> int | None:
+        found = self.header.columns(role) or self.header.columns(f"qualified {role}")
+        if len(found) > 1:
+            names = [self.header.names[column] for column in found]
+            raise unclear(
+                f"more than one column could hold the {role}s:", names, None, self._log.file
+            )
+        return found[0] if found else None
 
-    def _guess_word(self, first: int) -> int:
-        """The first column of text, unless it plainly holds labels or codes for a later one."""
-        columns = [c for c in self._unnamed() if not are_usual(self._values[c])] or [first]
-        values = self._values[columns[0]]
-        for column in columns[1:]:
-            others = self._values[column]
-            are_codes = "".join(values).isascii() and len(values) > 2 and not repeat(others)
-            is_chinese = not "".join(others).isascii()
-            if is_chinese and (are_codes or 3 * len(set(values)) <= len(set(others))):
-                if not ("".join(values).isascii() and repeat(values)):
-                    self._doubts.append(f"{quoted(others[0])} is read as a word. {_NAME_THEM}")
-                return column
-        return columns[0]
+    def _guessed_columns(self, rows: list[Row]) -> _Columns:
+        """This takes the first of `rows` away, if it is a header with names that are not known."""
+        if _is_unlike_the_rest(self._values, rows):
+            top = _shown(rows.pop(0))
+            self.warn(f"{top} is read as the header. If it is a word, put `word,label` above it.")
+            self._values = _values(rows)
+        values = self._values
+        texts = [column for column in sorted(values) if _are_texts(values[column])]
+        if (n_numbers := len(values) - len(texts)) > 8:
+            hint = "Save vectors as word2vec text, with spaces between the values."
+            raise LatticeError(f"a table with {n_numbers} columns of numbers", hint, self._log.file)
+        word = self._guessed_word(texts)
+        labels = self._guessed_labels([c for c in texts if c != word], word, rows)
+        for row in rows:
+            row.cells.extend([""] * (max([word, *labels]) + 1 - len(row.cells)))
+        is_labelled = labels and 10 * len(values[labels[0]]) > 9 * len(rows)
+        first_cells = [cell for row in rows[:1] for cell in row.cells if cell]
+        if is_labelled and len(first_cells) == 1 and not split_labels(first_cells[0], ())[1]:
+            self.warn(f"{_shown(rows[0])} is read as a word. If it is a title, remove it.")
+        tags = {tag for column in labels for tag in values[column]}
+        return _Columns(word, labels, bool(tags & {"n", "v"}))
 
-    def _guess_labels(self) -> list[int]:
+    def _guessed_word(self, texts: list[int]) -> int:
+        """The first column of text, unless it holds labels or codes for the next."""
+        values = self._values
+        columns = [column for column in texts if not are_usual(values[column])]
+        if len(columns) < 2:
+            return columns[0] if columns else min(values, default=0)
+        first, second = values[columns[0]], values[columns[1]]
+        kinds = [len(set(values[column])) for column in columns]
+        if repeat(second) and 3 * kinds[0] > kinds[1]:
+            return columns[0]
+        if columns == texts and repeat(first) and kinds[0] < min(kinds[1:]):
+            if len(first) <= _FEW_ROWS and not all(map(_CAPITALS.fullmatch, first)):
+                if all(map(_CAPITALS.fullmatch, second)):
+                    cause = f"either {quoted(first[0])} or {quoted(second[0])} could be the label"
+                    raise LatticeError(cause, _NAME_THEM, self._table.name)
+                self.warn(f"{quoted(first[0])} is read as a label, since it repeats. {_NAME_THEM}")
+            return columns[1]
+        are_codes = len(first) > 2 and all(map(_CODE.fullmatch, first))
+        return columns[1] if are_codes and not "".join(second).isascii() else columns[0]
+
+    def _guessed_labels(self, columns: list[int], word: int, rows: list[Row]) -> list[int]:
         chosen: list[int] = []
-        passed: list[int] = []
-        columns = [c for c in self._unnamed() if c != self._word and not self._is_wide]
         # The surest go first: a column of notes may stand before the labels.
         for column in sorted(columns, key=lambda c: not are_usual(self._values[c])):
             values = self._values[column]
-            filled = (
-                cells for _, cells in self._rows[:200] if len(cells) > max(column, self._word)
-            )
-            if are_readings([(r[self._word].strip(), r[column]) for r in filled if r[column]]):
+            pairs = [(_cell(cells, word), _cell(cells, column)) for _, cells in rows[:200]]
+            if are_readings([pair for pair in pairs if pair[1]]):
                 continue
-            if chosen:
-                is_label = are_usual(values) or not set(values).isdisjoint(self._values[chosen[0]])
+            fits = not set(values).isdisjoint(self._values[chosen[0]]) if chosen else repeat(values)
+            if fits or are_usual(values):
+                chosen.append(column)
+            elif not chosen and column > word and len(values) <= _FEW_ROWS:
+                chosen.append(column)
+                if not values[0].isascii():
+                    self.warn(f"{quoted(values[0])} is read as a label. {_NAME_THEM}")
             else:
-                is_label = are_usual(values) or repeat(values) or len(values) <= _FEW_ROWS
-                if is_label and not (are_usual(values) or repeat(values) or values[0].isascii()):
-                    self._doubts.append(f"{quoted(values[0])} is read as a label. {_NAME_THEM}")
-            (chosen if is_label else passed).append(column)
-        if passed:
-            cell = quoted(self._values[passed[0]][0])
-            self._doubts.append(f"the column that holds {cell} is not read. {_NAME_THEM}")
+                self.warn(f"the column that holds {quoted(values[0])} is not read. {_NAME_THEM}")
         return chosen
 
 
-def read_dictionaries(dictionaries: Sequence[Dictionary], log: ReadLog) -> Iterator[ListRow]:
-    """A workbook's sheets. Beside a dictionary, a sheet with no header and no labels is notes."""
-    has_labels = any(each.labels or each.sheet_label for each in dictionaries)
-    for dictionary in dictionaries:
-        if dictionary.labels or dictionary.header or dictionary.sheet_label or not has_labels:
-            yield from dictionary.rows(log)
-        else:
-            name = dictionary.table.name.removeprefix(f"{log.file}, ")
-            log.doubts.append(f"{name} is not read. If it holds words, put `word` above them.")
+def _header(table: Table) -> Header:
+    """A header has known headings, or is all usual labels, as `人名,地名` is."""
+    if not table.head:
+        return Header((), ())
+    top = header_at(table, 0, HEADINGS)
+    names = list(filter(None, top.names))
+    if len({*top.roles} - {None}) > 1 or (len(names) > 1 and are_usual(names)):
+        return top
+    header = find_header(table, HEADINGS)
+    named = [column for column, role in enumerate(header.roles) if role]
+    if len(named) > 1 or (named and not _is_entry(table, header, named[0])):
+        return header
+    return Header((), ())
 
 
-def _cells(cells: Sequence[str]) -> list[str]:
-    return [cell.strip().strip("\ufeff\u200b") for cell in cells]
+def _is_entry(table: Table, header: Header, named: int) -> bool:
+    """Whether a row with one heading has it by chance, as `名称,LOC` and `王安,name` do."""
+    names, role, below = header.names, header.roles[named], _values(table.head[header.start :])
+    others = [column for column, name in enumerate(names) if name and column != named]
+    if any(names[c] in below[c] or are_usual([names[c], *below[c]]) for c in others):
+        return True
+    if role in ("label", "pos", "pattern"):
+        return False
+    if not others:
+        return table.title_rows() >= header.start
+    letters = "".join([names[named], *below[named]])
+    is_latin = letters.isascii() and letters.isalpha() and not names[others[0]].isascii()
+    return named > others[0] and (is_latin or ("word" in str(role) and repeat(below[named])))
 
 
-def heading(name: str) -> str | None:
-    """What a column of this name holds: "word", "label", "pos" or "other"."""
-    found = _HEADINGS.fullmatch(column_key(name))
-    return found.lastgroup if found else None
+def _is_unlike_the_rest(values: Values, rows: Sequence[Row]) -> bool:
+    """Whether the first row has Chinese above a column of numbers, or of Latin labels."""
+    return len(rows) > 3 and any(
+        not top.isascii() and "".join(rest).isascii() and (repeat(rest) or not _are_texts(rest))
+        for column, (top, *rest) in sorted(values.items())[1:]
+        if top == _cell(rows[0].cells, column) and len(rest) > 2
+    )
 
 
-def _ends_in_total(rows: Sequence[Row]) -> bool:
-    last = [cell for row in rows[1:][-1:] for cell in _cells(row.cells) if cell]
-    return bool(last and _TOTAL.fullmatch(last[0])) and all(map(NUMBER.fullmatch, last[1:]))
+def is_json_dictionary(start: str) -> bool:
+    """Whether JSON begins with an object that has a term. One with a `text` is a document."""
+    try:
+        first, _ = json.JSONDecoder().raw_decode(start.lstrip("[ \t\n"))
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(first, dict) or "text" in first:
+        return False
+    roles = {role_of(key, HEADINGS) for key, value in first.items() if isinstance(value, str)}
+    return "pattern" in first or bool(roles & {"word", "qualified word", "pattern"})
 
 
-def _are_label_headings(cells: Sequence[str]) -> bool:
-    names = list(filter(None, cells))
-    return len(names) > 1 and are_usual(names)
+def read_json(text: str, log: ReadLog) -> Iterator[ListRow]:
+    """Objects, one per line or in an array, whose keys are headings. As in spaCy's files for its
+    entity ruler, `pattern` is a plain term."""
+    is_array = text.lstrip().startswith("[")
+    objects: list[tuple[int, dict[str, str]]] = []
+    for line, row in enumerate([text] if is_array else text.split("\n"), 1):
+        try:
+            found = json.loads(row) if is_array else [json.loads(row)] if row.strip() else []
+            objects += [(number, _json_cells(each)) for number, each in enumerate(found, line)]
+        except (ValueError, RecursionError) as error:
+            line += getattr(error, "lineno", 1) - 1
+            log.bad_row(line, f"not a dictionary's JSON ({getattr(error, 'msg', error)})")
+    keys = list(dict.fromkeys(key for _, cells in objects for key in cells))
+    rows = (Row(line, [cells.get(key, "") for key in keys]) for line, cells in objects)
+    table = Table(log.file, chain([Row(0, keys.copy())], rows))
+    if table.head:
+        yield from Dictionary(table, header_at(table, 0, HEADINGS), log).rows()
 
 
-def _is_over_latin(cell: str, below: Sequence[str]) -> bool:
-    """Whether a cell is Chinese above Latin labels."""
-    return not cell.isascii() and "".join(below).isascii() and repeat(below)
+def _json_cells(record: Any) -> dict[str, str]:
+    if not isinstance(record, dict):
+        raise ValueError("an entry must be an object")
+    if isinstance(tokens := record.get("pattern"), list):
+        if not all(
+            isinstance(t, dict) and [*map(str.upper, t)] in (["TEXT"], ["ORTH"]) for t in tokens
+        ):
+            raise ValueError("a pattern of tokens may give only their TEXT")
+        joined = "\0".join(str(text) for token in tokens for text in token.values())
+        record["pattern"] = re.sub(r"(?a)(?<=\w)\0(?=\w)", " ", joined).replace("\0", "")
+    cells = {}
+    for key, value in record.items():
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        cells["word" if key == "pattern" else key] = "|".join(map(str, items))
+    return cells
 
 
-def _are_numbers(values: Sequence[str]) -> bool:
-    """Most are enough: a column of frequencies may hold a few such as N/A."""
-    return 2 * sum(bool(NUMBER.fullmatch(value)) for value in values) > len(values)
+def _values(rows: Iterable[Row]) -> Values:
+    values: Values = defaultdict(list)
+    for row in rows:
+        for column, cell in enumerate(map(_stripped, row.cells)):
+            if cell:
+                values[column].append(cell)
+    return values
+
+
+def _stripped(cell: str) -> str:
+    return cell.strip().strip("\ufeff\u200b")
+
+
+def _cell(cells: Sequence[str], column: int | None) -> str:
+    return "" if column is None or column >= len(cells) else _stripped(cells[column])
+
+
+def _shown(row: Row) -> str:
+    return quoted(" ".join(row.cells).strip())
+
+
+def _is_total(cells: Sequence[str]) -> bool:
+    first, *rest = [*filter(None, map(_stripped, cells))] or [""]
+    return bool(_TOTAL.fullmatch(first)) and all(map(NUMBER.fullmatch, rest))
+
+
+def _is_text(cell: str) -> bool:
+    return bool(cell) and not NUMBER.fullmatch(cell)
+
+
+def _are_texts(values: Sequence[str]) -> bool:
+    """Half must be: a column of frequencies may hold a few such as N/A."""
+    return 2 * sum(map(_is_text, values)) >= len(values)

@@ -2,22 +2,24 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from lattice.errors import LatticeError
-from lattice.lexicon.formats.entries import MAX_WORD, ListRow, ReadLog, is_remark, quoted, trimmed
-from lattice.lexicon.formats.labels import (
+from lattice.lexicon.formats.rows import ListRow, ReadLog, escaped, is_remark, quoted
+from lattice.lexicon.formats.tags import (
     LABEL,
     USUAL_LABEL,
     are_readings,
     are_usual,
     is_unit,
     repeat,
+    split_labels,
     suffix_labels,
     without_parts_of_speech,
 )
+from lattice.lexicon.options import MAX_WORD
 
-Parser = Callable[[str], Sequence[tuple[str, Sequence[str]]]]  # a row's words, with their tags
+Parser = Callable[[str], list[tuple[str, list[str]]]]  # a row's words, with their tags
 
 _SPACES = " \u3000\xa0"
 _GAP = f"(?<![{_SPACES}])[{_SPACES}]++"
@@ -34,6 +36,7 @@ _SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAGS})$")
 _HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
 _RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
 _MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|^\d+[、.)）]\D|、.+、.+、")
+_IF_WRONG = ". If that is wrong, add {gaz_format}."
 _LONGEST_ROW = 4 * MAX_WORD  # a longer one is not worth parsing: its word is over the limit
 
 
@@ -42,11 +45,12 @@ def list_format(text: str, sample: Sequence[str], log: ReadLog) -> str:
     # A tab shows where a word ends, so only the other rows leave anything to guess.
     rows = [row[-_LONGEST_ROW:].strip() for row in sample if "\t" not in row]
     chinese = [row for row in rows if not row.isascii()]
-    if any(map(_SURELY_JIEBA.search, rows)):
+    enough = 1 if len(sample) <= 10 else 2  # one odd row does not change how the others are read
+    if sum(bool(_SURELY_JIEBA.search(row)) for row in rows) >= enough:
         return "jieba"
     tags = [found[1].split()[0] for row in chinese if (found := _HANLP.search(row))]
-    if any(map(USUAL_LABEL.fullmatch, tags)) or (
-        2 * len(tags) > len(chinese) and (repeat(tags) or "".join(tags).islower())
+    if sum(bool(USUAL_LABEL.fullmatch(tag)) for tag in tags) >= enough or (
+        2 * len(tags) > max(len(chinese), enough) and (repeat(tags) or "".join(tags).islower())
     ):
         return "hanlp"
     annotated = [row for row in rows if _JIEBA.search(row)]
@@ -54,19 +58,20 @@ def list_format(text: str, sample: Sequence[str], log: ReadLog) -> str:
     if len(annotated) == len(sample) and (numbered or len(sample) >= 5):
         return "jieba"
     for format, separator in (("lac", "/"), ("hanlp", _SPACES)):
-        if labels := suffix_labels(text, separator):
+        if (labels := suffix_labels(text, separator)).total() >= enough:
             if not any(are_usual([label]) for label in labels):
-                log.doubt(f"endings such as {quoted(min(labels))} are read as labels", "words")
+                guess = f"endings such as {quoted(min(labels))} are read as labels"
+                log.warn(guess + _IF_WRONG, gaz_format="words")
             if format == "lac" or not any(row[-1].isdigit() for row in numbered):
                 return format
             return "jieba"
-    if not numbered:
+    if not (numbered := [row for row in numbered if not split_labels(row, ())[1]]):
         return "words"
     # "云计算 5" is a word and its frequency, but "小米 11" is a word. Go by the other rows.
     jieba = 2 * len(numbered) > sum(not row.isascii() for row in sample)
     taken_as = "a word and its frequency or tag" if jieba else "one word"
     guess = f"{quoted(numbered[0])} is read as {taken_as}, and so are rows like it"
-    log.doubt(guess, "words" if jieba else "jieba")
+    log.warn(guess + _IF_WRONG, gaz_format="words" if jieba else "jieba")
     return "jieba" if jieba else "words"
 
 
@@ -76,31 +81,42 @@ def is_input_method_list(text: str, sample: Sequence[str]) -> bool:
     return bool(_RIME_HEADER.match(text)) or are_readings(pairs)
 
 
-def read_word_list(text: str, format: str, log: ReadLog) -> Iterator[ListRow]:
+def read_word_list(text: str, format: str, log: ReadLog, *, detected: bool) -> Iterator[ListRow]:
+    """In a `detected` format, a row may also give its labels in another way than the rest do."""
     parse = _parser(text, format)
+    takes_labels = format != "pinyin" and (detected or format != "words")
+    known = {label for each in ",，;|" for label in suffix_labels(text, each)} if detected else ()
     header = _RIME_HEADER.match(text) if format == "pinyin" else None
     first = header[0].count("\n") + 2 if header else 1
     for line, row in enumerate(io.StringIO(text), 1):
         # Lists that were joined end to end keep their byte-order marks.
         if line < first or not (row := row.removeprefix("\ufeff").strip(" \t\n")):
             continue
-        word, tab, _ = row.partition("\t")
+        word, *fields = row.split("\t")
         if is_remark(row) and format != "pinyin":  # there, comments are part of the format
             log.skip("remarks", line, quoted(row))
-        elif parse is None or (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
-            yield line, word.rstrip(" "), ()
+        elif (fields and format != "pinyin") or len(row) > _LONGEST_ROW:
+            tags = [tag for each in fields if re.fullmatch(LABEL, tag := each.strip())]
+            is_tagged = takes_labels and not are_readings([(word, " ".join(tags))])
+            yield ListRow(
+                line, word.rstrip(" "), without_parts_of_speech(tags if is_tagged else ())
+            )
         else:
-            for word, tags in parse(row):
-                yield line, word, without_parts_of_speech(tags)
+            for word, tags in parse(row) if parse else [(row, [])]:
+                if detected and word == row:
+                    word, tags = split_labels(row, known)
+                yield ListRow(line, word, without_parts_of_speech(tags))
 
 
 def _parser(text: str, format: str) -> Parser | None:
     separator = {"lac": "/", "hanlp": _SPACES}.get(format)
-    labels = set()
+    labels: Container[str] = ()
     if separator:  # with no evidence for any label, the format was named by the user
         labels = suffix_labels(text, separator) or suffix_labels(text, separator, sure=True)
 
     def jieba(row: str) -> list[tuple[str, list[str]]]:
+        if (found := _HANLP.search(row)) and USUAL_LABEL.fullmatch(found[1].split()[0]):
+            return hanlp(row)
         if not (found := _JIEBA.search(row.rstrip())):
             return [(row, [])]
         return [(row[: found.start()], list(filter(None, found.groups())))]
@@ -108,6 +124,8 @@ def _parser(text: str, format: str) -> Parser | None:
     def hanlp(row: str) -> list[tuple[str, list[str]]]:
         if found := _HANLP.search(row.rstrip()):
             return [(row[: found.start()], found[1].split()[::2])]
+        if _SURELY_JIEBA.search(row):
+            return jieba(row)
         *word, tag = row.rsplit(maxsplit=1) or [""]
         return [(word[0], [tag])] if word and tag in labels else [(row, [])]
 
@@ -134,16 +152,16 @@ def _chinese_field(row: str) -> str:
     return next((field for field in fields if max(field, default="") >= "\u2e80"), fields[0])
 
 
-def doubt_words(sample: Sequence[str], format: str, log: ReadLog) -> None:
+def check_words(sample: Sequence[str], format: str, log: ReadLog) -> None:
     """Warn if a list's first rows seem to give something else than its words."""
     chinese = "\n".join(row for row in sample if not row.isascii())
-    words = [word for _, word, _ in read_word_list(chinese, format, ReadLog(False))]
+    words = [row.word for row in read_word_list(chinese, format, ReadLog(False), detected=True)]
     odd = [word for word in words if word.isascii() or _MORE_THAN_A_WORD.search(word)]
     if len(odd) >= 2 and 5 * len(odd) >= 4 * len(words):
-        log.doubts.append(
+        log.warn(
             f"{quoted(odd[0])} is read as a word, and so are rows like it. If that is wrong, put "
-            "each word first, with a tab before anything else; if right, "
-            f"add --gaz-format {format}."
+            "each word first, with a tab before anything else; if right, add {gaz_format}.",
+            gaz_format=format,
         )
 
 
@@ -152,7 +170,6 @@ def word_list_row(word: str) -> str:
     if re.search("[\t\n\r\ud800-\udfff]", word):
         hint = "Remove it first: a word in a list has no tab, line end or broken character."
         raise LatticeError(f"a word list cannot hold {word!r}", hint)
-    if trimmed(word) != word:
-        word = '"{}"'.format(word.replace('"', '""'))
+    word = escaped(word)
     # A second column keeps the 12 of "iPhone 12" from passing for a frequency, or LOC for a label.
-    return f"{word}\t1\n" if re.search(r"[\s/,;|，:：(`]", word) else f"{word}\n"
+    return f"{word}\t1\n" if re.search(r"[\s/,;|，:：(`@]", word) else f"{word}\n"

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from lattice.characters import HALF_WIDTH
 from lattice.texts import Texts
 
 Codes = NDArray[np.uint32]
 
 _FOLDED_BELOW = 0x20000  # no cased letter or digit lies beyond
-_HALF_WIDTH = {0x3000: 0x20} | {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,20 @@ class Folding:
         """The keyword arguments that ask for this folding."""
         return {name: bool(value) for name, value in vars(self).items() if name != "pairs"}
 
+    def folds(self) -> bool:
+        return self.lowercase or self.fold_digits or self.fold_width or self.fold_traditional
+
     def codes(self, codes: Codes) -> Codes:
-        if not any(vars(self).values()):
+        if not self.folds():
             return codes
         return np.where(codes < _FOLDED_BELOW, _table(self).take(codes, mode="clip"), codes)
 
     def texts(self, texts: Texts) -> Texts:
-        return Texts(self.codes(texts.codes), texts.bounds)
+        return Texts(self.codes(texts.codes), texts.bounds) if self.folds() else texts
 
     def string(self, text: str) -> str:
         if self.fold_width:
-            text = text.translate(_HALF_WIDTH)
+            text = text.translate(HALF_WIDTH)
         if self.fold_traditional:
             text = text.translate(_translation(self.pairs))
         if self.lowercase:
@@ -56,12 +59,6 @@ class Folding:
 
 
 LOWER_CASE = Folding(lowercase=True)
-
-
-def half_width(codes: Codes) -> Codes:
-    """Full-width letters, digits, signs and the ideographic space as their ASCII forms."""
-    narrow = np.where((codes >= 0xFF01) & (codes <= 0xFF5E), codes - 0xFEE0, codes)
-    return np.where(codes == 0x3000, np.uint32(0x20), narrow)
 
 
 @cache

@@ -5,9 +5,6 @@ second hash, which it steers, sends the bucket's keys to slots that nothing else
 costs what its cache misses cost: hence small pilots, and each value right beside its key.
 """
 
-from collections.abc import Callable
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +12,7 @@ Keys = NDArray[np.uint64]
 Slots = NDArray[np.int64]
 
 CELLS_PER_BUCKET = 8  # four slots of two cells
-_EMPTY = np.uint64(2**64 - 1)  # as a value, -1
+EMPTY = np.uint64(2**64 - 1)  # as a value, -1
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -45,7 +42,7 @@ class PerfectHash:
     def of(cls, keys: Keys) -> "PerfectHash":
         """A table of distinct keys, at most three quarters full, with every value -1."""
         n_buckets = max(2, 1 << (len(keys) // 3).bit_length())
-        table = cls(np.full(n_buckets * CELLS_PER_BUCKET, _EMPTY), np.zeros(n_buckets, np.uint16))
+        table = cls(np.full(n_buckets * CELLS_PER_BUCKET, EMPTY), np.zeros(n_buckets, np.uint16))
         buckets = table._buckets(keys)
         sizes = np.bincount(buckets)
         starts = np.cumsum(sizes) - sizes
@@ -71,20 +68,6 @@ class PerfectHash:
         found = (self.keys.take(slots) == keys).nonzero()[0]
         return found, slots.take(found)
 
-    @cached_property
-    def find_one(self) -> Callable[[int], tuple[int, int] | None]:
-        """`find` for one key, without numpy's cost per call: its slot and its value, or None."""
-        keys, values, pilots = self.keys.data, self.values.data, self.pilots.data
-        multipliers, golden, mask = MULTIPLIERS.data, int(GOLDEN), 2**64 - 1
-        bucket_shift, slot_shift = int(self._bucket_shift), int(self._slot_shift)
-
-        def find_one(key: int) -> tuple[int, int] | None:
-            pilot = pilots[(key * golden & mask) >> bucket_shift]
-            slot = (key * multipliers[pilot] & mask) >> slot_shift & ~1
-            return (slot, values[slot]) if keys[slot] == key else None
-
-        return find_one
-
     def _buckets(self, keys: Keys) -> NDArray[np.int64]:
         hashes = keys * GOLDEN
         hashes >>= self._bucket_shift
@@ -102,12 +85,12 @@ class PerfectHash:
             if not len(buckets):
                 return
             slots = self._slots_of(keys * multiplier)
-            trying = np.flatnonzero((self.keys.take(slots) == _EMPTY).all(axis=0))
+            trying = np.flatnonzero((self.keys.take(slots) == EMPTY).all(axis=0))
             # Bucket by bucket: of two claims on a slot the later stays, so one bucket wins all.
             slots, claims = slots.T[trying], keys.T[trying]
             self.keys[slots] = claims
             won = (self.keys.take(slots.T) == claims.T).all(axis=0)
-            self.keys[slots[~won]] = _EMPTY
+            self.keys[slots[~won]] = EMPTY
             self.keys[slots[won]] = claims[won]
             self.pilots[buckets[trying[won]]] = pilot
             waiting = np.ones(len(buckets), bool)

@@ -4,8 +4,9 @@ An edge's key is its parent node above its character's 21 bits. A node is named 
 depth's table; but at depth 1 by its character, so that matching can begin at depth 2.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,7 @@ from lattice.kernels import is_interpreting
 from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.matching.folding import Codes
 from lattice.lexicon.matching.matches import Matches
-from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET, Keys, PerfectHash
+from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET, EMPTY, Keys, PerfectHash
 from lattice.lexicon.matching.scan import scan
 from lattice.texts import Ints, Texts, bounds_of
 
@@ -24,26 +25,28 @@ Rows = NDArray[np.int32]
 
 MAX_DENSITY = 64  # matches per character, on average over a stride
 
-_CODE = np.dtype(np.uint32)
 _CODE_BITS = np.uint64(21)
 _STOP = 2**21 - 1  # no character has this code, so no edge does
 _REACH_BITS = 10  # enough for the longest word
 _MAX_REACH = 2**_REACH_BITS - 1
 _STRIDE = 1 << 16  # heads that step together: few enough to stay in the CPU's cache
-_SHORT_TEXT = 128  # characters up to which a Python loop beats setting up arrays
-_CALL = 2500  # what matching one sentence without the kernel costs, in characters of a batch
-# Loading the kernel takes as long as matching this many characters without it. So a short job
+_CALL = 2500  # what a call without the kernel costs, in characters of a large batch
+# Loading numba takes as long as matching this many characters without the kernel. So a short job
 # never loads it, and a long one loses at most that time by waiting.
 KERNEL_FROM = 25_000_000
 
 
 class Trie:
-    def __init__(
-        self, levels: list[PerfectHash], stored: Mapping[str, Array] | None = None
-    ) -> None:
-        self._stored = stored
-        self._work = 0  # done so far, in characters of a large batch
-        self._levels = levels  # an edge's value is the row of the word that it ends, or -1
+    def __init__(self, sizes: Array, pilots: Array, cells: Array) -> None:
+        """The tables of all depths, end to end. `sizes` counts the buckets of each."""
+        self._sizes, self._pilots, self._cells = sizes, pilots, cells
+        firsts, buckets = bounds_of(sizes).tolist(), cells.reshape(-1, CELLS_PER_BUCKET)
+        # An edge's value is the row of the word that it ends, or -1.
+        self._levels = [PerfectHash(buckets[a:b].ravel(), pilots[a:b]) for a, b in pairwise(firsts)]
+        shifts = [65 - size.bit_length() for size in sizes.tolist()]
+        self._layout = np.array([firsts[:-1], shifts], np.uint64).T.copy()  # as `scan` takes it
+        pilots.flags.writeable = cells.flags.writeable = False  # or numba would compile again
+        self._work = 0  # done so far without the kernel
 
     @classmethod
     def of(cls, words: Texts) -> tuple["Trie", Rows]:
@@ -51,44 +54,32 @@ class Trie:
 
         Rows number the distinct words in the order in which they first come.
         """
-        levels: list[PerfectHash] = []
-        earliest = np.empty(len(words), np.int32)  # per word: the first that is spelled the same
-        index = np.arange(len(words), dtype=np.int32)  # the words that reach this depth
-        at, ends = words.bounds[:-1], words.bounds[1:]
-        nodes = np.zeros(len(words), np.uint64)
-        while len(index):
-            keys = nodes << _CODE_BITS | words.codes[at]
-            level = PerfectHash.of(_distinct(keys))
-            slots = level.slots(keys)
-            at = at + 1
-            ended = np.flatnonzero(at == ends)[::-1]  # backwards, so the earliest is written last
-            level.values[slots[ended]] = index[ended]
-            earliest[index[ended]] = level.values[slots[ended]]
-            longer = np.flatnonzero(at < ends)
-            nodes = (slots.view(np.uint64) if levels else keys)[longer]
-            index, at, ends = index[longer], at[longer], ends[longer]
-            levels.append(level)
+        levels, earliest = _insert(words, lambda keys: PerfectHash.of(_distinct(keys)))
+        sizes = np.array([len(level.pilots) for level in levels], np.int64)
+        pilots = np.concatenate([np.empty(0, np.uint16), *(level.pilots for level in levels)])
+        cells = np.concatenate([np.empty(0, np.uint64), *(level.keys for level in levels)])
         row_of = np.cumsum(earliest == np.arange(len(words)), dtype=np.int32) - 1
-        for level in levels:
-            values = level.values[::2]
-            values[:] = np.where(values < 0, -1, row_of[values])
-        return cls(levels), row_of[earliest]
+        values = cells.view(np.int64)[1::2]
+        values[:] = np.where(values < 0, -1, row_of[values])
+        return cls(sizes, pilots, cells), row_of[earliest]
 
-    def write(self, writer: ArrayWriter) -> None:
-        levels = self._levels
-        writer.add("trie-sizes", np.int64, [np.array([len(level.pilots) for level in levels])])
-        writer.add("trie-pilots", np.uint16, (level.pilots for level in levels))
-        writer.add("trie-cells", np.uint64, (level.keys for level in levels))
+    def write(self, writer: ArrayWriter, *, cells: bool = True) -> None:
+        """The cells take most of the room. Without them, `stored` has to fill them again."""
+        writer.add("trie-sizes", np.int64, [self._sizes])
+        writer.add("trie-pilots", np.uint16, [self._pilots])
+        if cells:
+            writer.add("trie-cells", np.uint64, [self._cells])
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Trie":
-        pilots, cells = arrays["trie-pilots"], arrays["trie-cells"].reshape(-1, CELLS_PER_BUCKET)
-        spans = pairwise(bounds_of(arrays["trie-sizes"]).tolist())
-        return cls([PerfectHash(cells[a:b].ravel(), pilots[a:b]) for a, b in spans], arrays)
-
-    @property
-    def depth(self) -> int:
-        return len(self._levels)
+    def stored(cls, arrays: Mapping[str, Array], words: Callable[[], Texts]) -> "Trie":
+        """`words` gives the folded words, which are needed only if the cells were left out."""
+        sizes, pilots = arrays["trie-sizes"], arrays["trie-pilots"]
+        if "trie-cells" in arrays:
+            return cls(sizes, pilots, arrays["trie-cells"])
+        trie = cls(sizes, pilots, np.full(len(pilots) * CELLS_PER_BUCKET, EMPTY))
+        empty_levels = iter(trie._levels)  # their views of the cells can still be written
+        _insert(words(), lambda _: next(empty_levels))
+        return trie
 
     def find(self, words: Texts) -> Rows:
         """Each word's row, or -1."""
@@ -116,37 +107,31 @@ class Trie:
             rows = level.values[slots]
             yield depth + 1, index[rows >= 0], rows[rows >= 0]
 
-    def match_one(self, text: str) -> Sequence[Sequence[int]]:
-        """`match` for one text: its heads, its tails and its rows."""
-        if self._wants_kernel(_CALL):
-            # Python is quickest with this name of the encoding, which begins with a mark.
-            array = np.frombuffer(text.encode("utf-32", "surrogatepass"), _CODE, -1, 4)
-            columns, count = self._scan(array, np.array((0, len(text))))
-            lists: list[list[int]] = columns[1:, :count].tolist()
-            return lists
-        if len(text) > _SHORT_TEXT:
-            batch = self.match(Texts.of([text]))
-            return batch.head.tolist(), batch.tail.tolist(), batch.row.tolist()
-        codes, bits = list(map(ord, text)), int(_CODE_BITS)
-        found: list[tuple[int, int, int]] = []
-        for head, node in enumerate(codes):
-            place = len(found)
-            for tail in range(head + 1, min(len(codes), head + len(self._levels))):
-                if not (edge := self._levels[tail - head].find_one(node << bits | codes[tail])):
-                    break
-                node, row = edge
-                if row >= 0:
-                    found.insert(place, (head, tail, row))
-        return list(zip(*found, strict=True)) or ((), (), ())
-
     def match(self, texts: Texts) -> Matches:
         """Every occurrence of every word of two or more characters."""
+        is_worth_it = "numba" in sys.modules or self._work > KERNEL_FROM
+        if is_worth_it and not is_interpreting() and _has_numba():
+            return self._match_by_kernel(texts)
+        self._work += _CALL + len(texts.codes)
+        return self._match_by_numpy(texts)
+
+    def _match_by_kernel(self, texts: Texts) -> Matches:
+        codes, bounds = np.ascontiguousarray(texts.codes, np.uint32), texts.bounds.astype(np.int64)
+        if codes.flags.writeable:  # numba would compile again for this kind
+            codes = codes.view()
+            codes.flags.writeable = False
+        tables = self._layout, self._pilots, self._cells
+        count = 2 * len(codes)  # enough for ordinary text
+        while True:
+            out = np.empty((4, count), np.int32)
+            count = scan(codes, bounds, *tables, out, _STRIDE, MAX_DENSITY * _STRIDE)
+            if count < 0:
+                raise _too_dense()
+            if count <= out.shape[1]:
+                return Matches(out[0, :count], out[1, :count], out[2, :count], out[3, :count])
+
+    def _match_by_numpy(self, texts: Texts) -> Matches:
         codes, bounds = texts.codes, texts.bounds
-        if self._wants_kernel(len(codes)):
-            codes = np.ascontiguousarray(codes, np.uint32).view()
-            codes.flags.writeable = False  # numba would compile again for the other kind
-            columns, count = self._scan(codes, np.array(bounds, np.int64))
-            return Matches(*columns[:, :count])
         # A character that begins a text cannot continue a word.
         following = np.empty(len(codes) + 1, np.uint32)
         following[:-1] = codes
@@ -172,35 +157,6 @@ class Trie:
             np.add(head, ~tail & _MAX_REACH, out=tail)
         return Matches(*columns)
 
-    def _wants_kernel(self, work: int) -> bool:
-        self._work += work
-        return self._work > KERNEL_FROM and not is_interpreting() and self._tables is not None
-
-    @cached_property
-    def _tables(self) -> tuple[Array, Array, Array] | None:
-        """The levels end to end, as `scan` takes them; None if it cannot be used."""
-        if self._stored is None:
-            return None
-        try:
-            import numba  # noqa: F401
-        except ImportError:
-            return None
-        sizes = np.array([len(level.pilots) for level in self._levels], np.int64)
-        shifts = [65 - size.bit_length() for size in sizes.tolist()]
-        levels = np.stack([bounds_of(sizes)[:-1], shifts], axis=1).astype(np.uint64)
-        return levels, self._stored["trie-pilots"], self._stored["trie-cells"]
-
-    def _scan(self, codes: Codes, bounds: Array) -> tuple[NDArray[np.int32], int]:
-        assert self._tables is not None
-        count = len(codes) + 16  # enough for ordinary text
-        while True:
-            columns = np.empty((4, count), np.int32)
-            count = scan(codes, bounds, *self._tables, columns, _STRIDE, MAX_DENSITY * _STRIDE)
-            if count < 0:
-                raise _too_dense()
-            if count <= columns.shape[1]:
-                return columns, count
-
     def _match_from(self, heads: Codes, following: Codes) -> NDArray[np.int64]:
         """The words that begin at `heads`, each packed into a number that sorts in lattice order.
 
@@ -210,7 +166,7 @@ class Trie:
         n_found = 0
         alive = None  # the heads that are still in the trie; None is all of them
         nodes = heads.astype(np.uint64)
-        for reach in range(1, self.depth):
+        for reach in range(1, len(self._levels)):
             level, ahead = self._levels[reach], following[reach:]
             nodes <<= _CODE_BITS
             nodes |= ahead[: len(heads)] if alive is None else ahead.take(alive)
@@ -228,6 +184,44 @@ class Trie:
         cells = np.concatenate(found)
         cells.sort(kind="stable")  # which merges the runs, each depth's being in order already
         return cells
+
+
+def _insert(
+    words: Texts, level_for: Callable[[Keys], PerfectHash]
+) -> tuple[list[PerfectHash], Rows]:
+    """Put the words' edges into the table that `level_for` gives for each depth's keys.
+
+    Also gives, for each word, the first that is spelled the same. That is its last edge's value.
+    """
+    levels: list[PerfectHash] = []
+    earliest = np.empty(len(words), np.int32)
+    index = np.arange(len(words), dtype=np.int32)  # the words that reach this depth
+    at, ends = words.bounds[:-1], words.bounds[1:]
+    nodes = np.zeros(len(words), np.uint64)
+    while len(index):
+        keys = nodes << _CODE_BITS | words.codes.take(at)
+        level = level_for(keys)
+        slots = level.slots(keys)
+        level.keys[slots] = keys
+        at = at + 1
+        ended = np.flatnonzero(at == ends)[::-1]  # backwards, so the earliest is written last
+        last_edges, ending = slots.take(ended), index.take(ended)
+        level.values[last_edges] = ending
+        earliest[ending] = level.values.take(last_edges)
+        longer = np.flatnonzero(at < ends)
+        nodes = (slots.view(np.uint64) if levels else keys).take(longer)
+        index, at, ends = index.take(longer), at.take(longer), ends.take(longer)
+        levels.append(level)
+    return levels, earliest
+
+
+@cache
+def _has_numba() -> bool:
+    try:
+        import numba  # noqa: F401
+    except ImportError:  # as when numpy is newer than numba allows
+        return False
+    return True
 
 
 def _too_dense() -> LatticeError:

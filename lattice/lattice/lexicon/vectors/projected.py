@@ -2,7 +2,8 @@
 
 A stored row is k signed bytes and then three float32. The bytes times the first are the vector's
 coordinates in `basis`, and times the second those of the vector at length 1. The third is the
-length of the rest of the vector, which is needed to make other words' vectors of it.
+length of the rest of the vector, which is needed to make other words' vectors of it. Words that
+share a vector share a row.
 """
 
 from collections.abc import Mapping
@@ -27,15 +28,24 @@ class ProjectedVectors(WordVectors):
     def __init__(self, arrays: Mapping[str, Array], words: Texts, dim: int) -> None:
         self._basis: Floats = arrays["basis"].reshape(-1, dim)
         super().__init__(arrays, words, len(self._basis) + 1)
+        # Each word's stored row; or -1 for one that was added later, and has none.
+        self._stored_rows = self._parts
+        is_single = self._ends - self._starts == 1
+        self._is_extended = len(self._matrices) > 1 or not is_single.all()
+        if self._is_extended:
+            firsts = self._parts.take(self._starts, mode="clip")
+            self._stored_rows = np.where(is_single & (firsts < len(self._matrices[0])), firsts, -1)
 
     def coordinates(self, rows: Ints, method: str) -> Floats:
         """Those of the normalised vectors, [len(rows), k]."""
         if method != "l2":
             return normalized(self.take(rows)[:, :-1], method)
-        if len(rows) and rows.max() >= len(self._matrices[0]):  # a word that was added later
-            return normalized(self.take(rows), method)[:, :-1]
-        stored = self._matrices[0].take(rows, axis=0)
-        unit: Floats = stored[:, :-EXTRA_BYTES].view(np.int8) * stored[:, -8:-4].view("<f4")
+        stored_rows = self._stored_rows.take(rows)
+        stored = self._matrices[0].take(stored_rows, axis=0)
+        unit: Floats = stored.view(np.int8)[:, :-EXTRA_BYTES].astype(np.float32)
+        unit *= stored[:, -8:-4].view("<f4")
+        if self._is_extended and (added := stored_rows < 0).any():
+            unit[added] = normalized(self.take(rows[added]), method)[:, :-1]
         return unit
 
     def normalized(self, rows: Ints, method: str) -> Floats:
@@ -69,7 +79,7 @@ def partial_vectors() -> LatticeError:
     return LatticeError(cause, "Give the trained model, or the vector file.")
 
 
-def stored_rows(vectors: Floats, basis: Floats) -> NDArray[np.uint8]:
+def projected_rows(vectors: Floats, basis: Floats) -> NDArray[np.uint8]:
     projected = _projected(vectors, basis)
     codes, scales = quantized(projected[:, :-1])
     extra = np.hstack(

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from lattice.characters import half_width
 from lattice.lexicon.arrays import Array, ArrayWriter
-from lattice.lexicon.matching.folding import LOWER_CASE, Codes, Folding, half_width
+from lattice.lexicon.matching.folding import LOWER_CASE, Codes, Folding
 from lattice.lexicon.matching.perfect_hash import Keys
 from lattice.lexicon.vectors.words import normalized
 from lattice.texts import Floats, Ints

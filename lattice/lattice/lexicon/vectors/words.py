@@ -4,12 +4,17 @@ Nothing derived is stored, so a lexicon of any options shares its matrices with 
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
 from itertools import count, takewhile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lattice.lexicon.arrays import Array
+from lattice.lexicon.matching.folding import LOWER_CASE
 from lattice.lexicon.matching.perfect_hash import scrambled
+from lattice.lexicon.matching.trie import Trie
 from lattice.texts import Floats, Ints, Texts, bounds_of, ranges
 
 # The rules that give a word its vector, in the order they are tried.
@@ -17,6 +22,47 @@ ORIGINS = ("file", "lowercase", "parts", "random")
 FROM_FILE, FROM_LOWERCASE, FROM_PARTS, RANDOM = range(len(ORIGINS))
 
 _ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Compositions:
+    """How the vectors of a run of words are made: each is the mean of its parts."""
+
+    origins: NDArray[np.uint8]  # per word: an index into ORIGINS
+    n_parts: Ints  # per word
+    parts: Ints  # matrix rows, word after word
+
+
+def compositions(words: Texts, trie: Trie, own: Ints, first: int) -> Compositions:
+    """For the folded `words` from row `first` on. `own` is each word's matrix row, or -1."""
+    own = np.append(own, -1)  # so that a word that is not found, row -1, has no vector
+    single = own[first:-1].copy()
+    origins = np.where(single >= 0, FROM_FILE, RANDOM).astype(np.uint8)
+    if (own < 0).all():
+        return Compositions(origins, np.zeros(len(single), np.int64), single[:0])
+
+    lacking = np.flatnonzero(single < 0)
+    single[lacking] = own[trie.find(LOWER_CASE.texts(words.take(lacking + first)))]
+    origins[lacking[single[lacking] >= 0]] = FROM_LOWERCASE
+
+    whole = np.flatnonzero(single >= 0)
+    owners, parts = [whole], [single[whole]]
+    # Cut the rest from the left, into the longest words that have vectors.
+    cutting = np.flatnonzero(single < 0)
+    at, ends = words.bounds[cutting + first], words.bounds[cutting + first + 1]
+    while len(cutting):
+        part, step = np.full(len(cutting), -1), np.ones(len(cutting), np.int64)
+        for length, index, rows in trie.prefixes(words.codes, at, ends - at):
+            usable = own[rows] >= 0
+            part[index[usable]], step[index[usable]] = own[rows[usable]], length
+        owners.append(cutting[part >= 0])
+        parts.append(part[part >= 0])
+        origins[owners[-1]] = FROM_PARTS
+        at = at + step
+        cutting, at, ends = cutting[at < ends], at[at < ends], ends[at < ends]
+    owner = np.concatenate(owners)
+    in_order = np.concatenate(parts)[np.argsort(owner, kind="stable")]
+    return Compositions(origins, np.bincount(owner, minlength=len(single)), in_order)
 
 
 class WordVectors:
@@ -52,6 +98,13 @@ class WordVectors:
         """`take`, a bounded number of rows at a time. There is always a first step."""
         for at in range(0, max(len(rows), 1), _ROWS_AT_ONCE):
             yield self.take(rows[at : at + _ROWS_AT_ONCE])
+
+    def distinct(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The first of `rows` with each different vector, and which of those each row's is."""
+        numbers: dict[bytes, int] = {}
+        hashes = (sha256(vector).digest() for step in self.in_steps(rows) for vector in step)
+        shared = np.fromiter((numbers.setdefault(h, len(numbers)) for h in hashes), np.int32)
+        return rows[np.unique(shared, return_index=True)[1]], shared
 
     def cosines(self, row: int, others: Ints) -> Floats:
         [target] = normalized(self.take(np.array([row])), "l2")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?%?")
 LABEL = r"[^\W\d][\w.-]{0,31}+"
@@ -23,6 +23,10 @@ _UNIT = re.compile(
     r"|小时|分钟|公[斤里]|千[克米]|毫[克升]|[平立]方米)"
 )
 _SYLLABLE = re.compile(r"(?:[zcs]h|[b-df-hj-np-tw-z])?[aeiouv]{1,3}+(?:ng?+|r(?![aeiou]))?+")
+PATTERN_LIKE = re.compile(
+    r"\\(?:[dwsDWS]|p\{|u[0-9a-fA-F]{4})|[\])]\{\d+(?:,\d*)?\}|\[[^][]*(?:\d-9|a-z|A-Z)[^][]*\]|\.[*+]"
+)
+_SEPARATOR = re.compile(r"@@|[\s,，;|/]")
 _TONES = re.compile(r"[\d:\u0300-\u036f]")
 
 
@@ -49,7 +53,7 @@ def are_readings(pairs: Sequence[tuple[str, str]]) -> bool:
     return bool(spelled) and 5 * len(spelled) >= 4 * len(pairs) and not repeat(spelled)
 
 
-def suffix_labels(text: str, separator: str, *, sure: bool = False) -> set[str]:
+def suffix_labels(text: str, separator: str, *, sure: bool = False) -> Counter[str]:
     """The labels that end rows of a list, as LOC ends `兰州/LOC`; none if the ends are not labels.
 
     Only rows with Chinese are evidence, so `TCP/IP` stays whole. `sure` says that there are some.
@@ -63,14 +67,33 @@ def suffix_labels(text: str, separator: str, *, sure: bool = False) -> set[str]:
     latin = [end for end in ends if end.isascii() or end in usual]
     size = text.strip().count("\n") + 1
     if sure or (repeat(ends) and 2 * len(ends) > size):
-        return set(ends or (end for _, end in rows))
+        return counts or Counter(end for _, end in rows)
     evidence = sum(counts[end] for end in usual)
     if separator == "/":  # Latin letters after Chinese and a slash are seldom part of the word
         evidence = sum(end in usual or counts[end] > 2 or 5 * len(latin) > size for end in latin)
         often = [end for end in ends if counts[end] > 1 and len(end) > 1]  # 药品, but not 元/吨
         if 2 * len(often) > len(ends) and 10 * len(often) > size:
-            return {*often, *latin}
-    return set(latin) if 2 * evidence >= len(latin) else usual
+            return Counter(often) | Counter(latin)
+    return Counter(end for end in latin if end in usual or 2 * evidence > len(latin))
+
+
+def split_labels(row: str, known: Container[str]) -> tuple[str, list[str]]:
+    """The word and the labels of a row that is not written as the others of its file are.
+
+    It must end in labels, which are `known` or usual, and perhaps in numbers. Else it is one word.
+    """
+    for separator in dict.fromkeys(_SEPARATOR.findall(row)):
+        fields = row.split(separator)
+        labels: list[str] = []
+        while len(fields) > 1:
+            if (last := fields[-1].strip()) in known or USUAL_LABEL.fullmatch(last):
+                labels.insert(0, last)
+            elif last and not (NUMBER.fullmatch(last) or _PARTS_OF_SPEECH.fullmatch(last)):
+                break
+            fields.pop()
+        if labels and (word := separator.join(fields).strip()):
+            return word, labels
+    return row, []
 
 
 def is_unit(row: str) -> bool:
