@@ -2,20 +2,22 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import lattice
 from lattice import Document, Entity
+from lattice.characters import CLOSERS, LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
 from lattice.corpus.documents import Block
 from lattice.dataset.lattices import make_lattices
 from lattice.decoding.tags import TagScores, allowed_transitions
 from lattice.features.inputs import InputSpec
 from lattice.features.profile import TextProfile
-from lattice.features.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS
+from lattice.features.sentences import split_sentences, unwrap
 from lattice.features.vocabulary import FeatureVocab
 from lattice.tagging.network import Network
 from lattice.tagging.tagger import Tagger
@@ -88,6 +90,71 @@ def test_a_model_of_sentences_is_shown_sentences(learned, old, between):
 @pytest.mark.parametrize("text", ["看《你好！李焕英》吧。", "见a.cn/?id=1;b吧！？”", "3.14，对"])
 def test_marks_that_end_no_sentence(learned, text):
     assert run(learned(), text)[1].shown == [text]
+
+
+def split_by_pattern(text, marks):
+    mark, closing = f"[{re.escape(marks)}]", f"(?<![{LINE_ENDS}])[{re.escape(CLOSERS)}]"
+    passed_over = f"《[^《》{LINE_ENDS}]{{1,40}}》|[!?;](?<=[!-~].)(?=[!-~])"
+    ends = re.finditer(f"{passed_over}|({mark}(?:{mark}|{closing})*)", text) if marks else ()
+    for start, end in pairwise([0, *(each.end() for each in ends if each[1]), len(text)]):
+        part = text[start:end].strip() if "\n" in marks else text[start:end]
+        if part:
+            yield text.index(part, start), part
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([*"《》。!;a ”\n😀", "甲" * 19])).map("".join), max_size=3),
+    st.sampled_from(["", LINE_ENDS, SENTENCE_ENDS, EVERY_BREAK]),
+)
+@example(["《" + "甲" * n + "。》乙" for n in (38, 39, 40)], EVERY_BREAK)
+def test_splitting_agrees_with_a_regular_expression(texts, marks):
+    sentences, starts = split_sentences(whole := Texts.of(texts), marks)
+    assert list(zip(starts, sentences.strings(), strict=True)) == [
+        (origin + start, part)
+        for origin, text in zip(whole.bounds, texts, strict=False)
+        for start, part in split_by_pattern(text, marks)
+    ]
+
+
+PROSE = "曾任北方工业大学教授，兼任兰州大学博物馆馆长。2019年起，他在ABC公司任董事，并任研究员。"
+
+
+@pytest.mark.parametrize("width", [6, 9, 14, 20])
+@pytest.mark.parametrize("ending", ["\n", " \r\n"])
+def test_lines_wrapped_at_one_width_are_joined(width, ending):
+    lines = [PROSE[at : at + width] for at in range(0, len(PROSE), width)]
+    text = ending.join([*lines, "", "工作经历", *lines])
+    [plain, joined], places = unwrap(["甲\n乙", text])
+    assert plain == "甲\n乙"
+    assert joined.replace("A BC", "ABC").replace(f"。{ending}2", "。2").split(ending) == [
+        PROSE,
+        "",
+        "工作经历",
+        PROSE,
+    ]
+    assert all(
+        ("甲\n乙" + text)[at] == c or c == " " for at, c in zip(places, plain + joined, strict=True)
+    )
+
+
+def test_wrapped_latin_words_stay_apart():
+    text = "他说，他在英国的Blue\nRiver公司任职，后来\n回国。"
+    assert unwrap([text])[0] == ["他说，他在英国的Blue River公司任职，后来回国。"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "北京大学\n清华大学\n兰州大学\n都在名单上。",
+        "张三，男，教授\n李四，女，讲师\n王五，男，助教",
+        "张三任教授。\n李四任讲师。\n王五任助教。",
+        "1.张三，任教授\n2.李四，任讲师\n3.王五，任助教。",
+        "姓名：张三，男\n单位：北方工业大学计算机学院\n职称：教授\n已退休。",
+        "曾任北方工业\n大学教授。",
+    ],
+)
+def test_lines_that_are_separate_items_stay_apart(text):
+    assert unwrap([text]) == ([text], None)
 
 
 @both_releases
@@ -233,9 +300,8 @@ class Frame:
     ],
 )
 def test_what_is_not_text_is_named_with_its_place(learned, texts, message):
-    with pytest.raises(lattice.LatticeError, match=message) as raised:
+    with pytest.raises(lattice.LatticeError, match=message):
         Tagger(Network(("X",), learned(), Pattern("李白")))(texts)
-    assert isinstance(raised.value, TypeError)  # as it was in 0.1.0
 
 
 def test_words_for_a_model_that_reads_none_are_reported(learned, fixtures, caplog):

@@ -8,7 +8,8 @@ import click
 from lattice_cli.display.shell import command_line
 from lattice_cli.display.terminal import printable
 from lattice_cli.options.lexicon import whole_lexicon_options
-from lattice_cli.options.model import folder_option, rule_options
+from lattice_cli.options.model import folder_option, tagger_options
+from lattice_cli.options.output import overwrite_option
 
 
 @click.command("export")
@@ -22,12 +23,14 @@ from lattice_cli.options.model import folder_option, rule_options
     "Word lists and --gaz files stay whole.  [default: all]",
 )
 @click.option("--int8", is_flag=True, help="Store the network's weights in 8 bits.")
-@rule_options
+@overwrite_option
+@tagger_options
 @whole_lexicon_options
 def command(model: Path, output: Path, **options: Any) -> None:
     """Make a small, quick copy of a trained model, which needs no torch.
 
-    The files of --gaz, --always and --never are built in. More can be given when it is loaded.
+    The files of --gaz, --always, --never and --link are built in, and so are --threshold and
+    --labels. More can be given when it is loaded.
     """
     from rich.filesize import decimal
 

@@ -8,9 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lattice.characters import SPACE, classes
 from lattice.kernels import kernel
-from lattice.texts import Doubles, Ints, Longs, Mask, Texts
+from lattice.texts import Doubles, Ints, Longs, Mask, Texts, padded_places
 
 LEAST_THRESHOLD = 0.001  # a less probable span is never listed
 
@@ -47,19 +46,16 @@ class Scores(Protocol):
         """For each sample, how unsure the model is. Those of a text's samples are added up."""
 
 
-def allowed_tags(texts: Texts, no_edge: Mask, labels: int) -> Mask | None:
-    """[B, n, K], or None if all are. O always is, so every sample has a path.
+def allowed_tags(barred: Ints, texts: Texts, chosen: Ints, labels: int) -> Mask | None:
+    """[B, n, K] for the chosen samples, or None if all are. O always is, so each has a path.
 
-    No entity begins or ends in white space, or at a place that `no_edge` [characters + 1] marks.
+    For each of the texts' characters, `barred` has 1 if no entity may begin with it, plus 2 if
+    none may end with it. It has a last 0, for the padding.
     """
-    blank = classes(texts.codes) == SPACE
-    barred = (blank | no_edge[:-1]) + 2 * (blank | no_edge[1:])
-    if not barred.any():
+    if not np.count_nonzero(barred):
         return None
-    lengths = texts.lengths
-    padded = np.zeros((len(lengths), lengths.max()), np.int64)
-    padded[np.arange(padded.shape[1]) < lengths[:, None]] = barred
-    return _tags_by_barred_edge(labels).take(padded, axis=0)
+    places = padded_places(texts.bounds, chosen)
+    return _tags_by_barred_edge(labels).take(barred.take(places), axis=0)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Where a batch's tokens lie, in the form that an exported FLAT reads. ONNX has no quick way to
+"""Where a batch's tokens lie, in the form that an exported network reads. ONNX has no quick way to
 work out such indices, and each of its operators costs a sentence as much as a whole loop here.
 
 The position table has a row for each reach (tail - head) of a key and each distance from a query
@@ -17,61 +17,86 @@ from lattice.texts import Floats, Ints
 
 _BLOCK = 64  # queries
 LEAST_WEIGHT = 0.15  # added to a word's likelihood in pooling, so an unlikely word has some say
+ROLES = ("begin", "middle", "end")  # of a character in a word
 
 
-def flat_layout(batch: ArrayBatch, heads: int, max_chars: int) -> dict[str, NDArray[Any]]:
+def pooling_indices(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
+    """For each role, every pair of a word and a character that has this role in it.
+
+    `words` [P] are places in [B x m], `characters` [P, 2] are places in [B, n], and `shares`
+    [P, 1] are the word's share of all those in which the character has that role. Since some
+    operators refuse an empty tensor, a first pair has a share of 0.
+    """
+    words = batch.word_heads, batch.word_reaches, batch.reaches, batch.word_rows, batch.likelihoods
+    places, characters, shares, counts = _pairs(*words, batch.char_ids.shape[1])
+    indices: dict[str, NDArray[Any]] = {}
+    for i, (role, count) in enumerate(zip(ROLES, counts.tolist(), strict=True)):
+        indices[f"{role}_words"] = places[i, :count]
+        indices[f"{role}_characters"] = characters[i, :count]
+        indices[f"{role}_shares"] = shares[i, :count]
+    return indices
+
+
+def dense_pooling(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
+    """The same shares as a matrix [B, 3n, m], which is what format 1 reads."""
+    (samples, n), m, pairs = batch.char_ids.shape, batch.word_rows.shape[1], pooling_indices(batch)
+    weights = np.zeros((samples, n, len(ROLES), m), np.float32)
+    for i, role in enumerate(ROLES):
+        sample, character = pairs[f"{role}_characters"][1:].T
+        weights[sample, character, i, pairs[f"{role}_words"][1:] % m] = pairs[f"{role}_shares"][
+            1:, 0
+        ]
+    return {"pool_weights": weights.reshape(samples, -1, m)}
+
+
+@kernel
+def _pairs(
+    heads: Ints, reach_index: Ints, reaches: Ints, rows: Ints, likelihoods: Floats, n: int
+) -> tuple[Ints, Ints, Floats, Ints]:
+    samples, m = heads.shape
+    most = 1
+    for index in reach_index.ravel():
+        most += max(reaches[index] - 1, 1)
+    words, characters = np.zeros((3, most), np.int64), np.zeros((3, most, 2), np.int64)
+    shares, counts = np.zeros((3, most, 1), np.float32), np.ones(3, np.int64)
+    totals = np.zeros((3, samples, n), np.float32)
+    for b in range(samples):
+        for j in range(m):
+            if rows[b, j] < 0:
+                break
+            head, weight = heads[b, j], likelihoods[b, j] + LEAST_WEIGHT
+            tail = head + reaches[reach_index[b, j]]
+            for i in range(head, tail + 1):
+                role = 0 if i == head else 2 if i == tail else 1
+                pair = counts[role]
+                words[role, pair], shares[role, pair, 0] = b * m + j, weight
+                characters[role, pair, 0], characters[role, pair, 1] = b, i
+                totals[role, b, i] += weight
+                counts[role] += 1
+    for role in range(3):
+        for pair in range(counts[role]):
+            total = totals[role, characters[role, pair, 0], characters[role, pair, 1]]
+            shares[role, pair, 0] /= max(total, 1.0)
+    return words, characters, shares, counts
+
+
+def attention_indices(batch: ArrayBatch, heads: int, max_chars: int) -> dict[str, NDArray[Any]]:
     (samples, n), m = batch.char_ids.shape, batch.word_rows.shape[1]
     blocks = min(max(samples * n // _BLOCK, 1), n)
     g = -(-n // blocks)
-    layout: dict[str, NDArray[Any]] = {
+    indices: dict[str, NDArray[Any]] = {
         # -inf for a key that is padding
         "padding": np.zeros((samples, 1, 1, n + m), np.float32),
-        # each word's share of the words that a character begins, lies within, and ends
-        "pool_weights": np.zeros((samples, 3 * n, m), np.float32),
         # each block's queries, as rows of [B x n x H, z]
         "block_queries": np.zeros((heads, blocks, samples * g), np.int32),
         # a pair's place among all the blocks' products is the sum of these two
         "pair_rows": np.zeros((samples, heads, n, 1), np.int32),
         "pair_columns": np.zeros((samples, 1, 1, n + m), np.int32),
     }
-    padding, pool_weights, *of_blocks = layout.values()
-    words = batch.word_heads, batch.word_reaches, batch.reaches
-    _weigh(*words, batch.lengths, batch.word_rows, batch.likelihoods, padding, pool_weights)
+    words = batch.word_heads, batch.word_reaches, batch.reaches, batch.word_rows
     # each block's columns, as rows of the table
-    layout["block_rows"] = _block(*words, max_chars, *of_blocks)
-    return layout
-
-
-@kernel
-def _weigh(
-    heads: Ints,
-    reach_index: Ints,
-    reaches: Ints,
-    lengths: Ints,
-    rows: Ints,
-    likelihoods: Floats,
-    padding: Floats,
-    weights: Floats,
-) -> None:
-    samples, roles, m = weights.shape
-    n = roles // 3
-    for b in range(samples):
-        for i in range(lengths[b], n):
-            padding[b, 0, 0, i] = -np.inf
-        totals = np.zeros(roles, np.float32)
-        for second_pass in range(2):
-            for j in range(m):
-                if rows[b, j] < 0:
-                    padding[b, 0, 0, n + j] = -np.inf
-                    continue
-                head, share = heads[b, j], likelihoods[b, j] + LEAST_WEIGHT
-                tail = head + reaches[reach_index[b, j]]
-                for i in range(head, tail + 1):
-                    role = 3 * i + (0 if i == head else 2 if i == tail else 1)
-                    if second_pass:
-                        weights[b, role, j] = share / max(totals[role], 1.0)
-                    else:
-                        totals[role] += share
+    indices["block_rows"] = _block(*words, batch.lengths, max_chars, *indices.values())
+    return indices
 
 
 @kernel
@@ -79,7 +104,10 @@ def _block(
     heads: Ints,
     reach_index: Ints,
     reaches: Ints,
+    word_rows: Ints,
+    lengths: Ints,
     max_chars: int,
+    padding: Floats,
     queries: Ints,
     pair_rows: Ints,
     pair_columns: Ints,
@@ -107,8 +135,10 @@ def _block(
 
     for b in range(samples):
         for j in range(m):
+            padding[b, 0, 0, n + j] = 0 if word_rows[b, j] >= 0 else -np.inf
             pair_columns[b, 0, 0, n + j] = columns[reach_index[b, j], n - 1 - heads[b, j]]
         for i in range(n):
+            padding[b, 0, 0, i] = 0 if i < lengths[b] else -np.inf
             pair_columns[b, 0, 0, i] = n - 1 - i
             c, offset = divmod(i, g)
             for h in range(attention_heads):

@@ -1,17 +1,16 @@
 """Lattices as padded arrays. They hold ids and rows, never vectors, so they are cheap to move."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from lattice.dataset.lattices import Lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.features.inputs import InputSpec
 from lattice.features.tokens import SourceBits
-from lattice.features.vocabulary import bigram_keys, bigrams, ids_of
-from lattice.texts import Floats, Ints, Mask, Texts
+from lattice.features.vocabulary import bigrams
+from lattice.texts import Floats, Ints, Texts, padded_places
 
 
 class Shape(NamedTuple):
@@ -36,19 +35,88 @@ class ArrayBatch:
     char_rows: Ints  # [B, n] int32
     bigram_ids: Ints  # [B, n] int32
     bigram_rows: Ints  # [B, n] int32
-    char_kinds: Ints  # [B, n] uint8
+    char_kinds: Ints  # [B, n] int32
     word_ids: Ints  # [B, m] int32
     word_rows: Ints  # [B, m] int32; at least 0 for every real word
     word_heads: Ints  # [B, m] int32
     word_reaches: Ints  # [B, m] int16, the word's place in `reaches`
-    length_buckets: Ints  # [B, m] uint8
-    rank_buckets: Ints  # [B, m] uint8
+    length_buckets: Ints  # [B, m] int32
+    rank_buckets: Ints  # [B, m] int32
     source_bits: Ints  # [B, m] int64
     likelihoods: Floats  # [B, m]
     label_bits: Ints  # [B, m] int64; bit i stands for `InputSpec.word_labels[i]`
-    outermost: Ints  # [B, m] uint8; 1 for a labelled word that lies in no other labelled word
+    outermost: Ints  # [B, m] int32; 1 for a labelled word that lies in no other labelled word
     reaches: Ints  # [A] int32, each tail - head that occurs, from 0 up; padding repeats the last
     input_ids: Ints  # [B, n + 2] int32, [CLS] characters [SEP]; [B, 0] without a backbone
+
+
+class Features:
+    """Those of all the characters and words of some samples, end to end, to make batches of.
+
+    `hidden` names, for each word, the sources that must seem not to hold it.
+    """
+
+    def __init__(
+        self, inputs: InputSpec, lattices: Lattices, hidden: SourceBits | None = None
+    ) -> None:
+        if not inputs.uses_words:
+            none, bounds = lattices.row[:0], lattices.word_bounds * 0
+            lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
+        texts, rows = lattices.texts, lattices.row
+        self._texts, self._word_bounds = texts, lattices.word_bounds
+        self._vocabulary, self._lengths = inputs.vocabulary, texts.lengths.astype(np.int32)
+
+        # Each array has a last column that is the padding.
+        self._characters = characters = np.empty((5, len(texts.codes) + 1), np.int32)
+        characters[:, -1] = 0, -1, 0, 0, -1
+        inputs.character_features.fill(texts, characters)
+        table = inputs.bigram_vectors
+        characters[4, :-1] = table.rows(bigrams(texts)) if table else -1
+
+        self._words = words = np.zeros((7, len(rows) + 1), np.int32)
+        self._bits = bits = np.zeros((2, len(rows) + 1), np.int64)
+        self._likelihoods = np.zeros(len(rows) + 1, np.float32)
+        words[0, :-1], words[0, -1], words[1, :-1] = rows, -1, inputs.word_ids.take(rows)
+        words[2, :-1], words[3, :-1] = lattices.head, lattices.tail - lattices.head
+        of_words = inputs.word_features(lattices, hidden)
+        words[4, :-1], words[5, :-1], bits[0, :-1], self._likelihoods[:-1] = of_words
+        if inputs.word_labels:
+            bits[1, :-1], words[6, :-1] = inputs.label_features(lattices, hidden)
+
+    def batch(self, chosen: Ints, shape: Shape) -> ArrayBatch:
+        places = padded_places(self._texts.bounds, chosen, shape.characters)
+        char_ids, char_rows, kinds, bigram_ids, bigram_rows = self._characters.take(places, axis=1)
+        places = padded_places(self._word_bounds, chosen, shape.words)
+        rows, ids, heads, reach, lengths, ranks, outermost = self._words.take(places, axis=1)
+        source_bits, label_bits = self._bits.take(places, axis=1)
+        occurs = np.bincount(reach.ravel(), minlength=1)
+        occurs[0] = 1
+        reaches = occurs.nonzero()[0].astype(np.int32)
+        if len(reaches) < shape.reaches:
+            reaches = reaches.take(np.arange(shape.reaches), mode="clip")
+        ids_for_backbone = np.zeros((len(chosen), 0), np.int32)
+        if self._vocabulary:
+            ids_for_backbone = input_ids(self._vocabulary, self._texts.take(chosen), shape)
+        return ArrayBatch(
+            lengths=self._lengths[chosen],
+            char_ids=char_ids,
+            char_rows=char_rows,
+            bigram_ids=bigram_ids,
+            bigram_rows=bigram_rows,
+            char_kinds=kinds,
+            word_ids=ids,
+            word_rows=rows,
+            word_heads=heads,
+            word_reaches=reaches.searchsorted(reach).astype(np.int16),
+            length_buckets=lengths,
+            rank_buckets=ranks,
+            source_bits=source_bits,
+            likelihoods=self._likelihoods.take(places),
+            label_bits=label_bits,
+            outermost=outermost,
+            reaches=reaches,
+            input_ids=ids_for_backbone,
+        )
 
 
 def make_arrays(
@@ -57,79 +125,21 @@ def make_arrays(
     shape: Shape | None = None,
     hidden: SourceBits | None = None,
 ) -> ArrayBatch:
-    """`hidden` names, for each word, the sources that must seem not to hold it."""
-    shape, texts, known = shape or Shape(), lattices.texts, inputs.feature_vocab
-    if not inputs.uses_words:
-        none, bounds = lattices.row[:0], lattices.word_bounds * 0
-        lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
-    lengths, bounds = texts.lengths, lattices.word_bounds
-    by_character = _Padding(lengths, shape.characters)
-    by_word = _Padding(bounds[1:] - bounds[:-1], shape.words)
-
-    char_ids, char_rows, char_kinds = inputs.character_features(texts.codes)
-    table = inputs.bigram_vectors
-    bigram_rows = table.rows(bigrams(texts)) if table else np.full(len(char_ids), -1)
-
-    reach = lattices.tail - lattices.head
-    occurs = np.bincount(reach, minlength=1)
-    occurs[0] = 1
-    reaches = occurs.nonzero()[0].astype(np.int32)
-    length_buckets, rank_buckets, source_bits, likelihoods = inputs.word_features(lattices, hidden)
-    label_bits, outermost = inputs.label_features(lattices, hidden)
-    return ArrayBatch(
-        lengths=lengths.astype(np.int32),
-        char_ids=by_character(char_ids),
-        char_rows=by_character(char_rows, padding=-1),
-        bigram_ids=by_character(ids_of(bigram_keys(texts), known.bigrams)),
-        bigram_rows=by_character(bigram_rows, padding=-1),
-        char_kinds=by_character(char_kinds, np.uint8),
-        word_ids=by_word(ids_of(lattices.row, known.words)),
-        word_rows=by_word(lattices.row, padding=-1),
-        word_heads=by_word(lattices.head),
-        word_reaches=by_word(reaches.searchsorted(reach), np.int16),
-        length_buckets=by_word(length_buckets, np.uint8),
-        rank_buckets=by_word(rank_buckets, np.uint8),
-        source_bits=by_word(source_bits, np.int64),
-        likelihoods=by_word(likelihoods, np.float32),
-        label_bits=by_word(label_bits, np.int64),
-        outermost=by_word(outermost, np.uint8),
-        reaches=reaches.take(np.arange(max(len(reaches), shape.reaches)), mode="clip"),
-        input_ids=input_ids(inputs.vocabulary, texts, shape),
-    )
+    """All these samples as one batch."""
+    return Features(inputs, lattices, hidden).batch(np.arange(len(lattices)), shape or Shape())
 
 
 def input_ids(vocabulary: Vocabulary | None, texts: Texts, shape: Shape | None = None) -> Ints:
     """What a backbone reads."""
-    shape = shape or Shape()
     if vocabulary is None:
         return np.zeros((len(texts), 0), np.int32)
-    mask = _mask(texts.lengths, shape.characters)
-    ids = np.zeros((len(mask), mask.shape[1] + 2), np.int32)
-    ids[:, 1:-1][mask] = vocabulary.ids(texts.codes)
+    lengths = texts.lengths
+    real = np.arange(lengths.max(initial=shape.characters if shape else 0)) < lengths[:, None]
+    ids = np.zeros((len(real), real.shape[1] + 2), np.int32)
+    ids[:, 1:-1][real] = vocabulary.ids(texts.codes)
     ids[:, 0] = vocabulary.id("[CLS]")
-    ids[np.arange(len(ids)), mask.sum(1) + 1] = vocabulary.id("[SEP]")
+    ids[np.arange(len(ids)), lengths + 1] = vocabulary.id("[SEP]")
     return ids
-
-
-def _mask(counts: Ints, least: int) -> Mask:
-    return np.arange(counts.max(initial=least)) < counts[:, None]
-
-
-class _Padding:
-    """Spreads values, which lie end to end, over rows of these lengths."""
-
-    def __init__(self, counts: Ints, least: int) -> None:
-        # One sentence needs no padding, and its time goes mostly to small calls like these.
-        self._mask = None if len(counts) == 1 and counts[0] >= least else _mask(counts, least)
-
-    def __call__(
-        self, values: NDArray[Any], dtype: DTypeLike = np.int32, padding: int = 0
-    ) -> NDArray[Any]:
-        if self._mask is None:
-            return values.astype(dtype)[None]
-        padded = np.full(self._mask.shape, padding, dtype)
-        padded[self._mask] = values
-        return padded
 
 
 # Lengths are blurred by this share before sorting, so that batches differ between epochs.

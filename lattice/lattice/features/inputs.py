@@ -1,22 +1,23 @@
 """All that decides how a text becomes a network's input."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lattice.characters import LETTER, classes, inside_runs
+from lattice.characters import DIGIT, LETTER, SPACE, classes
 from lattice.dataset.lattices import Lattices, cut_lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import Hint, no_effect
-from lattice.features.normalization import Forms
+from lattice.features.normalization import Normalizer
 from lattice.features.profile import TextProfile
 from lattice.features.tokens import CharacterFeatures, WordFeatures, WordLabels
 from lattice.features.vocabulary import FeatureVocab, bigram_keys, ids_of
+from lattice.kernels import kernel
 from lattice.lexicon.lexicon import Lexicon, Source
-from lattice.lexicon.matching.matches import Matches
+from lattice.lexicon.matching.matches import Matches, as_texts
 from lattice.lexicon.sources import Paths, paths_of, source_files
 from lattice.lexicon.stored import stored_words
 from lattice.lexicon.vectors.tables import VectorTable
@@ -39,6 +40,10 @@ class InputSpec:
     excluded: Ints | None = None  # the lexicon's rows that are never matched
     word_labels: tuple[str, ...] = ()  # the dictionary labels that the model reads
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached tables, which are large and soon made again."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def char_vectors(self) -> VectorTable | None:
         return self.lexicon.characters if self.uses_char_vectors else None
@@ -49,7 +54,14 @@ class InputSpec:
 
     @cached_property
     def character_features(self) -> CharacterFeatures:
-        return CharacterFeatures(self.feature_vocab.characters, self.char_vectors)
+        return CharacterFeatures(self.feature_vocab, self.char_vectors)
+
+    @cached_property
+    def word_ids(self) -> Ints:
+        """By lexicon row, the word's id in the model's own table."""
+        ids = np.zeros(len(self.lexicon), np.int32)
+        ids[self.feature_vocab.words] = np.arange(1, len(self.feature_vocab.words) + 1)
+        return ids
 
     @cached_property
     def word_features(self) -> WordFeatures:
@@ -60,9 +72,9 @@ class InputSpec:
         return WordLabels(self.lexicon, self.word_labels)
 
     @cached_property
-    def _forms(self) -> Forms:
+    def normalizer(self) -> Normalizer:
         known, profile = self.feature_vocab.characters.tolist(), self.profile
-        return Forms(known, simplify=not profile.traditional, narrow=not profile.full_width)
+        return Normalizer(known, simplify=not profile.traditional, narrow=not profile.full_width)
 
     def with_words(self, gaz: Paths = (), exclude: Paths = (), **reading: Any) -> "InputSpec":
         """These inputs, matching the words of `gaz` too, and none of `exclude`."""
@@ -76,7 +88,7 @@ class InputSpec:
         self._warn_of_unread_labels(lexicon)
         lists = (stored_words(file.read()) for file in source_files(paths_of(exclude)))
         words = Texts.joined(lists).strings()
-        rows = lexicon.rows([*words, *map(self._forms.plain, words)])
+        rows = lexicon.rows([*words, *map(self.normalizer.string, words)])
         return replace(self, lexicon=lexicon, excluded=rows[rows >= 0])
 
     def _warn_of_unread_labels(self, extended: Lexicon) -> None:
@@ -90,28 +102,44 @@ class InputSpec:
                 )
                 log.warning(Hint(message, always=...))
 
-    def lattices(self, texts: list[str]) -> Lattices:
+    def lattices(self, texts: list[str] | Texts) -> Lattices:
         """Put new text into the model's forms, match it, and cut it into windows."""
-        plain = list(map(self._forms.plain, texts))
-        codes = Texts.of(plain)
-        matches = self.lexicon.match_batch(codes)
-        if plain != texts:  # the user's word lists may be written as their text is
-            written = self.lexicon.match_batch(texts)
-            matches = _merged(matches, _only(written, self.word_features.listed(written.row)))
+        written = as_texts(texts)
+        return self.match(self.normalizer(written), written)
+
+    def match(self, normalized: Texts, written: Texts, max_tokens: int = 0) -> Lattices:
+        """The windows of normalised texts, with their words."""
+        matches = self.lexicon.match_batch(normalized)
+        # The user's word lists may be written as their text is.
+        if normalized is not written and self.word_features.has_lists:
+            others = self.lexicon.match_batch(written)
+            matches = _merged(matches, _only(others, self.word_features.listed(others.row)))
         if self.excluded is not None and len(self.excluded):
             matches = _only(matches, ~np.isin(matches.row, self.excluded))
-        return cut_lattices(codes, matches, self.max_chars, self.max_tokens)
+        return cut_lattices(normalized, matches, self.max_chars, max_tokens or self.max_tokens)
 
-    def no_edge(self, texts: Texts) -> Mask:
-        """[characters + 1]: the places, in runs of letters or digits, where no entity may begin
-        or end."""
-        inside = inside_runs(texts)
-        edges = self.profile.edges_in_letters, self.profile.edges_in_digits
-        if None in edges:  # not measured, so trust the model with the pairs that it has learned
-            inside[1:] &= ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
-        elif any(edges):
-            inside[1:] &= np.where(classes(texts.codes) == LETTER, not edges[0], not edges[1])
-        return inside
+    def barred_edges(self, texts: Texts) -> Ints:
+        """As `allowed_tags` takes them. No entity begins or ends with white space, or inside a run
+        of letters or digits, unless the training text had such entities."""
+        profile, kinds = self.profile, classes(texts.codes)
+        whole = np.zeros(DIGIT + 1, np.bool_)
+        whole[LETTER], whole[DIGIT] = not profile.edges_in_letters, not profile.edges_in_digits
+        joined = whole.take(kinds)  # to the next character, if that is of the same class
+        if profile.edges_in_letters is None:  # not measured, so trust the pairs that it learned
+            joined &= ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
+        barred = np.zeros(len(kinds) + 1, np.uint8)
+        _bar_edges(kinds, joined, texts.bounds, barred)
+        return barred
+
+
+@kernel
+def _bar_edges(kinds: Ints, joined: Mask, bounds: Ints, barred: Ints) -> None:
+    for text in range(len(bounds) - 1):
+        for at in range(bounds[text], bounds[text + 1]):
+            if kinds[at] == SPACE:
+                barred[at] = 3
+            elif joined[at] and at + 1 < bounds[text + 1] and kinds[at + 1] == kinds[at]:
+                barred[at], barred[at + 1] = barred[at] | 2, 1
 
 
 def _only(matches: Matches, chosen: Mask | Ints) -> Matches:

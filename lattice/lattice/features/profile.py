@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lattice.characters import DIGIT, LETTER, runs
+from lattice.characters import DIGIT, LETTER, LINE_ENDS, SEMICOLONS, SENTENCE_ENDS, runs
 from lattice.dataset.lattices import Lattices
 from lattice.features.normalization import ALPHANUMERIC, WIDE_ALPHANUMERIC, is_traditional
-from lattice.features.sentences import LINE_ENDS, SEMICOLONS, SENTENCE_ENDS, split
+from lattice.features.sentences import split_sentences
 from lattice.features.vocabulary import FeatureVocab
 from lattice.texts import Texts
 
@@ -61,12 +61,10 @@ class _Census:
     def add(self, texts: Texts) -> None:
         counts = np.bincount(texts.codes)
         self.characters.update({chr(c): int(counts[c]) for c in np.flatnonzero(counts).tolist()})
+        stripped = Texts.of([text.rstrip() for text in texts.strings()])
         for marks in self._inner:
-            marked = np.isin(texts.codes, Texts.of([marks]).codes)
-            marked[texts.bounds[1:] - 1] = False
-            holders = np.unique(texts.bounds.searchsorted(np.flatnonzero(marked), "right") - 1)
-            for text in texts.take(holders).strings():
-                self._inner[marks] += len(list(split(text.rstrip(), marks))) - 1
+            parts = len(split_sentences(stripped, marks)[0])
+            self._inner[marks] += parts - int(np.count_nonzero(stripped.lengths))
 
     def breaks(self, strays: float) -> str:
         marks = LINE_ENDS if self._count(LINE_ENDS) <= strays else ""

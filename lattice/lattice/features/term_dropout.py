@@ -32,7 +32,7 @@ class Coverage:
 
     def __init__(self, lexicon: Lexicon, labels: int, parts: Iterable[Lattices]) -> None:
         self.entities = np.zeros(labels, np.int64)
-        self.held = np.zeros((len(lexicon.sources), labels), np.int64)
+        self.covered = np.zeros((len(lexicon.sources), labels), np.int64)
         # By lexicon row: the document where it is an entity, how often it is one, and its label.
         self.document = np.full(len(lexicon), _NO_DOCUMENT)
         self._mentions, self._label = np.zeros((2, len(lexicon)), np.int32)
@@ -41,7 +41,7 @@ class Coverage:
             self._add(part)
 
     def share(self, source: int) -> float:
-        return float(self.held[source].sum() / max(self.entities.sum(), 1))
+        return float(self.covered[source].sum() / max(self.entities.sum(), 1))
 
     def unique(self, source: int) -> Ints:
         """By label, the source's entities whose term is an entity in no other document."""
@@ -68,8 +68,8 @@ class Coverage:
         longer = spans.label[spans.end - spans.start > 1]
         self.entities += np.bincount(longer, minlength=len(self.entities))
         sources = self._lexicon.membership(rows)
-        for source, held in enumerate(self.held):
-            held += np.bincount(labels[_has(sources, source)], minlength=len(held))
+        for source, covered in enumerate(self.covered):
+            covered += np.bincount(labels[_has(sources, source)], minlength=len(covered))
         np.add.at(self._mentions, rows, 1)
         self._label[rows] = labels
         new = self.document[rows] == _NO_DOCUMENT
@@ -98,7 +98,7 @@ class TermDropout:
             leak
             for number, source in enumerate(lexicon.sources)
             if not source.has_vectors
-            and (leak := _leak(number, source.name, self._train, unseen)) is not None
+            and (leak := _leakage(number, source.name, self._train, unseen)) is not None
         ]
 
     def __call__(self, lattices: Lattices, seed: int) -> tuple[Lattices, SourceBits]:
@@ -119,7 +119,7 @@ class TermDropout:
         return replace(lattices, word_bounds=bounds, head=head, tail=tail, row=row), hidden[kept]
 
 
-def _leak(source: int, name: str, train: Coverage, dev: Coverage) -> Leak | None:
+def _leakage(source: int, name: str, train: Coverage, dev: Coverage) -> Leak | None:
     """Leave-one-out, as far as it takes to make the coverages agree; past that, any term."""
     seen, unseen, unique = train.share(source), dev.share(source), train.unique(source)
     sizes = np.array([train.entities.sum(), dev.entities.sum()])
@@ -136,7 +136,7 @@ def _leak(source: int, name: str, train: Coverage, dev: Coverage) -> Leak | None
             return Leak(source, chances, anywhere, message, (seen, unseen))
 
     # Dev cannot show the gap if the list was made from its labels too.
-    misses = train.entities - train.held[source]
+    misses = train.entities - train.covered[source]
     copied = _copied(unique, misses) | _copied(unique.sum(), misses.sum())
     message = (
         f"{name} holds even the rarest entities of train, as if it was made from the labels, so a "

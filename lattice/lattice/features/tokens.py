@@ -1,6 +1,5 @@
 """What is known of a character or a matched word, apart from its vector."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -9,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.dataset.lattices import Lattices
-from lattice.features.vocabulary import Keys, ids_of
+from lattice.features.vocabulary import FeatureVocab, ids_of
 from lattice.kernels import kernel
 from lattice.lexicon.lexicon import Lexicon, Source
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.texts import Floats, Ints
+from lattice.texts import Floats, Ints, Texts, bounds_of
 
 Bytes = NDArray[np.uint8]
 SourceBits = NDArray[np.uint64]  # per word; bit i stands for `Lexicon.sources[i]`
@@ -30,28 +29,56 @@ _RANK_EDGES = 2 ** np.arange(1, RANK_BUCKETS, dtype=np.int32) - 1
 _LISTED_RANK = 5000
 _CHARACTER_RANK = 1000
 _RARE_RANK = 50_000
+_SPREAD = 40_503  # odd, and near 2**16 over the golden ratio
 MOST_LABELS = 63  # one bit each
 
 
 class CharacterFeatures:
-    """A character's id, the row of its pretrained vector, and its kind. Each code point's are
-    worked out when it is first met, and kept in one number, which threads can share."""
+    """A character's id, the row of its pretrained vector, its kind, and the id of its bigram.
 
-    def __init__(self, known: Keys, vectors: VectorTable | None) -> None:
-        self._known, self._vectors = known, vectors
+    Each code point's are worked out when it is first met, and kept in one number, which threads can
+    share. Bigrams are in a hash table, in order of their buckets.
+    """
+
+    def __init__(self, vocab: FeatureVocab, vectors: VectorTable | None) -> None:
+        self._known, self._vectors = vocab.characters, vectors
         self._cells = np.zeros(0x110000, np.int64)  # 0 until met
+        size = 2 << len(vocab.bigrams).bit_length()
+        buckets = ((vocab.bigrams >> 32) * _SPREAD + vocab.bigrams) & (size - 1)
+        order = buckets.argsort()
+        self._bigrams = np.stack([vocab.bigrams[order], order + 1], 1)  # key and id
+        self._buckets = bounds_of(np.bincount(buckets, minlength=size)).astype(np.int32)
 
-    def __reduce__(self) -> tuple[type, tuple[Keys, VectorTable | None]]:
-        return CharacterFeatures, (self._known, self._vectors)
-
-    def __call__(self, codes: Ints) -> tuple[Ints, Ints, Ints]:
-        if not (cells := self._cells.take(codes)).all():
-            new = np.array([*set(codes[cells == 0].tolist())], np.uint32)
+    def fill(self, texts: Texts, out: Ints) -> None:
+        """Write them into the first four rows of `out`."""
+        tables = self._cells, self._buckets, self._bigrams
+        while not _look_up(texts.codes, texts.bounds, *tables, out):
+            new = np.array([*set(texts.codes[self._cells[texts.codes] == 0].tolist())], np.uint32)
             kinds = np.array([_KINDS.get(unicodedata.category(chr(c)), 0) for c in new.tolist()])
             rows = self._vectors.rows(new) if self._vectors else -1
             self._cells[new] = (rows + 2) << 32 | ids_of(new, self._known) << 8 | kinds
-            cells = self._cells.take(codes)
-        return cells >> 8 & 0xFFFFFF, (cells >> 32) - 2, cells & 0xFF
+
+
+@kernel
+def _look_up(
+    codes: Ints, bounds: Ints, cells: Ints, buckets: Ints, bigrams: Ints, out: Ints
+) -> bool:
+    """False, at the first character that has no cell yet."""
+    for text in range(len(bounds) - 1):
+        for at in range(bounds[text], bounds[text + 1]):
+            code = np.int64(codes[at])
+            cell = cells[code]
+            if not cell:
+                return False
+            key = code << 32
+            if at + 1 < bounds[text + 1]:
+                key |= np.int64(codes[at + 1])
+            bucket, bigram = (code * _SPREAD + key) & (len(buckets) - 2), 0
+            for entry in range(buckets[bucket], buckets[bucket + 1]):
+                bigram += bigrams[entry, 1] * (bigrams[entry, 0] == key)
+            out[0, at], out[1, at] = cell >> 8 & 0xFFFFFF, (cell >> 32) - 2
+            out[2, at], out[3, at] = cell & 0xFF, bigram
+    return True
 
 
 class WordFeatures:
@@ -71,6 +98,7 @@ class WordFeatures:
         ]
         listed = [not source.has_vectors for source in trained] + [True] * len(added)
         self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
+        self.has_lists = any(listed)
 
     def listed(self, rows: Ints) -> NDArray[np.bool_]:
         """Whether a word list, or a file given after training, holds each of these words."""
@@ -87,7 +115,7 @@ class WordFeatures:
             # A word's rank is its place in its first source, which would give that source away.
             ranks = np.where(held & -held & hidden, _RARE_RANK, ranks)
             held = held & ~hidden
-        if self._listed:
+        if self.has_lists:
             ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
         sources = held & np.uint64((1 << self.sources) - 1)
         for bit, stand_in in enumerate(self._stand_ins, self.sources):
@@ -123,9 +151,9 @@ class WordLabels:
         bits = np.zeros(len(lattices.row), np.int64)
         if not self._any:
             return bits, bits > 0
-        found = self._lexicon.labels(lattices.row)
-        shown = 1 if hidden is None else ~hidden.view(np.int64)[found.index] >> found.source & 1
-        np.bitwise_or.at(bits, found.index, self._bits[found.label] * shown)
+        cells = self._lexicon.labels(lattices.row)
+        shown = 1 if hidden is None else ~hidden.view(np.int64)[cells.index] >> cells.source & 1
+        np.bitwise_or.at(bits, cells.index, self._bits[cells.label] * shown)
         starts = lattices.texts.bounds[:-1].repeat(np.diff(lattices.word_bounds))
         # Words come by head and then longest first, so any word around one comes before it.
         reached = np.maximum.accumulate((starts + lattices.tail) * (bits > 0))
@@ -152,35 +180,37 @@ def segment_likelihoods(lattices: Lattices, ranks: Ints) -> Floats:
 
 @kernel
 def _segment(bounds: Ints, words: Ints, out: Floats) -> None:
-    """Forward-backward over all the characters and their words, which are in order of head.
+    """Forward-backward over each sample's characters and words, which are in order of head.
 
-    No word joins two samples, so samples laid end to end do not affect each other.
+    Masses are kept as ratios of neighbours, which cannot overflow, so no logarithm is needed.
     """
 
     def zipf(rank: int) -> float:
-        """Log-probabilities that sum to about 1 over a lexicon of usual size."""
-        return -math.log(12.0 * (rank + 10.0))
+        """Probabilities that sum to about 1 over a lexicon of usual size."""
+        return 1 / (12.0 * (rank + 10.0))
 
-    n, single, score = bounds[0, -1], zipf(_CHARACTER_RANK), np.zeros(len(out))
-    start, end = words[0], words[1]
-    for sample in range(bounds.shape[1] - 1):
-        for word in range(bounds[1, sample], bounds[1, sample + 1]):
-            start[word] += bounds[0, sample]
-            end[word] += bounds[0, sample] + 1
-            score[word] = zipf(words[2, word])
-    before, after = np.zeros(n + 1), np.zeros(n + 1)  # log mass of all before and after each gap
-    for i in range(n):
-        before[i + 1] = -np.inf
-    word = 0
-    for i in range(n):
-        before[i + 1] = np.logaddexp(before[i + 1], before[i] + single)
-        while word < len(start) and start[word] == i:
-            before[end[word]] = np.logaddexp(before[end[word]], before[i] + score[word])
-            word += 1
-    for i in range(n - 1, -1, -1):
-        after[i] = after[i + 1] + single
-        while word > 0 and start[word - 1] == i:
-            word -= 1
-            onward = after[end[word]] + score[word]
-            after[i] = np.logaddexp(after[i], onward)
-            out[word] = np.exp(before[i] + onward - before[n])
+    head, tail, single = words[0], words[1], zipf(_CHARACTER_RANK)
+    longest = (bounds[0, 1:] - bounds[0, :-1]).max() if len(out) else 0
+    # With Z[i] the mass of all from character i on, growth[i] is Z[i] / Z[i + 1].
+    growth, reached = np.empty(longest), np.empty(longest + 1)
+    shares = np.empty(len(out))  # a word's, of the ways that have a cut before it
+    for sample in range(bounds.shape[1] - 1 if len(out) else 0):
+        n = bounds[0, sample + 1] - bounds[0, sample]
+        first, word = bounds[1, sample], bounds[1, sample + 1]
+        for i in range(n - 1, -1, -1):
+            growth[i] = single
+            while word > first and head[word - 1] == i:
+                word -= 1
+                share = zipf(words[2, word])
+                for covered in range(i + 1, tail[word] + 1):
+                    share /= growth[covered]
+                shares[word] = share
+                growth[i] += share
+        reached[: n + 1] = 0  # the probability of a cut before each character
+        reached[0] = 1
+        for i in range(n):
+            reached[i + 1] += reached[i] * single / growth[i]
+            while word < bounds[1, sample + 1] and head[word] == i:
+                out[word] = likelihood = reached[i] * shares[word] / growth[i]
+                reached[tail[word] + 1] += likelihood
+                word += 1

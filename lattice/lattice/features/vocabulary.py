@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lattice.dataset.lattices import Lattices
-from lattice.kernels import kernel
 from lattice.texts import Ints, Texts
 
 Keys = NDArray[np.int64]
@@ -31,8 +30,8 @@ class FeatureVocab:
         empty = np.zeros(0, np.int64)
         tallies = [(empty, empty)] * 3
         for part in parts:
-            found: list[Ints] = [part.texts.codes, bigram_keys(part.texts), part.row]
-            tallies = [_added(*tally, keys) for tally, keys in zip(tallies, found, strict=True)]
+            met: list[Ints] = [part.texts.codes, bigram_keys(part.texts), part.row]
+            tallies = [_added(*tally, keys) for tally, keys in zip(tallies, met, strict=True)]
         common = (
             _commonest(keys[counts >= least], counts[counts >= least], _MOST_KEPT)[0]
             for (keys, counts), least in zip(tallies, _LEAST_COUNTS, strict=True)
@@ -41,19 +40,8 @@ class FeatureVocab:
 
 
 def ids_of(keys: Ints, known: Keys) -> Keys:
-    ids = keys.astype(np.int64)
-    _look_up(ids, known)
-    return ids
-
-
-@kernel
-def _look_up(keys: Keys, known: Keys) -> None:
-    for i in range(len(keys)):
-        low, size = 0, len(known)
-        while size > 1:  # with no branch to mispredict
-            low += size // 2 * (known[low + size // 2] <= keys[i])
-            size -= size // 2
-        keys[i] = low + 1 if size and known[low] == keys[i] else 0
+    places = known.searchsorted(keys)
+    return np.where(places < known.searchsorted(keys, "right"), places + 1, 0)
 
 
 def bigrams(texts: Texts) -> NDArray[np.uint32]:
@@ -70,8 +58,8 @@ def bigram_keys(texts: Texts) -> Keys:
     return keys
 
 
-def _added(keys: Keys, counts: Keys, found: Ints) -> tuple[Keys, Keys]:
-    new_keys, new_counts = np.unique(found.astype(np.int64), return_counts=True)
+def _added(keys: Keys, counts: Keys, met: Ints) -> tuple[Keys, Keys]:
+    new_keys, new_counts = np.unique(met.astype(np.int64), return_counts=True)
     merged, places = np.unique(np.concatenate([keys, new_keys]), return_inverse=True)
     totals = np.bincount(places, np.concatenate([counts, new_counts])).astype(np.int64)
     return _commonest(merged, totals, _MOST_COUNTED)

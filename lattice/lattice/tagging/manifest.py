@@ -27,8 +27,8 @@ NETWORK, ARRAYS, RULES = "network.onnx", "arrays.safetensors", ("always.csv", "n
 EXPORTED = FolderFormat(
     "exported model",
     "export.json",
-    1,
-    frozenset({NETWORK, ARRAYS, VOCAB, LEXICON, *RULES}),
+    2,
+    frozenset({NETWORK, ARRAYS, VOCAB, LEXICON, *RULES, "link.csv", "options.json"}),
     "lattice export",
 )
 
@@ -110,8 +110,8 @@ class ExportRecord(Record):
     uses_words: bool
     uses_char_vectors: bool
     trained_sources: Positive  # the lexicon's first sources; the rest were added in exporting
-    rule_folding: list[Literal["lowercase", "fold_digits"]]
     int8: bool
+    rule_folding: list[Literal["lowercase", "fold_digits"]] = []  # format 1 had no options.json
 
     def __post_init__(self) -> None:
         self._require(NETWORK, ARRAYS)

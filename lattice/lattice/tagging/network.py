@@ -1,30 +1,28 @@
-"""A model as a tagger: cut text into samples, have a back end score them, and decode the scores."""
+"""A model as a tagger. `Network.entities` is the whole way from text to entities."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from lattice.dataset.lattices import Lattices
-from lattice.decoding.scores import ScoredSpans, Scores, allowed_tags
-from lattice.decoding.spans import SpanScores
+from lattice.dataset.windows import SENTENCE_END, punctuation_grades
+from lattice.decoding.scores import Scores, allowed_tags
 from lattice.features.batches import cut_batches, sizes
 from lattice.features.inputs import InputSpec
-from lattice.features.sentences import split
+from lattice.features.sentences import split_sentences
 from lattice.lexicon.lexicon import Lexicon
-from lattice.tagging.nested_rules import NestedRuling
-from lattice.tagging.overlaps import Bridges
-from lattice.tagging.rules import Ruling, every_tag
-from lattice.tagging.terms import Entities
-from lattice.texts import Doubles, Ints, Longs, Mask, ranges
+from lattice.tagging.predictions import Entities
+from lattice.tagging.rules import RuleMatches
+from lattice.texts import Doubles, Ints, Longs, Mask, Texts, bounds_of, ranges
 
 
 class Backend(Protocol):
     batch_limits: tuple[int, int]  # the most samples and the highest cost, as for `cut_batches`
 
     def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Scores]:
-        """Score each batch of these samples in turn. `make_arrays` gives a network its input."""
+        """Score each batch of these samples in turn. `Features` gives a network its input."""
 
 
 @dataclass(frozen=True)
@@ -33,109 +31,117 @@ class Network:
     inputs: InputSpec
     backend: Backend
     thresholds: Doubles | None = None  # by label, as for `Scores.with_thresholds`
+    floor: float = 0.0  # if above 0, the entities are all the spans this probable, and may overlap
 
     @property
     def lexicon(self) -> Lexicon:
         return self.inputs.lexicon
 
-    def entities(self, texts: list[str], ruling: Ruling | None) -> Entities:
-        parts, origins = self._parts(texts)
-        if not parts:
-            return ruling.held if ruling else Entities(origins, origins, origins, np.empty(0))
-        samples = windows = self.inputs.lattices(parts)
-        starts, part, joined = windows.texts.bounds[:-1], windows.doc, "".join(parts)
-        shifts = origins[part] + windows.offset - starts  # from `joined` to places in the texts
-        if bridges := Bridges.over(windows, self.inputs.max_chars):
-            spans = zip(bridges.start.tolist(), bridges.end.tolist(), strict=True)
-            # Two halves of windows may hold a few more words than one window does.
-            roomy = replace(self.inputs, max_tokens=2 * self.inputs.max_tokens)
-            more = roomy.lattices([joined[start:end] for start, end in spans])
-            samples = Lattices.join([windows, more])
-            shifts = np.append(shifts, shifts[starts.searchsorted(bridges.cut[more.doc])])
-            starts = np.append(starts, bridges.start[more.doc] + more.offset)
+    def entities(self, texts: list[str], rules: RuleMatches | None) -> Entities:
+        """In any order. A place counts on through all the texts, laid end to end."""
+        inputs, whole = self.inputs, Texts.of(texts)
 
-        batches, places, lengths = [], starts + shifts, samples.texts.lengths
-        for chosen, scores, allowed, nested in self._scored(samples, places, ruling):
-            found = scores.entities(allowed)
-            if ruling and not nested:
-                where = places[chosen], lengths[chosen]
-                found = self._without_banned(found, scores, allowed, *where, ruling)
-            batches.append((chosen[found.sample], *found[1:]))
+        # Split, normalise, and match words. A long sentence becomes several overlapping windows.
+        sentences, starts = split_sentences(whole, inputs.profile.breaks)
+        if not len(sentences):
+            return rules.added_to(Entities.empty()) if rules else Entities.empty()
+        samples = windows = inputs.match(inputs.normalizer(sentences), sentences)
+        places = starts[windows.doc] + windows.offset
+        if overlaps := Overlaps.over(windows, places, inputs.max_chars):
+            more, more_places = overlaps.windows(whole, inputs)
+            samples, places = Lattices.join([windows, more]), np.append(places, more_places)
+
+        # Batch, score and decode.
+        batches = []
+        for chosen, scores, allowed in self._scored(samples):
+            if self.floor:
+                spans = scores.candidates(allowed, self.floor)
+            elif rules:
+                spans = rules.decode(scores, allowed, places[chosen], samples.texts.lengths[chosen])
+            else:
+                spans = scores.entities(allowed)
+            batches.append((chosen[spans.sample], *spans[1:]))
         columns = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
         sample, start, end, label, score = columns
-        start, end = start + starts[sample], end + starts[sample]
-        shift = shifts[sample]
-        entities = Entities(start + shift, end + shift, label, score.round(4))
-        if bridges:
-            entities = entities.take(bridges.kept(start, end, sample >= len(windows), len(joined)))
-        if nested:
-            return entities.joined(nested.held)
-        return ruling.with_held(entities) if ruling else entities
+        entities = Entities(places[sample] + start, places[sample] + end, label, score.round(4))
 
-    def doubts(self, texts: list[str], ruling: Ruling | None) -> Doubles:
-        parts, origins = self._parts(texts)
-        totals = np.zeros(len(texts))
-        if parts:
-            windows = self.inputs.lattices(parts)
-            places = origins[windows.doc] + windows.offset
-            text = np.cumsum([len(text) for text in texts]).searchsorted(places, "right")
-            for chosen, scores, allowed, _ in self._scored(windows, places, ruling):
-                np.add.at(totals, text[chosen], scores.uncertainty(allowed)[: len(chosen)])
+        # Settle what two windows both saw, and add the terms that are always entities.
+        if overlaps:
+            entities = entities.take(overlaps.kept(entities, sample >= len(windows), whole))
+        return rules.added_to(entities) if rules else entities
+
+    def uncertainty(self, texts: list[str], rules: RuleMatches | None) -> Doubles:
+        """For each text; higher is less sure."""
+        whole, totals = Texts.of(texts), np.zeros(len(texts))
+        sentences, starts = split_sentences(whole, self.inputs.profile.breaks)
+        if not len(sentences):
+            return totals
+        windows = self.inputs.lattices(sentences)
+        places, lengths = starts[windows.doc] + windows.offset, windows.texts.lengths
+        text = whole.bounds.searchsorted(places, "right") - 1
+        for chosen, scores, allowed in self._scored(windows):
+            if rules:
+                unsure = rules.uncertainty(scores, allowed, places[chosen], lengths[chosen])
+            else:
+                unsure = scores.uncertainty(allowed)
+            np.add.at(totals, text[chosen], unsure[: len(chosen)])
         return totals
 
-    uncertainty = doubts
-
-    def _parts(self, texts: list[str]) -> tuple[list[str], Longs]:
-        """The lines or sentences that are tagged alone, and the place where each begins."""
-        parts, origins, place = [], [], 0
-        for text in texts:
-            for offset, part in split(text, self.inputs.profile.breaks):
-                parts.append(part)
-                origins.append(place + offset)
-            place += len(text)
-        return parts, np.array(origins, np.int64)
-
-    def _scored(
-        self, samples: Lattices, places: Ints, ruling: Ruling | None
-    ) -> Iterator[tuple[Ints, Scores, Mask | None, NestedRuling | None]]:
-        """Each batch's samples, their scores, and the tags that their characters may take.
-
-        Last come the rules of a model whose entities nest, which its scores already obey.
-        """
-        nested = None
+    def _scored(self, samples: Lattices) -> Iterator[tuple[Ints, Scores, Mask | None]]:
+        """Each batch's samples, their scores, and the tags that their characters may take."""
         batches = cut_batches(*sizes(samples), *self.backend.batch_limits)
+        barred = self.inputs.barred_edges(samples.texts)
         for chosen, scores in zip(batches, self.backend.scores(samples, batches), strict=True):
-            texts = samples.texts if len(samples) == 1 else samples.texts.take(chosen)
-            allowed = allowed_tags(texts, self.inputs.no_edge(texts), len(self.labels))
             if self.thresholds is not None:
                 scores = scores.with_thresholds(self.thresholds)
-            if ruling and isinstance(scores, SpanScores) and scores.nested:
-                nested = nested or NestedRuling(ruling, scores.nests, scores.shares)
-                scores = nested.restricted(scores, places[chosen])
-            elif ruling:
-                allowed = ruling.holding(allowed, places[chosen], texts.lengths, len(self.labels))
-            yield chosen, scores, allowed, nested
+            yield chosen, scores, allowed_tags(barred, samples.texts, chosen, len(self.labels))
 
-    def _without_banned(
-        self,
-        found: ScoredSpans,
-        scores: Scores,
-        allowed: Mask | None,
-        places: Ints,
-        lengths: Ints,
-        ruling: Ruling,
-    ) -> ScoredSpans:
-        """Bar the characters of each banned entity, so no piece of it is left, and decode again."""
-        label_of_tag = (np.arange(1 + 4 * len(self.labels)) - 1) // 4
-        while True:
-            sample, start, end, label, score = found
-            place = places[sample]
-            banned, wholly = ruling.banned(Entities(place + start, place + end, label, score))
-            if not banned.any():
-                return found
-            barred = (label_of_tag == label[:, None]) | (wholly[:, None] & (label_of_tag >= 0))
-            size = (end - start)[banned]
-            allowed = every_tag(lengths, len(self.labels)) if allowed is None else allowed
-            characters = sample[banned].repeat(size), ranges(start[banned], size)
-            allowed[characters] &= ~barred[banned].repeat(size, 0)
-            found = scores.entities(allowed)
+
+@dataclass(frozen=True)
+class Overlaps:
+    """A window's edge inside a sentence may break an entity, so one more window is laid across it.
+
+    These are the places of such cuts, and of the windows [start, end) around them.
+    """
+
+    start: Ints
+    cut: Ints
+    end: Ints
+
+    @classmethod
+    def over(cls, windows: Lattices, places: Longs, max_chars: int) -> "Overlaps | None":
+        if not np.count_nonzero(windows.offset):
+            return None
+        texts = windows.texts
+        grades = punctuation_grades(texts.codes, texts.lengths)[texts.bounds[:-1] - 1]
+        covered = (windows.offset > 0) & (grades < SENTENCE_END)  # of each window's start
+        shared = covered & np.roll(covered, -1)  # a window between two cuts gives half to each
+        lent = np.minimum(texts.lengths >> shared, max_chars // 2)
+        after = np.flatnonzero(covered & (lent > 0) & (np.roll(lent, 1) > 0))
+        cut = places[after]
+        return cls(cut - lent[after - 1], cut, cut + lent[after]) if len(cut) else None
+
+    def windows(self, whole: Texts, inputs: InputSpec) -> tuple[Lattices, Longs]:
+        """The samples across the cuts, and their places."""
+        lengths = self.end - self.start
+        texts = Texts(whole.codes[ranges(self.start, lengths)], bounds_of(lengths))
+        # Two halves of windows may hold a few more words than one window does.
+        windows = inputs.match(inputs.normalizer(texts), texts, 2 * inputs.max_tokens)
+        return windows, self.start[windows.doc] + windows.offset
+
+    def kept(self, entities: Entities, across: Mask, whole: Texts) -> Mask:
+        """Which entities stand: near a cut those of the window `across` it, and elsewhere the rest.
+
+        All of an entity that it gives counts as near, so those inside it come with it.
+        """
+        before, after = -((self.start - self.cut) // 4), -((self.cut - self.end) // 4)  # at least 1
+        start, end, near = entities.start, entities.end, np.zeros(len(whole.codes), np.bool_)
+        near[ranges(self.cut - before, before + after)] = True
+
+        def touching() -> Mask:
+            count = np.append(0, near.cumsum())
+            return np.asarray(count[end] > count[start])
+
+        taken = across & touching()
+        near[ranges(start[taken], (end - start)[taken])] = True
+        return np.asarray(across == touching())

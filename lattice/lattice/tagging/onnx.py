@@ -2,8 +2,8 @@
 
 import ctypes
 import os
-from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from types import ModuleType
@@ -17,91 +17,97 @@ from lattice.dataset.vocabulary import Vocabulary
 from lattice.decoding.decoders import Decoding, load_decoding
 from lattice.decoding.scores import Scores
 from lattice.errors import LatticeError
-from lattice.features.attention_indices import flat_layout
-from lattice.features.batches import Shape, make_arrays
+from lattice.features.attention_indices import attention_indices, dense_pooling, pooling_indices
+from lattice.features.batches import ArrayBatch, Features, Shape, make_arrays
 from lattice.features.inputs import InputSpec
 from lattice.features.vocabulary import FeatureVocab
 from lattice.lexicon.projecting import coordinates, match_by_kernel
-from lattice.lexicon.sources import Paths, for_each
-from lattice.tagging.loading import RuleFiles
-from lattice.tagging.manifest import ARRAYS, NETWORK, RULES, VOCAB, ExportRecord
+from lattice.lexicon.sources import Paths
+from lattice.tagging.manifest import ARRAYS, NETWORK, VOCAB, ExportRecord
 from lattice.tagging.network import Network
 from lattice.texts import Floats, Ints
+from lattice.workers import cores, ordered_map
 
 _A_WORD = Shape(words=1)  # some operators refuse an empty tensor
 _MOST_THREADS = 8
+# Samples and cost. Attention is quickest on what fits the cache; without it, a batch is small.
+_BATCH_WITH_ATTENTION, _BATCH_WITHOUT = (64, 80_000), (128, 300_000)
 
 
 class OnnxBackend:
     """A backbone's products are large, so threads share each one. Without a backbone they are
     small, and each thread takes whole batches."""
 
-    batch_limits = (64, 80_000)
-
     def __init__(self, network: mmap | bytes, inputs: InputSpec, decoding: Decoding) -> None:
         self._network, self._inputs, self._decoding = network, inputs, decoding
-        threads = _threads()
-        self._within, self._across = (threads, 1) if inputs.vocabulary else (1, threads)
+        asked = os.environ.get("OMP_NUM_THREADS", "")  # which torch obeys too
+        self._asked_threads = int(asked) if asked.isdecimal() else 0
         self._session, self._process = self._new_session(), os.getpid()
-        self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
+        declared = {each.name: each for each in self._session.get_inputs()}
+        self._names = declared.keys()
+        # Format 1 has some inputs in bytes.
+        self._bytes = [name for name, each in declared.items() if each.type == "tensor(uint8)"]
+        self._heads = declared["pair_rows"].shape[1] if "pair_rows" in declared else 0
+        attends = self._heads or inputs.vocabulary
+        self.batch_limits = _BATCH_WITH_ATTENTION if attends else _BATCH_WITHOUT
 
     def __reduce__(self) -> tuple[type["OnnxBackend"], tuple[bytes, InputSpec, Decoding]]:
         return OnnxBackend, (self._network[:], self._inputs, self._decoding)
 
     def scores(self, lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Scores]:
+        features, lengths = Features(self._inputs, lattices), lattices.texts.lengths
+
         def scored(chosen: Ints) -> Scores:
-            samples = lattices if len(lattices) == 1 else lattices.take(chosen)
-            return self._decoding.scores(self.logits(samples), samples.texts.lengths)
+            logits = self._run(features.batch(chosen, _A_WORD))
+            return self._decoding.scores(logits, lengths[chosen])
 
-        if min(self._across, len(batches)) <= 1:
-            yield from map(scored, batches)
-            return
-        from concurrent.futures import Future, ThreadPoolExecutor
-
-        with ThreadPoolExecutor(self._across) as pool:  # for this call only, so none is forked
-            ahead: deque[Future[Scores]] = deque()
-            for chosen in batches:
-                ahead.append(pool.submit(scored, chosen))
-                if len(ahead) > self._across:
-                    yield ahead.popleft().result()
-            yield from (each.result() for each in ahead)
+        if len(batches) == 1 or self._inputs.vocabulary:
+            return map(scored, batches)
+        self._own_session()  # before any thread needs it
+        return ordered_map(scored, batches, self._threads)
 
     def logits(self, lattices: Lattices) -> Floats:
-        batch = make_arrays(self._inputs, lattices, _A_WORD)
-        arrays = dict(vars(batch))
-        if shape := self._shapes.get("pair_rows"):
-            arrays |= flat_layout(batch, shape[1], self._inputs.max_chars)
-        if "word_vectors" in self._shapes:
+        return self._run(make_arrays(self._inputs, lattices, _A_WORD))
+
+    def _run(self, batch: ArrayBatch) -> Floats:
+        arrays = vars(batch) | {name: getattr(batch, name).astype(np.uint8) for name in self._bytes}
+        if "begin_words" in self._names:
+            arrays |= pooling_indices(batch)
+        if "pool_weights" in self._names:
+            arrays |= dense_pooling(batch)
+        if self._heads:
+            arrays |= attention_indices(batch, self._heads, self._inputs.max_chars)
+        if "word_vectors" in self._names:
             rows = batch.word_rows
             vectors = coordinates(self._inputs.lexicon, np.maximum(rows.ravel(), 0))
             arrays["word_vectors"] = vectors.reshape(*rows.shape, -1)
+        feed = {name: arrays[name] for name in self._names}
+        logits: Floats = self._own_session().run(["logits"], feed)[0]
+        return logits
+
+    @cached_property
+    def _threads(self) -> int:
+        return self._asked_threads or min(cores(), _MOST_THREADS)
+
+    def _own_session(self) -> Any:
         if self._process != os.getpid():
             # A forked process has none of the session's threads, and its locks may be held. So it
             # makes its own, and never frees the one that it inherited.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
             self._session, self._process = self._new_session(), os.getpid()
-        logits: Floats = self._session.run(["logits"], {n: arrays[n] for n in self._shapes})[0]
-        return logits
+        return self._session
 
     def _new_session(self) -> Any:
         runtime = _runtime()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = self._within, 3
+        options.intra_op_num_threads = self._threads if self._inputs.vocabulary else 1
+        options.log_severity_level = 3
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
         options.add_session_config_entry("session.force_spinning_stop", "1")
         session = runtime.InferenceSession(self._network[:], options, ["CPUExecutionProvider"])
         session.disable_fallback()
         session._model_bytes = None  # a second copy of the weights, which only a fallback reads
         return session
-
-
-def _threads() -> int:
-    """`OMP_NUM_THREADS`, which torch obeys too; else one for each core."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal() and int(asked):
-        return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
 
 
 def _runtime() -> ModuleType:
@@ -118,9 +124,6 @@ def _runtime() -> ModuleType:
             os.environ.pop(name, None)
     module: ModuleType = onnxruntime
     return module
-
-
-RULE_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}  # of the rules that are built in
 
 
 def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
@@ -145,16 +148,3 @@ def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
     return Network(
         tuple(record.labels), inputs, OnnxBackend(network, inputs, load_decoding(arrays))
     )
-
-
-def with_built_in(folder: Path, given: Sequence[RuleFiles]) -> list[RuleFiles]:
-    """The files of `always` and of `never`, each followed by the folder's own."""
-    record, rules = ExportRecord.read(folder), []
-    for name, (paths, reading) in zip(RULES, given, strict=True):
-        if name in record.sha256:
-            reading = reading | dict.fromkeys(record.rule_folding, True)
-            for option, own in RULE_FORM.items():
-                reading[option] = [*for_each(paths, reading.get(option), option), own]
-            paths = [*paths, folder / name]
-        rules.append(RuleFiles(paths, reading))
-    return rules

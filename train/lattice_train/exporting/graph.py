@@ -17,8 +17,7 @@ from torch import Tensor, nn
 from lattice.lexicon.vectors.projected import quantized
 
 _OPSET, _IR_VERSION = 20, 9
-# A table this short may grow wider, if that saves a multiplication. A longer one is kept small.
-_FEW_ROWS = 16_384
+_FEW_ROWS = 16_384  # a longer table of learned vectors is stored in bytes
 _SMALL_TABLE = 1 << 21  # values
 _INTEGER_FROM = 256  # a narrower matrix is multiplied sooner than its input is quantised
 END = 2**62  # of a slice
@@ -90,6 +89,16 @@ class Value:
     def join(self, *others: Any, axis: int) -> "Value":
         return self.op("Concat", *others, axis=axis)
 
+    def add_at(self, places: "Value", rows: "Value") -> "Value":
+        """These values [B, n, d], with `rows` [P, d] added at `places` [P, 2], which may repeat."""
+        if not self.graph.threaded:
+            return self.op("ScatterND", places, rows, reduction="add")
+        # ScatterND shares its rows out among threads, which lose sums where a place repeats.
+        row = places.slice(1, 0, 1) * self.size(1) + places.slice(1, 1, 2)
+        cells = row.op("Expand", rows.op("Shape"))
+        added = self.op("Flatten", axis=2).op("ScatterElements", cells, rows, reduction="add")
+        return added.op("Reshape", self.op("Shape"))
+
     def linear(self, weight: Tensor, bias: Tensor | None = None) -> "Value":
         """With a `weight` [outputs, inputs], as torch has it."""
         product = self.graph.product(self, weight)
@@ -105,8 +114,9 @@ class Value:
 
 
 class Graph:
-    def __init__(self, int8: bool) -> None:
-        self._int8 = int8
+    def __init__(self, int8: bool, threaded: bool) -> None:
+        """It is `threaded` if several threads will share each operator."""
+        self._int8, self.threaded = int8, threaded
         self._names = (f"v{number}" for number in count())
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
@@ -133,21 +143,24 @@ class Graph:
         return test.op("If", **branches)
 
     def look_up(self, table: Tensor, rows: Value, weight: Tensor | None = None) -> Value:
-        """`table[rows]`, through a linear map with this `weight` if there is one."""
-        if weight is not None and len(table) > _FEW_ROWS and len(weight) > table.shape[1]:
-            return self._fetched(table, rows, int8=True).linear(weight)
-        return self._fetched(table if weight is None else table @ weight.T, rows, self._int8)
+        """`table[rows]`, through a linear map with this `weight` if there is one.
 
-    def _fetched(self, table: Tensor, rows: Value, int8: bool) -> Value:
+        The table is stored before the map or after it, whichever is narrower. If the result is
+        small, the runtime makes it once, on loading, and a row then costs no arithmetic.
+        """
+        if weight is not None and len(weight) <= table.shape[1]:
+            table, weight = table @ weight.T, None
         values = table.numpy(force=True)
-        stored = quantized(values) if int8 else [values.astype(np.float16)]
+        in_bytes = self._int8 or (weight is not None and len(table) > _FEW_ROWS)
+        stored = quantized(values) if in_bytes else [values.astype(np.float16)]
 
-        def floats(parts: Iterable[Value]) -> Value:
-            return reduce(mul, (part.cast(np.float32) for part in parts))
+        def mapped(parts: Iterable[Value]) -> Value:
+            floats = reduce(mul, (part.cast(np.float32) for part in parts))
+            return floats if weight is None else floats @ weight.T
 
-        if values.size <= _SMALL_TABLE:  # the runtime makes floats of it once, on loading
-            return floats(map(self.constant, stored)).take(rows)
-        return floats(self.op("Gather", part, rows) for part in stored)
+        if len(table) * (table.shape[1] if weight is None else len(weight)) <= _SMALL_TABLE:
+            return mapped(map(self.constant, stored)).take(rows)
+        return mapped(self.op("Gather", part, rows) for part in stored)
 
     def product(self, x: Value, weight: Tensor) -> Value:
         if not self._int8:

@@ -1,22 +1,31 @@
 """The graph's inputs, and the vectors of characters and words that are made of them."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lattice.features.attention_indices import ROLES
 from lattice.features.inputs import InputSpec
 from lattice.features.tokens import LENGTH_BUCKETS, RANK_BUCKETS
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.texts import Ints
 from lattice_train.exporting.graph import Graph, Value
 from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
-from lattice_train.nn.inputs import TokenVectors
+from lattice_train.nn.inputs import TokenVectors, WordPool
+
+
+class WordPairs(NamedTuple):
+    """Those of one role, as `pooling_indices` gives them."""
+
+    words: Value
+    characters: Value
+    shares: Value
 
 
 class Feed:
-    """The fields of an `ArrayBatch`, and of `flat_layout`. There is always a place for a word.
+    """The fields of an `ArrayBatch`, and its indices. There is always a place for a word.
 
     `word_vectors` are the words' coordinates in `basis` [k, dim], as an exported lexicon has them.
     """
@@ -24,8 +33,8 @@ class Feed:
     def __init__(self, graph: Graph, inputs: InputSpec, basis: Tensor, kept_ids: Ints) -> None:
         self.graph, self.inputs, self.basis, self.kept_ids = graph, inputs, basis, kept_ids
 
-        def by_character(name: str, dtype: type = np.int32) -> Value:
-            return graph.input(name, dtype, "B", "n")
+        def by_character(name: str) -> Value:
+            return graph.input(name, np.int32, "B", "n")
 
         def by_word(name: str, dtype: type = np.int32) -> Value:
             return graph.input(name, dtype, "B", "m")
@@ -34,15 +43,15 @@ class Feed:
         self.input_ids = graph.input("input_ids", np.int32, "B", "n + 2")
         self.char_ids, self.char_rows = by_character("char_ids"), by_character("char_rows")
         self.bigram_ids, self.bigram_rows = by_character("bigram_ids"), by_character("bigram_rows")
-        self.kinds = by_character("char_kinds", np.uint8).cast(np.int32)
+        self.kinds = by_character("char_kinds")
         self.word_ids = by_word("word_ids")
         self.word_vectors = graph.input("word_vectors", np.float32, "B", "m", len(basis))
-        self.length_buckets = by_word("length_buckets", np.uint8).cast(np.int32)
-        self.rank_buckets = by_word("rank_buckets", np.uint8).cast(np.int32)
+        self.length_buckets = by_word("length_buckets")
+        self.rank_buckets = by_word("rank_buckets")
         self.source_bits = by_word("source_bits", np.int64)
         self.likelihoods = by_word("likelihoods", np.float32)
         self.label_bits = by_word("label_bits", np.int64)
-        self.outermost = by_word("outermost", np.uint8).cast(np.float32)
+        self.outermost = by_word("outermost").cast(np.float32)
 
         self.n, self.places = self.char_ids.size(1), self.char_ids.places(1)
         self.ends = self.lengths.cast(np.int64).unsqueeze(1)  # [B, 1]
@@ -52,13 +61,18 @@ class Feed:
         self.head = by_word("word_heads").cast(np.int64)
         self.reach = self.reaches.take(self.reach_index)
         self.tail = self.head + self.reach
-        self.pool_weights = graph.input("pool_weights", np.float32, "B", "3n", "m")
+        self.pairs = [
+            WordPairs(
+                graph.input(f"{role}_words", np.int64, role),
+                graph.input(f"{role}_characters", np.int64, role, 2),
+                graph.input(f"{role}_shares", np.float32, role, 1),
+            )
+            for role in ROLES
+        ]
 
 
-def characters(
-    feed: Feed, layer: CharacterInput, states: Value | None, added: Sequence[Value], bias: Tensor
-) -> Value:
-    """[B, n, d], with all that is `added` to them, and one more `bias`.
+def characters(feed: Feed, layer: CharacterInput, states: Value | None, bias: Tensor) -> Value:
+    """[B, n, d], with one more `bias`.
 
     The projection of vectors side by side is a sum of projections, so each part becomes a table.
     """
@@ -80,7 +94,7 @@ def characters(
     if states:
         normed = states.op("LayerNormalization", torch.ones(weights.shape[1]))
         terms.append(normed.linear(weights * layer.settings.backbone_scale))
-    return graph.op("Sum", *terms, *added, *([] if layer.kinds else [bias]))
+    return graph.op("Sum", *terms, *([] if layer.kinds else [bias]))
 
 
 def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
@@ -114,14 +128,31 @@ def words(feed: Feed, layer: WordInput) -> Value:
     return graph.op("Sum", vectors.linear(torch.cat([weight, rest], 1)), *terms)
 
 
-def word_labels(feed: Feed, layer: LabelInput) -> tuple[Value, Value]:
-    """What to add to the characters, and to the words. Padding has no labels."""
+def with_pooled(feed: Feed, layer: WordPool, characters: Value, words: Value) -> Value:
+    """The characters, with the means of their words added, but for the layer's bias."""
+    rows = words.reshape(-1, layer.linear.out_features)
+    for pairs, weight in zip(feed.pairs, layer.linear.weight.chunk(len(ROLES), 1), strict=True):
+        weighted = (rows.take(pairs.words) * pairs.shares).linear(weight)
+        characters = characters.add_at(pairs.characters, weighted)
+    return characters
+
+
+def with_labels(
+    feed: Feed, layer: LabelInput, characters: Value, words: Value
+) -> tuple[Value, Value]:
+    """As `LabelInput.forward`, added to the characters and the words. Padding has no labels."""
     count = layer.words.shape[1]
     labels = _bits(feed.label_bits, count)
     labels = labels.join(labels * feed.outermost.unsqueeze(2), axis=2)
-    around = (feed.pool_weights.op("Sign") @ labels).op("Min", 1.0).reshape(0, -1, 3 * 2 * count)
+    rows = labels.reshape(-1, 2 * count)
+    zeros = feed.char_ids.op("Shape").join([2 * count], axis=0).op("ConstantOfShape")
+    first, *others = (
+        zeros.add_at(pairs.characters, rows.take(pairs.words) * pairs.shares.op("Sign"))
+        for pairs in feed.pairs
+    )
+    around = first.join(*others, axis=2).op("Min", 1.0)
     to_characters, to_words = (each.flatten(0, 1).T for each in (layer.characters, layer.words))
-    return around.linear(to_characters), labels.linear(to_words)
+    return characters + around.linear(to_characters), words + labels.linear(to_words)
 
 
 def _bits(numbers: Value, count: int) -> Value:

@@ -37,7 +37,7 @@ def word_basis(spec: ModelSpec, model: Model) -> Tensor:
 @torch.no_grad()
 def onnx_model(spec: ModelSpec, model: Model, basis: Tensor, word_ids: Ints, int8: bool) -> bytes:
     """`word_ids` are the rows of the model's own table of words that are kept."""
-    feed = Feed(Graph(int8), spec.inputs, basis, word_ids)
+    feed = Feed(Graph(int8, threaded=bool(model.backbone)), spec.inputs, basis, word_ids)
     characters, words = _encoded(feed, model)
     decoder = model.decoder
     if isinstance(decoder, JointDecoder):
@@ -65,17 +65,15 @@ def _encoded(feed: Feed, model: Model) -> tuple[Value, Value | None]:
         return states, None
     if not isinstance(model, Flat | BiLSTMModel):
         raise LatticeError(f"the model {model.settings.model!r} cannot be exported")
-    added, bias = [], torch.zeros(())
+    pool = model.pool if isinstance(model, Flat) else None
+    bias = pool.linear.bias if pool else torch.zeros(())
+    characters = inputs.characters(feed, model.characters, states, bias)
     if isinstance(model, Flat) and model.words:
         words = inputs.words(feed, model.words)
         if model.labels:
-            to_characters, to_words = inputs.word_labels(feed, model.labels)
-            added, words = [to_characters], words + to_words
-        if model.pool:
-            pool, means = model.pool.linear, feed.pool_weights @ words
-            added.append(means.reshape(0, -1, pool.in_features).linear(pool.weight))
-            bias = pool.bias
-    characters = inputs.characters(feed, model.characters, states, added, bias)
+            characters, words = inputs.with_labels(feed, model.labels, characters, words)
+        if pool:
+            characters = inputs.with_pooled(feed, pool, characters, words)
     if isinstance(model, BiLSTMModel):
         return flat.recurrent(feed, model.recurrent, characters), None
     if model.recurrent:

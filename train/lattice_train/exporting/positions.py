@@ -29,7 +29,7 @@ class Positions:
         self._terms, self._count = [terms[0] + layer.fuse.bias, *terms[1:]], len(waves)
 
     def of_characters(self, queries: Value, attention: RelativeAttention) -> Value:
-        """In the blocks of `flat_layout`."""
+        """In the blocks of `attention_indices`."""
         graph, heads = self._feed.graph, attention.heads
         rows = self._rows(graph.input("block_rows", np.int32, "blocks", "columns"), attention)
         order = graph.input("block_queries", np.int32, heads, "blocks", "B x g")
