@@ -1,4 +1,5 @@
 # Serves the exported model or the dictionary that is mounted at /model: see docs/deployment.md.
+# It listens beyond loopback, so it starts only with LATTICE_TOKEN or --no-token.
 FROM python:3.11-slim
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[serve]"

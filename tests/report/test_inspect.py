@@ -199,18 +199,23 @@ def test_a_misspelt_file_name_is_pointed_out(run, word_list):
     assert "There is no file corpus/dev.bmse" in result.stderr
 
 
-def test_a_page_replaces_only_a_page(run, word_list, tmp_path):
-    gaz = word_list(*WORDS)
-    assert "is not a page" in run("inspect", "--gaz", gaz, "--html", gaz, "重庆", code=1).stderr
-    assert gaz.read_text("utf-8").split() == list(WORDS)
-    mine = '<!DOCTYPE html>\n<html lang="en">\n<title>mine</title>\n<style></style>'
-    (tmp_path / "page.html").write_text(mine)
-    run("inspect", "--gaz", gaz, "--html", tmp_path / "page.html", "重庆", code=1)
-    assert (tmp_path / "page.html").read_text() == mine
+def test_a_page_replaces_only_itself_unless_told_to(run, word_list, tmp_path):
+    gaz, page = word_list(*WORDS), tmp_path / "new/page"
+    (corpus := tmp_path / "texts.txt").write_text("重庆", "utf-8")
+    for read in (gaz, corpus):
+        said = run("inspect", "--gaz", gaz, corpus, "--html", read, "--overwrite", code=1).stderr
+        assert "would replace a file that is read" in said
     for text in ("重庆", "药店"):
-        run("inspect", "--gaz", gaz, "--html", tmp_path / "new/page", text)
-    page = run("inspect", "--gaz", gaz, "--html", "-", "药店").stdout
-    assert (tmp_path / "new/page").read_text("utf-8") == page
+        run("inspect", "--gaz", gaz, "--html", page, text)
+    printed = run("inspect", "--gaz", gaz, "--html", "-", "药店").stdout
+    assert page.read_text("utf-8") == printed
+
+    page.write_text(edited := printed + "<p>My notes</p>", "utf-8")
+    assert "--overwrite" in run("inspect", "--gaz", gaz, "--html", page, "药店", code=1).stderr
+    assert page.read_text("utf-8") == edited
+    run("inspect", "--gaz", gaz, "--html", page, "药店", "--overwrite")
+    assert page.read_text("utf-8") == printed
+    assert "needs --html" in run("inspect", "--gaz", gaz, "药店", "--overwrite", code=2).stderr
 
 
 def test_a_terminal_gets_the_first_samples_only(demo, capsys, caplog, monkeypatch):
@@ -223,7 +228,7 @@ def test_a_terminal_gets_the_first_samples_only(demo, capsys, caplog, monkeypatc
 def test_in_python_a_string_is_one_text(word_list):
     lexicon = lattice.Lexicon.open(word_list(*WORDS))
     (sample,) = lattice.inspect("重庆人", lexicon=lexicon)
-    assert sample.words == (("重庆人", 0, 2, None), ("重庆", 0, 1, None))
+    assert sample.words == (("重庆人", 0, 2, None, ()), ("重庆", 0, 1, None, ()))
     assert [s.text for s in lattice.inspect(["重庆", "药店"], lexicon=lexicon, index=1)] == ["药店"]
     with pytest.raises(LatticeError, match="no lexicon"):
         lattice.inspect(["重庆"])

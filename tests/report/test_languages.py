@@ -10,9 +10,9 @@ import pytest
 import lattice
 from lattice import LatticeError
 from lattice.corpus.diagnostics import MEANINGS
+from lattice.drawing.languages import translations
 from lattice.report.checks.findings import STATUSES
-from lattice.report.checks.mistakes import KINDS
-from lattice.report.languages import translations
+from lattice.report.mistakes import KINDS
 
 PACKAGE = Path(lattice.__file__).parent
 # What a Chinese page may say in Latin letters, beside its user's own names.
@@ -21,12 +21,14 @@ KEPT |= {"LOC", "ORG", "PER", "TITLE"}
 
 
 def said():
-    others = [PACKAGE / "dataset/selection.py", PACKAGE / "serving/pages.py"]
-    for path in [*PACKAGE.glob("report/**/*.py"), *others]:
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            match node:
-                case ast.Call(ast.Name("say"), [ast.Constant(english), *_]):
-                    yield english
+    for folder in ("drawing", "report", "serving"):
+        for path in PACKAGE.glob(f"{folder}/**/*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                match node:
+                    case ast.Call(ast.Name("say"), [ast.Constant(english), *_]):
+                        yield english
+        for path in PACKAGE.glob(f"{folder}/**/*.html"):
+            yield from re.findall(r'\bsay\("([^"]*)"', path.read_text("utf-8"))
 
 
 def fields(template):

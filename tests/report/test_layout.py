@@ -5,8 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice.corpus.nesting import crossing
-from lattice.report.excerpts import visible
-from lattice.report.render.layout import break_costs, lanes, nested_lanes, spread, wrap
+from lattice.drawing.layout import (
+    break_costs,
+    legible,
+    nested_rows,
+    packed_rows,
+    shortened,
+    spread,
+    visible,
+    wrap,
+)
 
 LENGTH = 30
 spans = st.lists(
@@ -16,22 +24,22 @@ spans = st.lists(
 
 
 @given(spans)
-def test_lanes_never_overlap_and_are_as_few_as_can_be(spans):
-    placed = lanes(spans)
-    for (a, lane_a), (b, lane_b) in combinations(zip(spans, placed, strict=True), 2):
-        assert lane_a != lane_b or a[1] <= b[0] or b[1] <= a[0]
+def test_rows_never_overlap_and_are_as_few_as_can_be(spans):
+    placed = packed_rows(spans)
+    for (a, row_a), (b, row_b) in combinations(zip(spans, placed, strict=True), 2):
+        assert row_a != row_b or a[1] <= b[0] or b[1] <= a[0]
     deepest = max(sum(start <= i < end for start, end in spans) for i in range(LENGTH))
     assert set(placed) == set(range(deepest))
 
 
 @given(spans)
 def test_an_outer_span_is_drawn_beyond_those_inside_it(spans):
-    placed = list(zip(spans, nested_lanes(spans), strict=True))
+    placed = list(zip(spans, nested_rows(spans), strict=True))
     nest = not crossing(spans)
-    for (a, lane_a), (b, lane_b) in permutations(placed, 2):
-        assert lane_a != lane_b or a[1] <= b[0] or b[1] <= a[0]
+    for (a, row_a), (b, row_b) in permutations(placed, 2):
+        assert row_a != row_b or a[1] <= b[0] or b[1] <= a[0]
         if nest and a != b and a[0] <= b[0] and b[1] <= a[1]:
-            assert lane_a > lane_b
+            assert row_a > row_b
 
 
 @given(spans)
@@ -71,3 +79,10 @@ def test_a_line_ends_early_to_keep_a_word_whole():
 )
 def test_what_would_be_obeyed_or_unseen_is_spelled_out(text, shown):
     assert visible(text) == shown
+
+
+@pytest.mark.parametrize("emoji", ["👨‍👩‍👧", "👍🏽", "🇨🇳", "❤️", "1️⃣", "🏳️‍🌈", "e\u0301"])
+def test_on_a_page_an_emoji_stays_whole_and_a_line_break_is_a_symbol(emoji):
+    assert legible(f"重\ufe0f{emoji}\r\n\u200d\t") == f"重\\ufe0f{emoji}↵\\u200d⇥"
+    for most in range(2, 12):
+        assert shortened(emoji * 12, most) == emoji * ((most - 1) // len(emoji)) + "…"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Entity
-from lattice.report.checks.mistakes import find_mistakes
+from lattice.report.mistakes import find_mistakes
 
 
 def entities(*triples):

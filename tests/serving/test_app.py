@@ -2,8 +2,8 @@
 
 import json
 import logging
-import socket
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 from fastapi import FastAPI
@@ -11,7 +11,8 @@ from fastapi.testclient import TestClient
 
 import lattice
 import lattice_train
-from tests.serving.servers import PATIENCE, serving, until
+from lattice.tagging.predictions import PredictedEntity
+from tests.serving.servers import PATIENCE, begin_request, connected, serving, until
 
 JSON = {"Content-Type": "application/json"}
 SECRET = "坏消息 secret"
@@ -21,14 +22,6 @@ SECRET = "坏消息 secret"
 def client(dictionary):
     with serving(dictionary, max_body=5000, max_texts=3, max_length=20) as client:
         yield client
-
-
-def begin_request(client, body, length=None):
-    """A connection that has sent a request or, if `length` is more, the start of one."""
-    connection = socket.create_connection(("127.0.0.1", client.base_url.port), PATIENCE)
-    head = "POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    connection.sendall(f"{head}Content-Length: {length or len(body)}\r\n\r\n".encode() + body)
-    return connection
 
 
 def test_concurrent_answers_are_those_of_predict(run, fixtures):
@@ -99,11 +92,56 @@ def test_only_json_is_taken(client, kind):
 
 
 def test_a_body_that_is_too_large_or_too_slow_is_not_waited_for(client, monkeypatch):
-    with begin_request(client, b"", 10**12) as connection:
+    with begin_request(client.base_url.port, b"", 10**12) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
-    monkeypatch.setattr("lattice.serving.requests.BODY_SECONDS", 0.01)
-    with begin_request(client, b"{", 100) as connection:
+    monkeypatch.setattr("lattice.serving.api.BODY_SECONDS", 0.01)
+    with begin_request(client.base_url.port, b"{", 100) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_connections_that_stall_are_closed_but_one_that_waits_for_us_is_not(held, monkeypatch):
+    monkeypatch.setattr("lattice.serving.server.IDLE", 0.5)
+    with serving(held) as client, ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(client.post, "/predict", json={"texts": ["等"]})
+        assert held.reached.wait(PATIENCE)
+        half = b"POST /predict HTTP/1.1\r\nHost: loc"
+        for sent in (b"", half, b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n" + half):
+            with connected(client.base_url.port, sent) as connection:
+                assert connection.makefile("rb").read().count(b"200 OK") == sent.count(b"GET")
+        with connected(client.base_url.port, half) as trickling, pytest.raises(ConnectionError):
+            until(lambda: trickling.sendall(b"a"))
+        held.release.set()
+        assert slow.result().status_code == 200
+
+
+def test_info_and_metrics_tell_of_the_model_and_never_of_a_text(held):
+    def metrics():
+        text = client.get("/metrics").text
+        assert "secret" not in text and "李白" not in text
+        return dict(line.rsplit(" ", 1) for line in text.splitlines() if line[0] != "#")
+
+    with serving(held) as client, ThreadPoolExecutor(1) as pool:
+        info = {"labels": list(held.labels), "fingerprint": held.fingerprint}
+        assert client.get("/info").json() == {"version": version("flat-lattice"), **info}
+        waiting = pool.submit(
+            client.post, "/predict?secret", json={"texts": ["等李白", "杜甫 secret"]}
+        )
+        assert held.reached.wait(PATIENCE)
+        assert metrics()["lattice_queue_depth"] == "1.0"
+        held.release.set()
+        waiting.result()
+        client.post("/predict", json={"secret": 1})
+        client.get("/secret")
+        expected = {
+            'lattice_requests_total{status="200"}': "1.0",
+            'lattice_requests_total{status="422"}': "1.0",
+            "lattice_request_seconds_count": "2.0",
+            "lattice_characters_total": "12.0",
+            "lattice_queue_depth": "0.0",
+            'lattice_entities_total{label="PER"}': "2.0",
+            'lattice_entities_total{label="LOC"}': "0.0",
+        }
+        assert expected.items() <= metrics().items()
 
 
 def test_a_full_queue_and_clients_that_hang_up(held, caplog):
@@ -111,7 +149,7 @@ def test_a_full_queue_and_clients_that_hang_up(held, caplog):
         return client.post("/predict", json={"texts": [text]})
 
     def is_full():
-        with begin_request(client, b'{"texts": ["1234"]}') as probe:
+        with begin_request(client.base_url.port, b'{"texts": ["1234"]}') as probe:
             probe.settimeout(0.05)
             try:
                 return probe.recv(12) == b"HTTP/1.1 503"
@@ -119,14 +157,14 @@ def test_a_full_queue_and_clients_that_hang_up(held, caplog):
                 return False
 
     with serving(held, max_queue=6) as client, ThreadPoolExecutor(1) as pool:
-        begin_request(client, b'{"te', 100).close()
+        begin_request(client.base_url.port, b'{"te', 100).close()
         first = pool.submit(ask, "等")
         assert held.reached.wait(PATIENCE)
         refused = ask("六个字的句子")
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
         assert "queue is full" in refused.json()["detail"]
         assert client.get("/health").json() == {"status": "ok"}
-        with begin_request(client, b'{"texts": ["gone"]}'):
+        with begin_request(client.base_url.port, b'{"texts": ["gone"]}'):
             until(is_full)
         until(lambda: not is_full())
         held.release.set()
@@ -153,6 +191,9 @@ def test_the_token_guards_all_tagging(dictionary, monkeypatch):
             answer = client.post(path, json=body, headers=given and {"Authorization": given})
             assert (answer.status_code, answer.headers["WWW-Authenticate"]) == (401, "Bearer")
         assert client.post(path, json=body, headers={"Authorization": "bearer s3cret"}).is_success
+    for path in ("/info", "/metrics"):
+        assert client.get(path).status_code == 401
+        assert client.get(path, headers={"Authorization": "Bearer s3cret"}).is_success
     for path in ("/health", "/", "/docs", "/openapi.json"):
         assert "s3cret" not in client.get(path).raise_for_status().text
     assert client.get("/openapi.json").json()["paths"]["/predict"]["post"]["security"]
@@ -160,12 +201,14 @@ def test_the_token_guards_all_tagging(dictionary, monkeypatch):
 
 def test_openapi_gives_the_limits_and_the_answer(client):
     api = client.get("/openapi.json").json()
-    assert list(api["paths"]) == ["/predict", "/health"]
+    assert list(api["paths"]) == ["/predict", "/health", "/info", "/metrics"]
     body = api["paths"]["/predict"]["post"]["requestBody"]["content"]["application/json"]
     texts = body["schema"]["properties"]["texts"]
     assert (texts["maxItems"], texts["items"]["maxLength"]) == (3, 20)
     (found,) = client.post("/predict", json=body["example"]).json()["predictions"]
-    assert [*found["entities"][0]] == api["components"]["schemas"]["PredictedEntity"]["required"]
+    entity = api["components"]["schemas"]["PredictedEntity"]
+    assert [*found["entities"][0]] == entity["required"]
+    assert tuple(entity["properties"]) == PredictedEntity.__struct_fields__
     assert client.head("/health").status_code == 200
 
 
@@ -173,7 +216,7 @@ def test_it_can_be_mounted_in_another_application(dictionary):
     outer, inner = FastAPI(), lattice.create_app(dictionary)
     inner.get("/more")(lambda: None)
     outer.mount("/ner", inner)
-    assert "POST /predict" in TestClient(outer).get("/ner/docs").text
+    assert "curl http://testserver/ner/predict " in TestClient(outer).get("/ner/docs").text
     assert TestClient(outer).post("/ner/predict", json={"texts": ["北京"]}).status_code == 200
 
 

@@ -1,87 +1,94 @@
-"""`lattice serve`. Every socket here is on 127.0.0.1, whatever the command asks for."""
+"""The options of `lattice serve`. Every socket here is on 127.0.0.1, whatever is asked for."""
 
 import json
 import re
-import signal
 import socket
-import subprocess
-import sys
-from http.client import HTTPConnection
 
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.serving.servers import PATIENCE, until
+import lattice
+import lattice_train
 
 
 @pytest.fixture
 def started(monkeypatch):
-    """Keeps the command on loopback, and gives its application in place of running it."""
-    apps, create = [], socket.create_server
+    """Keeps the command on loopback, and gives a client of its application in place of workers."""
+    clients, create = [], socket.create_server
+
+    def serve(load, limits, *_):
+        clients.append(TestClient(lattice.create_app(load(), **vars(limits))))
+
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: create(("127.0.0.1", 0)))
-    monkeypatch.setattr("lattice.serving.server.serve", lambda app, _: apps.append(app))
-    return apps
+    monkeypatch.setattr("lattice.serving.server.serve", serve)
+    return clients
 
 
 @pytest.mark.parametrize(
-    ("host", "token", "warns"),
-    [("0.0.0.0", "", True), ("0.0.0.0", "s3cret", False), ("localhost", "", False)],
+    ("options", "token", "starts"),
+    [
+        (["--host", "0.0.0.0"], "", False),
+        (["--host", "0.0.0.0"], " \n", False),
+        (["--host", "::"], "", False),
+        (["--host", "0.0.0.0"], "s3cret", True),
+        (["--host", "0.0.0.0", "--no-token"], "", True),
+        (["--host", "localhost"], "", True),
+    ],
 )
-def test_it_warns_beyond_loopback(run, fixtures, started, monkeypatch, host, token, warns):
+def test_beyond_loopback_it_needs_a_token(
+    run, fixtures, started, monkeypatch, options, token, starts
+):
     monkeypatch.setenv("LATTICE_TOKEN", token)
-    said = run("serve", fixtures / "dictionary.csv", "--host", host).stderr
-    assert ("Warning: Anyone who can reach 0.0.0.0" in said) == warns
+    said = run("serve", fixtures / "dictionary.csv", *options, code=not starts).stderr
+    assert len(started) == starts
+    assert ("LATTICE_TOKEN" in said and "--no-token" in said) == (not starts)
 
 
-def test_the_options_have_their_effect(run, fixtures, started, tmp_path):
+def test_so_does_the_docker_image(run, fixtures, started):
+    entry = re.search("^ENTRYPOINT (.*)", (fixtures.parent / "Dockerfile").read_text(), re.M)
+    command = [*json.loads(entry[1])[1:], fixtures / "dictionary.csv"]
+    assert "there is no token" in run(*command, code=1).stderr
+    run(*command, "--no-token")
+    assert len(started) == 1
+
+
+def test_no_token_never_drops_a_token_that_is_set(run, fixtures, started, monkeypatch):
+    monkeypatch.setenv("LATTICE_TOKEN", "s3cret")
+    assert "no effect" in run("serve", fixtures / "dictionary.csv", "--no-token").stderr
+    assert started[0].post("/predict", json={"texts": []}).status_code == 401
+
+
+def entities(client, text):
+    return client.post("/predict", json={"texts": [text]}).json()["predictions"][0]["entities"]
+
+
+def test_the_lists_and_limits_have_their_effect(run, fixtures, started, tmp_path):
     options = ["--max-texts", 1]
     for name, row in {"gaz": "兰州,LOC", "always": "白日,WORK", "never": "北京"}.items():
         (tmp_path / f"{name}.csv").write_text(row, "utf-8")
         options += [f"--{name}", tmp_path / f"{name}.csv"]
     run("serve", fixtures / "dictionary.csv", *options)
-    client = TestClient(*started)
-    (found,) = client.post("/predict", json={"texts": ["李白日到北京和兰州"]}).json()["predictions"]
-    assert [entity["text"] for entity in found["entities"]] == ["白日", "兰州"]
-    assert client.post("/predict", json={"texts": ["", ""]}).status_code == 422
+    assert [e["text"] for e in entities(*started, "李白日到北京和兰州")] == ["白日", "兰州"]
+    assert started[0].post("/predict", json={"texts": ["", ""]}).status_code == 422
+
+
+def test_threshold_labels_and_link_give_what_the_tagger_gives(run, fixtures, started, tmp_path):
+    model, text = fixtures.parent / "tests/stored/v1/flat", "李白曾任北方工业大学教授"
+    (link := tmp_path / "schools.csv").write_text("name,id\n北方工业大学校区,007\n", "utf-8")
+    options = ["--threshold", 0.05, "--labels", "ORG=机构", "--link", link]
+    run("serve", model)
+    run("serve", model, *options)
+    tagger = lattice_train.Tagger.load(model, threshold=0.05, labels="ORG=机构", link=link)
+    served = entities(started[1], text)
+    assert served == tagger(text).to_dict()["entities"]
+    assert (served[0]["label"], served[0]["id"]) == ("机构", "007")
+    assert 0 < served[0]["link_score"] < 1
+    plain, chosen = (client.get("/info").json() for client in started)
+    assert chosen["labels"] == ["机构"]
+    assert chosen["fingerprint"] != plain["fingerprint"]
 
 
 def test_a_port_in_use_is_refused_before_the_model_loads(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         said = run("serve", "no-model", "--port", taken.getsockname()[1], code=1).stderr
     assert "the port is in use\nChoose another --port" in said
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
-def test_sigterm_finishes_the_request_in_flight_and_no_text_is_logged(fixtures):
-    def refuses():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) != 0
-
-    command = [
-        sys.executable,
-        "-m",
-        "lattice_cli",
-        "serve",
-        fixtures / "dictionary.csv",
-        "--port=0",
-    ]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
-    with subprocess.Popen(command, **pipes) as server:
-        try:
-            line = next(line for line in server.stdout if line.startswith("Serving"))
-            port = int(re.fullmatch(r"Serving on http://127.0.0.1:(\d+)\n", line)[1])
-            body = json.dumps({"texts": ["李白 secret"]}).encode()
-            headers = {"Content-Type": "application/json", "Content-Length": len(body)}
-            client = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-            client.request("POST", "/predict?secret", None, headers | {"Expect": "100-continue"})
-            assert client.sock.recv(100).startswith(b"HTTP/1.1 100")  # so it is being handled
-            server.send_signal(signal.SIGTERM)
-            until(refuses)
-            client.send(body)
-            assert (
-                json.load(client.getresponse())["predictions"][0]["entities"][0]["text"] == "李白"
-            )
-            assert server.wait(PATIENCE) == 0
-            assert server.stdout.read() == ""
-        finally:
-            server.kill()

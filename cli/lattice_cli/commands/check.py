@@ -1,13 +1,11 @@
 """lattice check"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from lattice.errors import spelled
-from lattice_cli.display.terminal import flag, print_json
+from lattice_cli.display.terminal import print_json
 
 
 @click.command("check", short_help="Check a dataset or a model.")
@@ -22,9 +20,7 @@ def command(data: Path, as_json: bool) -> None:
     """
     from lattice.report.checks.checking import check
 
-    report = check(data)
-    checks = (replace(each, message=spelled(each.message, flag)) for each in report.checks)
-    report = replace(report, checks=tuple(checks))
+    report = check(data).spelled()
     if as_json:
         print_json(report.to_dict())
     else:

@@ -17,6 +17,7 @@ from lattice.errors import LatticeError, no_effect
 from lattice_cli.display.terminal import print_json
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options.output import overwrite_option
 from lattice_cli.options.pages import language_option
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ _FILE_NAME = re.compile(r"\S{1,255}\.[a-z]{2,8}")
     help="Write one self-contained page instead.",
 )
 @language_option
+@overwrite_option
 @lexicon_options
 @corpus_options
 def command(
@@ -58,6 +60,7 @@ def command(
     as_json: bool,
     html: Path | None,
     language: str,
+    overwrite: bool,
     **options: Any,
 ) -> None:
     """Show samples, with the lexicon words that match and the gold entities.
@@ -65,12 +68,17 @@ def command(
     DATA is a dataset. With --gaz, any text is matched instead: each argument is a corpus if a file
     or folder has that name, and otherwise a text. With none, lines are read from standard input.
     """
+    from lattice.io.outputs import writing
     from lattice.report.inspection import inspect
 
     if as_json and html:
         raise click.UsageError("Give --json or --html, not both.")
     if language != "en" and not html:
         raise click.UsageError("--language is the language of a page, so it needs --html.")
+    if overwrite and html in (None, Path("-")):
+        raise click.UsageError("--overwrite replaces a page's file, so it needs --html FILE.")
+    read = [each for each in inputs or ["-"] if each == "-" or _exists(each)]
+    read += [*options["gaz"], *options["exclude"]]
     if options["gaz"]:
         from lattice.lexicon.lexicon import Lexicon
 
@@ -83,8 +91,12 @@ def command(
     else:
         found = inspect(_dataset(inputs, options), split=split, index=index, grep=grep, limit=limit)
 
-    if html:
-        _write_page(found.to_html(language), html)
+    if html == Path("-"):
+        sys.stdout.write(found.to_html(language, title=_title(inputs)))
+    elif html:
+        with writing(html, overwrite=overwrite, inputs=read) as page:
+            page.write_text(found.to_html(language, title=_title(inputs)), "utf-8")
+        log.info("Wrote %s; open it in a browser.", html)
     elif not (_print_json(found) if as_json else _draw(found)) and limit != 0:
         log.info("%s", f"No sample holds {grep}." if grep else "There is no text to show.")
 
@@ -132,14 +144,9 @@ def _exists(path: str | Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110  Path.exists raises on a text too long for a name
 
 
-def _write_page(page: str, path: Path) -> None:
-    from lattice.report.render.page import write_page
-
-    if str(path) == "-":
-        sys.stdout.write(page)
-    else:
-        write_page(path, page)
-        log.info("Wrote %s; open it in a browser.", path)
+def _title(inputs: Sequence[str]) -> str:
+    """The names of the files among the arguments."""
+    return ", ".join(Path(each).resolve().name for each in inputs if _exists(each))
 
 
 def _print_json(inspection: "Inspection") -> bool:

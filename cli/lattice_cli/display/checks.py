@@ -8,8 +8,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from lattice.drawing.layout import shortened, visible
 from lattice.report.checks.findings import STATUSES, DictionaryFigures, Finding, Report
-from lattice.report.excerpts import shortened, visible
 from lattice_cli.display.terminal import console
 
 _STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}

@@ -10,9 +10,8 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from lattice.dataset.samples import Sample
-from lattice.dataset.selection import Located
-from lattice.report.excerpts import glyph, visible
-from lattice.report.render.layout import Span, break_costs, spread, wrap
+from lattice.drawing.layout import Span, break_costs, glyph, spread, visible, wrap
+from lattice.report.selection import Located
 from lattice_cli.display.terminal import console
 
 _COLOURS = ("green", "magenta", "yellow", "cyan", "red", "blue")

@@ -9,6 +9,7 @@ import numpy as np
 from lattice import progress
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import DATASET
+from lattice.drawing.languages import say
 from lattice.errors import LatticeError
 from lattice.io.files import StrPath
 from lattice.report.checks import integrity
@@ -24,7 +25,6 @@ from lattice.report.checks.findings import (
     SplitFigures,
 )
 from lattice.report.checks.quality import quality_findings
-from lattice.report.languages import say
 from lattice.tagging.manifest import MODEL, WEIGHTS, is_exported
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}

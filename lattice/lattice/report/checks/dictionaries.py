@@ -8,6 +8,7 @@ import numpy as np
 
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.lattices import Lattices
+from lattice.drawing.languages import listed, say
 from lattice.report.checks.findings import (
     COMMONEST,
     EXAMPLES,
@@ -16,7 +17,6 @@ from lattice.report.checks.findings import (
     Finding,
     WrongTerm,
 )
-from lattice.report.languages import listed, say
 from lattice.tagging.scoring import Scorer
 from lattice.tagging.terms import TermMatcher, longest_from_left
 from lattice.texts import Ints, Texts

@@ -1,10 +1,11 @@
 """What `check` returns."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self
 
-from lattice.report.languages import say
+from lattice.drawing.languages import say
+from lattice.errors import spelled
 
 Status = Literal["pass", "warn", "fail"]
 STATUSES: tuple[Status, ...] = ("pass", "warn", "fail")  # from best to worst
@@ -118,9 +119,27 @@ class Report:
         """The worst of the checks'."""
         return max((finding.status for finding in self.checks), key=STATUSES.index)
 
+    def commonest_missed(self, most: int) -> list[tuple[str, Frequent]]:
+        return commonest_missed(self.labels, most)
+
+    def spelled(self) -> Self:
+        """With the options in its messages as they are typed in a shell."""
+
+        def flag(name: str, _: object) -> str:
+            return f"--{name.replace('_', '-')}"
+
+        checks = (replace(each, message=spelled(each.message, flag)) for each in self.checks)
+        return replace(self, checks=tuple(checks))
+
     def to_dict(self) -> dict[str, Any]:
         """What `lattice check --json` prints."""
         record = {"status": self.status, **asdict(self)}
         for split in record["splits"].values():
             del split["token_histogram"]
         return record
+
+
+def commonest_missed(labels: Mapping[str, LabelFigures], most: int) -> list[tuple[str, Frequent]]:
+    """The entities that the lexicon lacks, over all labels, each after its label."""
+    missed = [(label, entity) for label, figures in labels.items() for entity in figures.missed]
+    return sorted(missed, key=lambda pair: -pair[1].count)[:most]

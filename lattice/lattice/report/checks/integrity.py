@@ -11,10 +11,10 @@ from lattice.dataset import columns
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import EMBEDDINGS, WORDS
 from lattice.dataset.shards import SCHEMA, Shard
+from lattice.drawing.languages import say
 from lattice.errors import LatticeError
 from lattice.io.files import sha256
 from lattice.report.checks.findings import Example
-from lattice.report.languages import say
 from lattice.tagging.manifest import read_metrics, record_of
 from lattice.texts import Ints, Texts, ranges
 

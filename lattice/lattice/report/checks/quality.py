@@ -8,7 +8,8 @@ from lattice.corpus.diagnostics import INTENDED
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import DATASET
 from lattice.dataset.options import FEW_MATCHES
-from lattice.dataset.selection import Selection
+from lattice.drawing.languages import listed, say
+from lattice.drawing.layout import shortened
 from lattice.errors import Hint
 from lattice.features.term_dropout import TermDropout
 from lattice.report.checks.census import Census
@@ -21,8 +22,7 @@ from lattice.report.checks.findings import (
     SplitFigures,
     Status,
 )
-from lattice.report.excerpts import shortened
-from lattice.report.languages import listed, say
+from lattice.report.selection import Selection
 
 RARE_LABEL = 20  # train entities; a label with fewer is hardly learnt
 SMALL_SPLIT = 100  # entities; with fewer, a single one moves F1 by about a point

@@ -1,13 +1,18 @@
 """Samples chosen by split, index or text: a dataset's, or any others."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from lattice.corpus.documents import Document
 from lattice.dataset.dataset import Dataset
-from lattice.dataset.samples import Sample, sample_of
+from lattice.dataset.samples import Sample, matched_words, sample_of
+from lattice.drawing.languages import say
 from lattice.errors import Hint, LatticeError
+
+if TYPE_CHECKING:
+    from lattice.lexicon.lexicon import Lexicon
 
 
 class Located(NamedTuple):
@@ -19,21 +24,31 @@ class Located(NamedTuple):
 
     @property
     def caption(self) -> str:
-        return self.worded(str.format)
-
-    def worded(self, say: Callable[..., str]) -> str:
-        """The caption, with its words chosen and filled in by `say`."""
         place = f"{self.split or say('text')} {self.number}"
         if self.sample.offset or self.sample.doc != self.number:
             place += say(" (doc {}, offset {})", self.sample.doc, self.sample.offset)
         return place
 
 
+@dataclass(frozen=True)
+class Matching:
+    """Documents as samples. Each is matched whole, and at once, so that typed lines get answers."""
+
+    documents: Iterable[str | Document]
+    lexicon: "Lexicon"
+
+    def __iter__(self) -> Iterator[Sample]:
+        documents = (Document(d) if isinstance(d, str) else d for d in self.documents)
+        for doc, document in enumerate(d for d in documents if d.text):
+            words = matched_words(self.lexicon, document.text)
+            yield Sample(document.text, doc, 0, words, document.entities)
+
+
 @dataclass(frozen=True, repr=False)
 class Selection:
     """The chosen samples, which are read as they are iterated."""
 
-    source: Dataset | Iterable[Sample]
+    source: Dataset | Matching
     split: str | None = None
     index: int | None = None
     grep: str | None = None

@@ -1,22 +1,74 @@
-"""From a request to its texts. A refusal gives the reason, and never quotes the request."""
+"""What a request must be, and how OpenAPI describes that.
+
+A refusal gives the reason, and never quotes the request.
+"""
 
 import asyncio
 import hmac
 import json
+import shlex
+from dataclasses import dataclass
+from typing import Any
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Security
+from fastapi.security import HTTPBearer
 from starlette.requests import ClientDisconnect
 
-from lattice.serving.limits import BODY_SECONDS, Limits
+from lattice.drawing.languages import say
+from lattice.serving import TOKEN_VARIABLE, Limits
 
 EXAMPLE = {"texts": ["曾任北方工业大学教授"]}
 HUNG_UP = 499  # nobody receives it; proxies use this number for the same case
+BODY_SECONDS = 30  # for a body to arrive
 _SHAPE = 'Send {"texts": ["…"]}.'
 
 
+@dataclass
+class PredictedEntity:
+    """`id` and `name` come from a dictionary, and `link_score` from --link. Each may be absent."""
+
+    start: int
+    end: int
+    label: str
+    text: str
+    score: float
+    id: str | None = None
+    name: str | None = None
+    link_score: float | None = None
+
+
+@dataclass
+class Prediction:
+    text: str
+    entities: list[PredictedEntity]
+
+
+@dataclass
+class Predictions:
+    """One prediction for each text, in order."""
+
+    predictions: list[Prediction]
+
+
+@dataclass
+class Info:
+    version: str
+    labels: list[str]
+    fingerprint: str
+
+
+@dataclass
+class Refusal:
+    """The reason, and what to do about it."""
+
+    detail: str
+
+
 def check_token(request: Request, token: bytes) -> None:
+    if not token:
+        return
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.strip().encode("latin-1"), token)
+    matches = hmac.compare_digest(given.encode("latin-1").strip(), token)
     if scheme.lower() != "bearer" or not matches:
         reason = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
         raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
@@ -77,3 +129,51 @@ def _fault(value: object, limits: Limits) -> str | None:
             found = f"texts[{place}] has {len(text):,} characters"
             return f"{found}, and the limit is {limits.max_length:,}. Send it in parts."
     return None
+
+
+def refusals(limits: Limits, needs_token: bool) -> dict[int, str]:
+    """What each status of /predict means, in the current language."""
+    meanings = {401: say("The token is missing or wrong.")} if needs_token else {}
+    return meanings | {
+        408: say("The body did not arrive within {} seconds.", BODY_SECONDS),
+        413: say("The body is over {:,} bytes.", limits.max_body),
+        415: say("The content type is not application/json."),
+        422: say(
+            "The body is malformed, or has over {:,} texts, or a text of over {:,} characters.",
+            limits.max_texts,
+            limits.max_length,
+        ),
+        503: say("The queue, which holds {:,} characters, is full. Try again.", limits.max_queue),
+    }
+
+
+def curl(address: str, needs_token: bool) -> str:
+    """A request to paste into a shell."""
+    body = shlex.quote(json.dumps(EXAMPLE, ensure_ascii=False))
+    token = f' -H "Authorization: Bearer ${TOKEN_VARIABLE}"' * needs_token
+    return f"curl {shlex.quote(address)}{token} -H 'Content-Type: application/json' -d {body}"
+
+
+def security(needs_token: bool) -> list[Any]:
+    """It only tells OpenAPI of the token. `check_token` checks it."""
+    return [Security(HTTPBearer(auto_error=False))] if needs_token else []
+
+
+def described_predict(limits: Limits, needs_token: bool) -> dict[str, Any]:
+    """What OpenAPI says of /predict. The route reads its own body, to stop at the limit."""
+    text = {"type": "string", "maxLength": limits.max_length}
+    schema = {
+        "type": "object",
+        "properties": {"texts": {"type": "array", "items": text, "maxItems": limits.max_texts}},
+        "required": ["texts"],
+        "additionalProperties": False,
+    }
+    content = {"application/json": {"schema": schema, "example": EXAMPLE}}
+    meanings = refusals(limits, needs_token)
+    return {
+        "response_model": Predictions,
+        "response_description": Predictions.__doc__,
+        "responses": {n: {"model": Refusal, "description": why} for n, why in meanings.items()},
+        "dependencies": security(needs_token),
+        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+    }
