@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from lattice.corpus.nesting import inner
-from lattice.dataset import columns
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.lattices import Lattices
-from lattice.dataset.shards import shard_lattices
+from lattice.dataset.shards import integers, shard_lattices
 from lattice.dataset.vocabulary import UNKNOWN
 from lattice.report.checks.dictionaries import DictionaryCensus, Span
 from lattice.report.checks.findings import Example, Frequent
@@ -54,7 +53,7 @@ class SplitCensus:
 class Census:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self._rows = columns.integers(columns.whole_column(dataset.words, "row"))
+        self._rows = integers(dataset.words["row"])
         self.splits = {split: SplitCensus() for split in dataset.splits}
         self.unknown = Occurrences()  # characters that the vocabulary lacks
         self.crossing = Occurrences()  # words with an entity's boundary inside them
@@ -98,7 +97,7 @@ class Census:
         lattices, bounds = shard.lattices, shard.lattices.texts.bounds
         n_entities, entities = lists(table, "entities")
         base = np.repeat(bounds[:-1], n_entities)
-        start, end = (base + columns.integers(entities.field(name)) for name in ("start", "end"))
+        start, end = (base + integers(entities.field(name)) for name in ("start", "end"))
         base = np.repeat(bounds[:-1], np.diff(lattices.word_bounds))
         word_start, word_end = base + lattices.head, base + lattices.tail + 1
 
@@ -131,7 +130,7 @@ class Census:
                 dictionary.add(shard.split, shard.first, lattices, gold)
 
         encoded = entities.field("label").dictionary_encode()
-        numbers = columns.integers(encoded.indices)
+        numbers = integers(encoded.indices)
         for number, label in enumerate(encoded.dictionary.to_pylist()):
             own = np.flatnonzero(numbers == number)
             short = end[own] - start[own] == 1

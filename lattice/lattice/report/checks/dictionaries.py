@@ -17,8 +17,8 @@ from lattice.report.checks.findings import (
     Finding,
     WrongTerm,
 )
-from lattice.tagging.scoring import Scorer
-from lattice.tagging.terms import TermMatcher, longest_from_left
+from lattice.tagging.dictionary import TermMatcher, longest_from_left
+from lattice.tagging.evaluation import Scorer
 from lattice.texts import Ints, Texts
 
 Term = tuple[int, str]  # a lexicon row, and its label

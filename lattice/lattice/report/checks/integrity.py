@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lattice.dataset import columns
 from lattice.dataset.dataset import Dataset
 from lattice.dataset.manifest import EMBEDDINGS, WORDS
-from lattice.dataset.shards import SCHEMA, Shard
+from lattice.dataset.shards import SCHEMA, Shard, integers, whole_column
 from lattice.drawing.languages import say
 from lattice.errors import LatticeError
 from lattice.io.files import sha256
@@ -65,7 +64,7 @@ def word_faults(dataset: Dataset) -> Iterator[Example]:
     parts = (vectors[i : i + _ROWS_AT_ONCE] for i in range(0, len(vectors), _ROWS_AT_ONCE))
     if not all(np.isfinite(part).all() for part in parts):
         yield Example(say("a value is not finite"), file=file)
-    rows = columns.integers(columns.whole_column(dataset.words, "row"))[1:]  # after </unk>
+    rows = integers(dataset.words["row"])[1:]  # after </unk>
     if ((rows < 0) | (rows >= len(dataset.lexicon))).any():
         yield Example(say("a word's row is not in the lexicon"), file=str(dataset.path / WORDS))
 
@@ -86,8 +85,8 @@ def shard_faults(
 
 def lists(table: pa.Table, name: str) -> tuple[Ints, pa.Array]:
     """A column of lists: their lengths, and their items end to end."""
-    column = columns.whole_column(table, name)
-    return np.diff(columns.integers(column.offsets)), column.flatten()
+    column = whole_column(table, name)
+    return np.diff(integers(column.offsets)), column.flatten()
 
 
 def _sample_tests(
@@ -97,10 +96,10 @@ def _sample_tests(
     texts = Texts.of(table["text"].to_pylist())
     n_chars = texts.lengths
     (n_tokens, ids), (n_heads, head), (n_tails, tail) = (
-        (lengths, columns.integers(items))
+        (lengths, integers(items))
         for lengths, items in (lists(table, name) for name in ("token_ids", "head", "tail"))
     )
-    stated = columns.integers(columns.whole_column(table, "n_chars"))
+    stated = integers(table["n_chars"])
     uneven = (n_heads != n_tokens) | (n_tails != n_tokens) | (n_tokens < n_chars)
     yield say("its columns differ in length"), uneven | (stated != n_chars) | (n_chars == 0)
     too_long = (n_chars > dataset.max_chars) | (n_tokens > dataset.max_tokens)
@@ -126,16 +125,16 @@ def _sample_tests(
         return
 
     n_tags, items = lists(table, "label_ids")
-    tags = columns.integers(items)
+    tags = integers(items)
     yield say("it does not have one tag per character"), n_tags != n_chars
     yield (
         say("a tag's id is out of range"),
         owners((tags < 0) | (tags >= len(dataset.labels)), n_tags),
     )
     n_entities, entities = lists(table, "entities")
-    start, end = (columns.integers(entities.field(name)) for name in ("start", "end"))
+    start, end = (integers(entities.field(name)) for name in ("start", "end"))
     # An entity may outrun its window, but not its document.
-    opens = columns.integers(columns.whole_column(table, "offset")) == 0
+    opens = integers(table["offset"]) == 0
     yield say("it continues no document"), ~opens & (np.arange(len(opens)) == 0)
     document_ends = np.append(texts.bounds[:-1][opens], len(texts.codes))[np.cumsum(opens)]
     room = np.repeat(document_ends - texts.bounds[:-1], n_entities)
