@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lattice.errors import LatticeError
-from lattice_cli.process import cleaning_up_when_stopped, tune_process
+from lattice_cli.process import cleaning_up_when_stopped, restart_in_utf8, tune_process
 
 # The user's steps, in order. Each command is the module of that name, which defines `command`.
 STEPS = {
@@ -101,6 +101,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    restart_in_utf8()
     # Output is UTF-8 whatever the locale says.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lattice.workers import cores
+
 
 class _Stopped(BaseException):
     """A signal that asks the process to end. Its argument is the signal's number."""
@@ -28,6 +30,13 @@ def cleaning_up_when_stopped() -> Iterator[None]:
         yield
     except _Stopped as stopped:
         signal.raise_signal(stopped.args[0])  # so that the parent sees what ended it
+
+
+def restart_in_utf8() -> None:
+    """In an ASCII locale, Python has already garbled any Chinese word or path in the arguments."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        arguments = [sys.executable, *sys.orig_argv[1:]]
+        os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
 
 
 def tune_process(runs_a_model: bool) -> None:
@@ -60,8 +69,6 @@ def _share_the_cores() -> None:
 
 def _keep_within_the_quota() -> None:
     """torch starts a thread for each core, even if its container may use only a few of them."""
-    if sys.platform == "linux" and "OMP_NUM_THREADS" not in os.environ:
-        import loky
-
-        if loky.cpu_count() < len(os.sched_getaffinity(0)):
-            os.environ["OMP_NUM_THREADS"] = str(loky.cpu_count(only_physical_cores=True))
+    free = sys.platform == "linux" and "OMP_NUM_THREADS" not in os.environ
+    if free and cores() < len(os.sched_getaffinity(0)):
+        os.environ["OMP_NUM_THREADS"] = str(cores(physical=True))

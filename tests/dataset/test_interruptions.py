@@ -153,6 +153,14 @@ def test_stale_work_is_not_reused(tmp_path, word_list, corpus_file, change):
     assert contents(build("data", change).path) == contents(expected.path)
 
 
+def test_the_work_of_an_earlier_release_is_ours_to_clear(build_fixtures, tmp_path):
+    (work := staging_folder(tmp_path / "data") / f"work-{'0' * 16}").mkdir(parents=True)
+    for suffix in (".draft", ".ids", ".parquet", ".json"):
+        (work / f"{'a' * 32}{suffix}").touch()
+    build_fixtures().verify()
+    assert names(tmp_path) == ["data"]
+
+
 def test_two_builds_that_share_an_empty_cache(fixtures, tmp_path):
     command = [sys.executable, "-m", "lattice_cli", "build", "--gaz", fixtures / "vectors.vec"]
     env = os.environ | {"LATTICE_CACHE": str(tmp_path / "cache")}

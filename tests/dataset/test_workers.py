@@ -3,17 +3,15 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 
 import pytest
 
 import lattice
-from lattice import LatticeError, progress
+from lattice import LatticeError
 from lattice.dataset.building import TASKS_ON_THREADS
 from lattice.workers import cores, ordered_map, start_workers
+from tests.dataset.clusters import cluster, killing
 from tests.dataset.folders import contents, names
-
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 def test_any_number_of_jobs_gives_the_same_bytes(build_fixtures, small_slices):
@@ -75,51 +73,25 @@ def test_workers_need_no_guard_and_end_with_a_killed_parent(tmp_path):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """A Dask scheduler's address, and its process followed by two workers'."""
-    distributed = pytest.importorskip("distributed", reason="the extra `cluster` is not installed")
-    home = tmp_path / "cluster"
-    home.mkdir()
-    common = [*LOOPBACK, "--scheduler-file", home / "scheduler.json"]
-    worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", home]
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *role, *common], cwd=home)
-        for role in (["scheduler", "--port", "0"], worker, worker)
-    ]
-    try:
-        with distributed.Client(scheduler_file=home / "scheduler.json", timeout=120) as client:
-            client.wait_for_workers(2, timeout=120)
-            address = client.scheduler.address
-        yield address, processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-
-
-def killing(process, after):
-    """Kill `process` once so many tasks have come back."""
-    done = []
-
-    def advance(units):
-        done.append(units)
-        if len(done) == after:
-            process.kill()
-
-    return progress.watching(lambda name, _: nullcontext(advance if "train" in name else int))
+def running(tmp_path):
+    with cluster(tmp_path / "cluster") as started:
+        yield started
 
 
 def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(
-    build_fixtures, small_slices, cluster, tmp_path, caplog
+    build_fixtures, small_slices, running, tmp_path, caplog
 ):
-    address, (scheduler, first, second) = cluster
+    address, (scheduler, first, second) = running
     expected = contents(build_fixtures("alone", jobs=1).path)
-    with killing(first, after=4):
+    with killing(first, "train", after=4):
         assert contents(build_fixtures("spread", scheduler=address).path) == expected
     assert first.wait() != 0
     assert second.poll() is None
 
-    with killing(scheduler, after=4), pytest.raises(LatticeError, match="lost the Dask scheduler"):
+    with (
+        killing(scheduler, "train", after=4),
+        pytest.raises(LatticeError, match="lost the Dask scheduler"),
+    ):
         build_fixtures("again", scheduler=address)
     with caplog.at_level("INFO", "lattice"):
         assert contents(build_fixtures("again", jobs=1).path) == expected

@@ -10,8 +10,8 @@ import pytest
 
 import lattice
 from lattice import LatticeError
-from lattice.io.folders import staged
-from lattice.tagging.manifest import MODEL
+from lattice.io.folders import check_replaceable, staged
+from lattice.tagging.manifest import EXPORTED, MODEL
 from tests.dataset.folders import contents, names
 from tests.io.windows import imitate_windows
 
@@ -89,6 +89,28 @@ def test_a_backup_a_link_and_another_folder_are_the_users(build, tmp_path):
     put(tmp_path / "other/vocab.txt")
     with pytest.raises(LatticeError, match="is not a dataset"):
         build(tmp_path / "other")
+
+
+@pytest.mark.parametrize("name", ["vocab.txt", "train/part-00000.parquet"])
+def test_an_edited_file_protects_its_dataset(build, tmp_path, name):
+    (build().path / name).write_text("edited")
+    before = contents(tmp_path)
+    with pytest.raises(LatticeError, match=rf"(?s)its {name} has changed.*add overwrite=True"):
+        build()
+    assert contents(tmp_path) == before
+    build(overwrite=True).verify()
+
+
+def test_an_edited_list_protects_its_export(tmp_path):
+    export = shutil.copytree(STORED.with_name("v2") / "exported", tmp_path / "out")
+    check_replaceable(export, EXPORTED)
+    put(export / "never.csv")
+    with pytest.raises(LatticeError, match=r"its never\.csv has changed"):
+        check_replaceable(export, EXPORTED)
+    check_replaceable(export, EXPORTED, overwrite=True)
+    put(export / "notes.txt")
+    with pytest.raises(LatticeError, match="Move or delete it yourself"):
+        check_replaceable(export, EXPORTED, overwrite=True)
 
 
 def test_a_file_that_arrives_during_the_work_is_kept(tmp_path):

@@ -53,7 +53,8 @@ before = state()
 import lattice, lattice_train.training.data.states
 lattice_train.training.data.states._SAMPLES_PER_FILE = 1  # 120 files, which cannot all be open
 data, backbone, model = sys.argv[1:]
-lattice_train.train(data, model, recipe="bert-flat", backbone=backbone, epochs=1, device="cpu")
+frozen = {"recipe": "bert-flat", "backbone": backbone, "settings": {"freeze": True}}
+lattice_train.train(data, model, epochs=1, device="cpu", **frozen)
 lattice_train.Tagger.load(model, device="cpu")("北京")
 lattice_train.evaluate(model, data, device="cpu")
 print([name for name, value in state().items() if value != before[name]])

@@ -26,8 +26,7 @@ from lattice.dataset.word_ids import WordIds
 from lattice.dataset.writing import WriteTask
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, sha256
-from lattice.io.folders import aside, check_replaceable, remove, staged
-from lattice.io.ownership import foreign_in_staging
+from lattice.io.folders import aside, check_replaceable, foreign_in_staging, remove, staged
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
 from lattice.lexicon.stored import LEXICON as LEXICON_FORMAT

@@ -65,7 +65,8 @@ def shard_table(lattices: Lattices, character_ids: Ints, word_ids: Ints) -> pa.T
         "offset": integer_column(lattices.offset, np.int64),
     }
     if (spans := lattices.entities) is not None and lattices.label_ids is not None:
-        labels = string_column(np.array(spans.labels, object)[spans.label].tolist())
+        names = np.array([label.encode() for label in spans.labels], object)
+        labels = _utf8_column(names[spans.label].tolist())
         fields = [integer_column(spans.start), integer_column(spans.end), labels]
         entities = pa.StructArray.from_arrays(fields, fields=list(_ENTITY))
         columns["label_ids"] = list_column(texts.bounds, integer_column(lattices.label_ids))
@@ -132,7 +133,10 @@ def integer_column(values: Ints, dtype: type[np.integer] = np.int32) -> pa.Array
 
 
 def string_column(strings: Sequence[str]) -> pa.Array:
-    encoded = list(map(str.encode, strings))
+    return _utf8_column(list(map(str.encode, strings)))
+
+
+def _utf8_column(encoded: list[bytes]) -> pa.Array:
     bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded))).astype(np.int32)
     return pa.StringArray.from_buffers(
         len(encoded), *map(pa.py_buffer, (bounds, b"".join(encoded)))

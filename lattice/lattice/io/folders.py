@@ -1,8 +1,13 @@
-"""Atomic folders: filled beside their place, and renamed when whole."""
+"""Output folders: filled beside their place, and renamed when whole.
+
+Only files that this product wrote are ever deleted. The others are called foreign, and are named
+by their paths in the folder, with `/`. The path `.` says that it is not a folder at all.
+"""
 
 import ctypes
 import errno
 import gc
+import json
 import os
 import re
 import shutil
@@ -12,16 +17,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lattice.errors import Hint, LatticeError
+from lattice.io.files import sha256
 from lattice.io.manifests import FolderFormat
-from lattice.io.ownership import INSIDE, edited_files, foreign_in_finished, foreign_in_staging
 
+_INSIDE = ".flat-lattice"  # begins the names of a staging folder and its like, inside their target
+
+_LEFT_BY_SYSTEMS = r"(.*/)?(\.DS_Store|Thumbs\.db|\.nfs[0-9a-f]{16,})"
+_HALF_WRITTEN = r"(.*/)?(\.[^/]+\.[0-9a-f]{8}\.partial|\.tmp\w{6})"  # the second is safetensors'
+_LEXICON = r"(.*/)?lexicon/(lexicon\.json|[a-z0-9-]+\.bin)"
 _SET_ASIDE = re.compile("[0-9a-f]{16}")
 
 
 def staging_folder(target: Path) -> Path:
     """Beside `target`; or inside it, if it cannot be renamed, as a mounted volume cannot."""
     target = target.resolve()
-    inside = target / f"{INSIDE}.staging"
+    inside = target / f"{_INSIDE}.staging"
     fixed = target.is_dir() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK))
     return inside if fixed or inside.is_dir() else target.with_name(f".{target.name}.staging")
 
@@ -38,7 +48,7 @@ def check_replaceable(target: Path, kind: FolderFormat, *, overwrite: bool = Fal
     stage = staging_folder(target)
     old = stage.with_suffix(".old")
     found = {
-        target: foreign_in_finished(target, kind),
+        target: _foreign_in_finished(target, kind),
         stage: foreign_in_staging(stage, kind),
         old: _foreign_in_old(old, kind),
     }
@@ -50,7 +60,7 @@ def check_replaceable(target: Path, kind: FolderFormat, *, overwrite: bool = Fal
             cause = f"exists and is not {kind.one}, so it will not be replaced"
         hint = Hint("Move or delete it yourself, or choose another {output}.", output=...)
         raise LatticeError(cause, hint, folder)
-    if not overwrite and (name := next(edited_files(target, kind), None)):
+    if not overwrite and (name := next(_edited_files(target, kind), None)):
         cause = f"its {name} has changed since the {kind.name} was written"
         hint = Hint("Choose another {output}, or add {overwrite}.", output=..., overwrite=True)
         raise LatticeError(cause, hint, target)
@@ -64,33 +74,42 @@ def staged(
 
     A `resumable` staging folder outlives a failure, and is handed back as it was on the next try.
     """
-    from filelock import FileLock, Timeout
-
     check_replaceable(target, kind, overwrite=overwrite)
     stage = staging_folder(target)
-    stage.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{stage}.lock")
+    with locked(Path(f"{stage}.lock"), kind, target):
+        try:
+            if not resumable:
+                remove(stage)
+            stage.mkdir(exist_ok=True)
+            yield stage
+            check_replaceable(target, kind, overwrite=overwrite)
+            _put_in_place(stage, target.resolve(), kind)
+        finally:
+            if not any(_foreign_in_old(old := stage.with_suffix(".old"), kind)):
+                remove(old)
+            if not resumable and not any(foreign_in_staging(stage, kind)):
+                remove(stage)
+            with suppress(OSError):
+                stage.rmdir()  # only if empty
+
+
+@contextmanager
+def locked(path: Path, kind: FolderFormat, target: Path) -> Iterator[None]:
+    """Hold the lock file `path`, so that no other process writes `target` meanwhile."""
+    from filelock import FileLock, Timeout
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         hint = Hint("Wait for it to end, or choose another {output}.", output=...)
         raise LatticeError(f"another process is writing this {kind.name}", hint, target) from None
     try:
-        if not resumable:
-            remove(stage)
-        stage.mkdir(exist_ok=True)
-        yield stage
-        check_replaceable(target, kind, overwrite=overwrite)
-        _put_in_place(stage, target.resolve(), kind)
+        yield
     finally:
-        if not any(_foreign_in_old(old := stage.with_suffix(".old"), kind)):
-            remove(old)
-        if not resumable and not any(foreign_in_staging(stage, kind)):
-            remove(stage)
         with suppress(OSError):
-            stage.rmdir()  # only if empty
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
+            path.unlink()
         lock.release()
 
 
@@ -174,3 +193,58 @@ def _exchange(first: Path, second: Path) -> bool:
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     at_cwd, rename_exchange = -100, 2
     return bool(swap and swap(at_cwd, bytes(first), at_cwd, bytes(second), rename_exchange) == 0)
+
+
+def _foreign_in_finished(folder: Path, kind: FolderFormat) -> Iterator[str]:
+    """What the folder's own records do not account for."""
+    ours: set[str] = set()
+    if kind.holds(folder):
+        ours = {*kind.unlisted, *_listed(folder / kind.record)}
+        ours |= {f"lexicon/{name}" for name in _listed(folder / "lexicon" / "lexicon.json")}
+        ours |= {f"{name.partition('/')[0]}/" for name in ours if "/" in name}
+    stays = {f"{_INSIDE}.{name}" for name in ("staging", "staging.lock", "old")}
+    if os.path.ismount(folder.resolve()):
+        stays.add("lost+found")
+    for name in _walk(folder.resolve(), skipped=stays):
+        if name not in ours and not re.fullmatch(_LEFT_BY_SYSTEMS, name):
+            yield name
+
+
+def _edited_files(folder: Path, kind: FolderFormat) -> Iterator[str]:
+    """The files that no longer have the hash that the folder's record gives."""
+    for name, digest in _listed(folder / kind.record).items():
+        if digest and (folder / name).is_file() and sha256(folder / name) != digest:
+            yield name
+
+
+def foreign_in_staging(folder: Path, kind: FolderFormat) -> Iterator[str]:
+    """Unfinished work has no record yet, so its files are known by their names."""
+    named = map(re.escape, [kind.record, *kind.entries])
+    ours = "|".join([*named, kind.unfinished, _LEXICON, _HALF_WRITTEN, _LEFT_BY_SYSTEMS, ".*/"])
+    return (name for name in _walk(folder, skipped=set()) if not re.fullmatch(ours, name))
+
+
+def _listed(path: Path) -> dict[str, str | None]:
+    """A record's own name and the files that it lists, each with its hash if that is given."""
+    files: dict[str, str | None] = {path.name: None}
+    with suppress(OSError, ValueError, RecursionError, AttributeError, KeyError, TypeError):
+        record = json.loads(path.read_bytes()) if path.is_file() else {}
+        files |= {f"{name}.bin": None for name in record.get("arrays", ())}
+        files |= {str(name): digest for name, digest in record.get("sha256", {}).items()}
+        for split in record.get("splits", {}).values():
+            files |= {str(shard["path"]): shard.get("sha256") for shard in split["shards"]}
+    return files
+
+
+def _walk(path: Path, skipped: set[str], name: str = "") -> Iterator[str]:
+    """Files and folders, lazily and at any depth. A folder's path ends in `/`."""
+    if path.is_symlink():  # we write none
+        yield f"{name} (a link)" if name else "."
+    elif path.is_dir():
+        for entry in sorted(path.iterdir()):
+            if entry.name not in skipped:
+                yield from _walk(entry, set(), f"{name}/{entry.name}".lstrip("/"))
+        if name:
+            yield f"{name}/"
+    elif path.exists():
+        yield name or "."
