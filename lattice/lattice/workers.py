@@ -115,7 +115,7 @@ def _local(jobs: int, on_threads: int) -> Iterator[Workers]:
     def submit(function: Callable[[T], R], task: T) -> Any:
         if next(submitted) < on_threads:
             return threads.submit(function, task)
-        return processes().submit(_run_pickled, pickle.dumps((function, task)))
+        return _Remote(processes().submit(_run_pickled, pickle.dumps((function, task))))
 
     try:
         with stack:
@@ -142,14 +142,44 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_pickled(message: bytes) -> object:
+@dataclass(frozen=True)
+class _Remote:
+    """The future of `_run_pickled`. The task's warnings are logged here, where the user looks."""
+
+    future: Any
+
+    def result(self) -> Any:
+        value, warnings = self.future.result()
+        for warning in warnings:
+            log.warning(warning)
+        return value
+
+
+class _Warnings(logging.Handler):
+    """Keeps those of the thread that made it. A `Hint` is logged whole, with no arguments."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.thread = threading.get_ident()
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread:
+            self.messages.append(record.getMessage() if record.args else record.msg)
+
+
+def _run_pickled(message: bytes) -> tuple[object, list[str]]:
     """Run a pickled (function, task). Unpickling may open files, so it is part of the task."""
     try:
         function, task = pickle.loads(message)
     except (LatticeError, OSError) as error:
         hint = "Every worker must see the output folder, at the same path."
         raise WorkerError(f"a worker cannot open what its task needs: {error}", hint) from None
-    return function(task)
+    logging.getLogger("lattice").addHandler(warnings := _Warnings())
+    try:
+        return function(task), warnings.messages
+    finally:
+        logging.getLogger("lattice").removeHandler(warnings)
 
 
 @contextmanager
@@ -171,7 +201,7 @@ def _cluster(address: str) -> Iterator[Workers]:
             raise CommClosedError from error
 
     def submit(function: Callable[[T], R], task: T) -> Any:
-        return client.submit(_run_pickled, pickle.dumps((function, task)), pure=False)
+        return _Remote(client.submit(_run_pickled, pickle.dumps((function, task)), pure=False))
 
     with client:
         try:

@@ -7,8 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.documents import Document, chunks
-from lattice.corpus.options import ReadOptions
+from lattice.corpus.options import SPLITS, ReadOptions
+from lattice.corpus.reading import read_in_parts
 from lattice.dataset.manifest import DATASET
 from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
@@ -28,26 +30,48 @@ def parts_of(
 
     The default split is test, else dev, else train; with `labelled`, the first that has labels.
     """
-    if isinstance(source, str | PathLike) and not (Path(source) / DATASET.record).is_file():
-        return _of_corpus(source, split, options, labelled)
-    from lattice.dataset.dataset import Dataset  # pyarrow is slow to load
-
+    if isinstance(source, str | PathLike) and not _is_dataset(source):
+        return _corpus_parts(source, split, options, labelled)
     for name in filter(vars(options).get, vars(options)):
         log.warning(no_effect(name, "on a dataset, which is already read"))
-    dataset = source if isinstance(source, Dataset) else Dataset(source)
+    dataset = _opened(source)
     split = split or _default(dataset.splits, lambda name: not labelled or dataset.labelled(name))
     return chunks(dataset.documents(split))
 
 
-def _of_corpus(source: StrPath, split: str | None, options: ReadOptions, labelled: bool) -> Parts:
-    """A folder or archive of several splits gives one of them, as its dataset would."""
-    from lattice.corpus.discovery.splits import find_splits
-    from lattice.corpus.reading import read_in_parts
+def train_beside(source: "StrPath | Dataset", options: ReadOptions) -> Parts:
+    """The train split, if the source has it beside another split; else nothing."""
+    if isinstance(source, str | PathLike) and not _is_dataset(source):
+        splits = _splits_in(source, options)
+        for path in splits.get("train", ()) if len(splits) > 1 else ():
+            yield from read_in_parts(path, options)
+    elif len((dataset := _opened(source)).splits) > 1 and "train" in dataset.splits:
+        yield from chunks(dataset.documents("train"))
 
+
+def _is_dataset(source: StrPath) -> bool:
+    return (Path(source) / DATASET.record).is_file()
+
+
+def _opened(source: "StrPath | Dataset") -> "Dataset":
+    from lattice.dataset.dataset import Dataset  # pyarrow is slow to load
+
+    return source if isinstance(source, Dataset) else Dataset(source)
+
+
+def _splits_in(source: StrPath, options: ReadOptions) -> dict[str, list[StrPath]]:
     try:
-        splits = find_splits([source], options=options)
+        found = find_splits([source], options=options)
     except LatticeError:  # no name says a split; reading reports any other fault
-        splits = {}
+        return {}
+    return {name: found[name] for name in SPLITS if name in found}
+
+
+def _corpus_parts(
+    source: StrPath, split: str | None, options: ReadOptions, labelled: bool
+) -> Parts:
+    """A folder or archive of several splits gives one of them, as its dataset would."""
+    splits = _splits_in(source, options)
     if split and split not in splits:
         cause = f"not a dataset, and no file in it is named as a {split} split"
         hint = Hint("Name the split's own file, without {split}.", split=...)
