@@ -56,7 +56,6 @@ def test_a_mention_has_a_number_only_where_it_needs_one(edited, text, spans, cel
         (UNIVERSITY, [(0, 4, "ORG"), FIRST], {"LOC": "兰州"}, [(0, 4, "ORG"), (5, 7, "LOC")]),
         (NOODLES, [], {"LOC": "兰州；\n兰州；"}, [FIRST, SECOND]),
         (UNIVERSITY, [], {"LOC": "兰州", "ORG": "兰州大学"}, [(0, 4, "ORG"), (5, 7, "LOC")]),
-        (UNIVERSITY, [(0, 4, "ORG"), (5, 7, "LOC")], {"ORG": ""}, [(5, 7, "LOC")]),
         ("兰州大学", [(0, 4, "ORG")], {"LOC": "兰州"}, [(0, 4, "ORG"), FIRST]),
         ("兰州", [FIRST], {"LOC": "", "ORG": "兰州"}, [(0, 2, "ORG")]),
         ("兰州", [FIRST], {"LOC": "兰州#1", "ORG": "兰州#1"}, [FIRST, (0, 2, "ORG")]),
@@ -93,6 +92,12 @@ def test_an_edit_that_has_two_readings_or_none_is_refused(edited, text, before, 
 
 def test_a_new_mention_takes_every_free_place_and_its_row_is_named(edited, caplog):
     assert spans_of(edited(NOODLES, [], {"LOC": "兰州"})) == [(NOODLES, [FIRST, SECOND])]
+    assert "line 2: '兰州'" in caplog.text
+
+
+def test_an_unchanged_mention_stays_when_an_edit_uncovers_its_twin(edited, caplog):
+    path = edited(UNIVERSITY, [(0, 4, "ORG"), (5, 7, "LOC")], {"ORG": ""})
+    assert spans_of(path) == [(UNIVERSITY, [(5, 7, "LOC")])]
     assert "line 2: '兰州'" in caplog.text
 
 

@@ -123,7 +123,7 @@ def test_no_csv_cell_is_a_formula_and_a_signed_number_is_unchanged(tmp_path):
     once = tagged(source, tmp_path / "once.csv")
     for path in (once, tagged(once, tmp_path / "twice.csv")):
         cells = [row[0] for row in rows_of(path)]
-        assert cells == ["'=A1", *(f"'{cell}" for cell in AWKWARD[:6]), *AWKWARD[6:]]
+        assert cells == ["'=A1", *(f"'{cell}" for cell in AWKWARD[:7]), *AWKWARD[7:]]
 
 
 def test_a_workbook_keeps_text_as_text_and_values_as_values(tmp_path):

@@ -105,6 +105,28 @@ def test_numbers_and_dates_read_as_they_are_shown(tmp_path):
     assert cells[-1].value == day
 
 
+def test_a_long_number_has_the_digits_that_excel_shows(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", [[620102198507162000, -1e20, 1e21]])
+    cells = read(path)[0][0][1]
+    assert cells == ["620102198507162000", "-1" + "0" * 20, "1e+21"]
+    assert cells[0].value == 620102198507162000
+
+
+def test_cells_with_no_value_are_counted_and_named(tmp_path, caplog):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        (hidden := book.add_worksheet("草稿")).write_formula("A1", "=NA()", value="#N/A")
+        (sheet := book.add_worksheet("三月")).activate()
+        hidden.hide()
+        for row, value in enumerate(["好", 3, "#N/A", "", 0]):
+            sheet.write(row, 0, "甲")
+            sheet.write_formula(row, 1, "=C1", value=value)
+    assert [cells[1] for _, cells in read(tmp_path / "a.xlsx")[0]] == ["好", "3", "", "", ""]
+    [warning] = caplog.messages
+    assert (
+        "sheet 三月: cells that have no value, read as empty: 3 (B3: #N/A; B4: a formula" in warning
+    )
+
+
 def test_a_workbook_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch):
     with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
         sheet = book.add_worksheet()

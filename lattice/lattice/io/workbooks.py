@@ -7,7 +7,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any, Self
 
 from lattice.errors import LatticeError
@@ -86,7 +88,7 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
             if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
                 rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
                 if cells := valueless.get(each.name):
-                    _name_valueless(f"{member.name}, sheet {each.name}", cells)
+                    _empty(rows, cells, f"{member.name}, sheet {each.name}")
                 yield each.name, ([c if type(c) is str else Value(c) for c in r] for r in rows)
     except (CalamineError, *_DAMAGE) as error:
         # Word's files and Thumbs.db begin as .xls does, and in a folder they are only passed over.
@@ -98,10 +100,10 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
         ) from None
 
 
-def _valueless(content: bytes) -> dict[str, list[str]]:
+def _valueless(content: bytes) -> dict[str, dict[str, str]]:
     """By sheet, the cells of an .xlsx file with an error, or a formula that nothing calculated.
 
-    calamine gives them as empty.
+    calamine does not tell them from empty cells.
     """
     from xml.etree.ElementTree import fromstring
 
@@ -110,7 +112,7 @@ def _valueless(content: bytes) -> dict[str, list[str]]:
     if archive is None or not {index, links} <= (names := set(archive.namelist())):
         return {}
     targets = {link.get("Id"): link.get("Target", "") for link in fromstring(archive.read(links))}
-    book, found = fromstring(archive.read(index)), dict[str, list[str]]()
+    book, found = fromstring(archive.read(index)), dict[str, dict[str, str]]()
     # A program that leaves the calculation to Excel may save 0 for every formula.
     pending = any(e.get("fullCalcOnLoad") in ("1", "true") for e in book.iterfind("{*}calcPr"))
     for sheet in book.iterfind("{*}sheets/{*}sheet"):
@@ -124,16 +126,22 @@ def _valueless(content: bytes) -> dict[str, list[str]]:
                 what = "a formula that was never calculated"
             else:
                 continue
-            found.setdefault(sheet.get("name", ""), []).append(
-                f"{given.get('r', 'a cell')}: {what}"
-            )
+            found.setdefault(sheet.get("name", ""), {})[given.get("r", "a cell")] = what
     return found
 
 
-def _name_valueless(name: str, cells: list[str]) -> None:
-    shown = "; ".join(cells[:5]) + ("; …" if len(cells) > 5 else "")
-    hint = "Open the workbook in Excel, mend those cells, and save it."
-    log.warning("%s: cells that have no value: %s (%s). %s", name, f"{len(cells):,}", shown, hint)
+def _empty(rows: list[list[Any]], cells: dict[str, str], name: str) -> None:
+    """Empty the cells that have no value, and say so."""
+    for place in filter(None, map(re.compile(r"([A-Z]+)(\d+)").fullmatch, cells)):
+        with suppress(IndexError):
+            rows[int(place[2]) - 1][_column_number(place[1].encode()) - 1] = ""
+    shown = "; ".join(f"{place}: {what}" for place, what in islice(cells.items(), 5))
+    cause = f"cells that have no value, read as empty: {len(cells):,} ({shown})"
+    log.warning("%s: %s. Open the workbook in Excel, mend them, and save it.", name, cause)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * int(26**i) for i, letter in enumerate(letters[::-1]))
 
 
 def _excess(content: bytes) -> str | None:
@@ -154,7 +162,7 @@ def _excess(content: bytes) -> str | None:
             letters.add(place[1])
             rows = max(rows, int(place[2]))
         last = max(letters, key=lambda column: (len(column), column))
-        cells += rows * sum((c - 64) * 26**i for i, c in enumerate(last[::-1]))
+        cells += rows * _column_number(last)
         if cells > MAX_CELLS:
             return f"{MAX_CELLS:,} cells: the values of a sheet reach {last.decode()}{rows}"
         used = (int(cell[1]) for cell in _SHARED.finditer(sheet))

@@ -122,8 +122,11 @@ class MentionColumns:
             changed = self.spans is not None and placed.entities != tuple(written)
             yield row, Record(text, list(placed.entities)).noting("corrected_mentions", changed)
         if repeated:
-            note = "%s: these mentions occur more often than they are listed, and are all marked:%s"
-            log.warning(f"{note}\n{_HOW_TO_NUMBER}", file, _named(repeated))
+            cause = f"these mentions occur more often than they are listed:{_named(repeated)}"
+            taken = (
+                "A new mention is marked at every place, and an unchanged one stays where it was."
+            )
+            log.warning("%s: %s\n%s %s", file, cause, taken, _HOW_TO_NUMBER)
         if faults:
             cause = faults.pop(line := next(iter(faults))) + _named(faults)
             hint = f"Copy each mention from the text, with ; between them. {_HOW_TO_NUMBER}"

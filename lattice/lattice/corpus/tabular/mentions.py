@@ -24,7 +24,7 @@ _OTHER_SEPARATORS = re.compile("[,，、|]")
 class Placed(NamedTuple):
     entities: tuple[Entity, ...]
     faults: tuple[str, ...] = ()  # why the cells cannot be read
-    repeated: tuple[str, ...] = ()  # mentions that were given more places than they have items
+    repeated: tuple[str, ...] = ()  # mentions that have more places in the text than items
 
 
 def numbers_of(text: str, entities: Sequence[Entity]) -> dict[Entity, int]:
@@ -101,7 +101,13 @@ def place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) ->
     unclear = [m.text for m in aligned.ambiguous if claims[m.text] > 1 or m.text in known]
     for string in dict.fromkeys([*unclear, *(text[e.start : e.end] for e in shared)]):
         faults.append(_which(text, string, aligned.entities))
-    return Placed(aligned.entities, tuple(faults), tuple(m.text for m in aligned.ambiguous))
+    # An edit may also uncover another occurrence of a mention that it did not change.
+    open_to_doubt = numbers_of(text, aligned.entities).keys() - numbered
+    repeated = {
+        *(m.text for m in aligned.ambiguous),
+        *(text[e.start : e.end] for e in open_to_doubt),
+    }
+    return Placed(aligned.entities, tuple(faults), tuple(sorted(repeated)))
 
 
 def _which(text: str, string: str, entities: Iterable[Entity]) -> str:
