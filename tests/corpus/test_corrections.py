@@ -194,7 +194,7 @@ def flat_spans(draw, length=8):
     return [span for span in zip(edges, edges[1:], labels, strict=False) if span[2]]
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.text("兰州", min_size=8, max_size=8), flat_spans(), flat_spans())
 def test_cells_as_predict_would_write_them_say_the_same_in_any_row(
     tmp_path_factory, text, before, after

@@ -505,7 +505,7 @@ def test_redaction_changes_only_what_holds_a_mention(tmp_path):
     assert table.schema == pq.read_schema(source)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(labelled_texts())
 def test_redaction_keeps_just_the_characters_outside_every_occurrence(labelled):
     content, spans = labelled

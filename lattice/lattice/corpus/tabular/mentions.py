@@ -6,7 +6,7 @@ is meant, an item has a number: `兰州#2` is the second 兰州 of the text.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lattice.corpus.diagnostics import quoted
@@ -27,7 +27,9 @@ class Placed(NamedTuple):
     repeated: tuple[str, ...] = ()  # mentions that have more places in the text than items
 
 
-def numbers_of(text: str, entities: Sequence[Entity]) -> dict[Entity, int]:
+def numbers_of(
+    text: str, entities: Sequence[Entity], placed: Collection[Entity] = ()
+) -> dict[Entity, int]:
     """The number of each entity that a plain list would not put back in its place."""
     mentions = [Mention(text[e.start : e.end], e.label) for e in entities]
     counts = Counter(string for string, _ in mentions)
@@ -35,8 +37,8 @@ def numbers_of(text: str, entities: Sequence[Entity]) -> dict[Entity, int]:
         return {}
     if len(set(mentions)) == len(counts) and all(text.count(s) == n for s, n in counts.items()):
         return {}
-    aligned = align(text, mentions)
-    unclear = {text[e.start : e.end] for e in {*entities} ^ {*aligned.entities}}
+    aligned = align(text, mentions, placed)
+    unclear = {text[e.start : e.end] for e in {*entities, *placed} ^ {*aligned.entities}}
     unclear |= {mention.text for mention in aligned.ambiguous}
     starts = {string: occurrences(text, string) for string in unclear}
     pairs = zip(entities, mentions, strict=True)
@@ -102,7 +104,7 @@ def place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) ->
     for string in dict.fromkeys([*unclear, *(text[e.start : e.end] for e in shared)]):
         faults.append(_which(text, string, aligned.entities))
     # An edit may also uncover another occurrence of a mention that it did not change.
-    open_to_doubt = numbers_of(text, aligned.entities).keys() - numbered
+    open_to_doubt = numbers_of(text, [e for e in aligned.entities if e not in numbered], numbered)
     repeated = {
         *(m.text for m in aligned.ambiguous),
         *(text[e.start : e.end] for e in open_to_doubt),

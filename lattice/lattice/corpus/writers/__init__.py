@@ -168,12 +168,6 @@ def _escape(found: re.Match[bytes]) -> bytes:
     return b"\\u%04x" % ord(found[0].decode())
 
 
-def as_text(results: Any, format: str, labels: Sequence[str], scheme: Any = None) -> Iterator[str]:
-    from lattice.corpus.writers.records import records_of
-
-    return map(bytes.decode, _encoded(map(records_of, results), Output(format, scheme), labels))
-
-
 def __getattr__(name: str) -> Any:
     if name not in ("columns", "uer", "UER_HEADER"):
         raise AttributeError(name)

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from lattice.corpus.documents import Entity
@@ -30,7 +29,6 @@ from lattice.corpus.writers.records import (
     as_json,
     as_string,
     other_fields,
-    records_of,
     renamed,
     spooled,
     unused,
@@ -102,11 +100,6 @@ def write_workbook(parts: Parts, file: BinaryIO, output: Output, labels: Sequenc
         finally:
             for sheet in book.worksheets():
                 sheet.row_data_fh.close()
-
-
-def workbook(results: Any, labels: Sequence[str], path: Path) -> None:
-    with path.open("wb") as file:
-        write_workbook(map(records_of, results), file, Output("xlsx"), labels)
 
 
 class _Sheets:

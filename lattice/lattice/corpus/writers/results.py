@@ -1,1 +1,0 @@
-from lattice.corpus.writers import Result as Result
