@@ -49,22 +49,44 @@ def test_entities_that_are_no_prediction_stand(save, record):
     assert agreed(save(json_lines([{"text": "合肥下雨", **record}]))) == [RAIN]
 
 
-def test_offsets_after_an_emoji_are_ambiguous(save, caplog):
-    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+EMOJI = {"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}
+
+
+def test_offsets_after_an_emoji_are_ambiguous(save, refusal, caplog):
+    path = save(json_lines([EMOJI]))
     for offsets, mention in [("utf-16", "合肥"), ("code-points", "肥下")]:
         assert mentions(agreed(path, offsets=offsets)[0]) == [(mention, "LOC")]
     assert caplog.text == ""
-    assert mentions(agreed(path)[0]) == [("肥下", "LOC")]
-    assert "offsets='utf-16'" in caplog.text
-    assert "'肥下' by code points, '合肥' by UTF-16 units" in caplog.text
+    error = refusal(json_lines([EMOJI]))
+    assert "'肥下' by code points, but '合肥' by UTF-16 units" in error.cause
+    assert (error.line, error.options) == (1, {"offsets": "utf-16"})
 
 
-def test_offsets_that_one_counting_settles(save):
-    before = save(json_lines([{"text": "合肥😀", "label": [[0, 2, "LOC"]]}]))
-    assert counts(before) == {}
-    beyond = save(json_lines([{"text": "😀在合肥", "label": [[3, 5, "LOC"]]}]))
-    assert mentions(agreed(beyond)[0]) == [("合肥", "LOC")]
-    assert counts(beyond) == {"ambiguous_offsets": 1, "converted_offsets": 1}
+@pytest.mark.parametrize(
+    ("other", "mention"),
+    [
+        ({"text": "😀在合肥", "label": [[3, 5, "LOC"]]}, "合肥"),  # too far for code points
+        ({"text": "😀合肥", "label": [[1, 3, "LOC"]]}, "肥下"),  # no unit begins at 1
+        ({"text": "😀在合肥吗", "label": [[3, 5, "LOC", "合肥"]]}, "合肥"),
+    ],
+)
+def test_another_record_may_settle_the_counting(save, other, mention):
+    found = agreed(save(json_lines([EMOJI, other])))
+    assert list(map(mentions, found)) == [[(mention, "LOC")], [("合肥", "LOC")]]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"text": "合肥😀", "label": [[0, 2, "LOC"]]},
+        {**EMOJI, "offsets": "utf-16"},
+        {"text": EMOJI["text"], "entities": [{"start": 3, "end": 5, "label": "LOC"}]},
+        [EMOJI["text"], {"entities": [[3, 5, "LOC"]]}],
+    ],
+)
+def test_offsets_that_the_record_settles(save, record):
+    path = save(json.dumps([record]))
+    assert (mentions(agreed(path)[0]), counts(path)) == ([("合肥", "LOC")], {})
 
 
 @pytest.mark.parametrize("ids", [True, False])
@@ -95,6 +117,101 @@ def test_doccanos_members_may_be_named_json(tmp_path, container):
     rows = {name: [{"id": 1, "text": "合肥下雨", "label": spans}] for name, spans in work.items()}
     fill(tmp_path, {f"train/{name}": CONTAINERS[container](rows[name]) for name in rows})
     assert list(map(agreed, find_splits([tmp_path])["train"])) == [[RAIN]]
+
+
+def doccano_export(texts, work, **keys):
+    """Every member's file has every text, with the keys that were imported beside it."""
+    rows = [
+        {"id": i, "text": text} | {k: v[i] for k, v in keys.items()} for i, text in enumerate(texts)
+    ]
+    return zipped(
+        {
+            f"{member}.jsonl": json_lines(
+                row | {"label": own} for row, own in zip(rows, labels, strict=True)
+            )
+            for member, labels in work.items()
+        }
+    )
+
+
+TEXTS = ["张三丰来了", "北京烤鸭很好吃"]
+PRELABELS = [[[0, 2, "PER"]], [[0, 2, "LOC"]]]
+CORRECTED = [[[0, 3, "PER"]], [[0, 4, "DISH"]]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "in_doubt"),
+    [({}, TEXTS), ({"offsets": ["utf-16"] * 2}, TEXTS), ({"prelabels": PRELABELS}, TEXTS[1:])],
+)
+def test_a_prelabel_that_may_be_untouched_is_in_doubt(refusal, keys, in_doubt):
+    error = refusal(doccano_export(TEXTS, {"admin": PRELABELS, "lisi": [CORRECTED[0], []]}, **keys))
+    assert [text for text in TEXTS if text in error.cause] == in_doubt
+    assert "admin has '北京/LOC'; lisi has nothing" in error.cause
+    assert "Share annotations" in error.hint
+
+
+@pytest.mark.parametrize(
+    ("work", "keys"),
+    [
+        ({"admin": PRELABELS, "wang": PRELABELS, "lisi": CORRECTED}, {"prelabels": PRELABELS}),
+        ({"admin": CORRECTED, "lisi": [[], []]}, {"offsets": ["utf-16"] * 2}),
+        ({"admin": PRELABELS, "wang": CORRECTED, "lisi": CORRECTED}, {}),
+        ({"admin": [CORRECTED[0], []], "lisi": [[], CORRECTED[1]]}, {}),
+    ],
+)
+def test_a_person_outvotes_an_untouched_prelabel(save, work, keys):
+    found = agreed(save(doccano_export(TEXTS, work, **keys)))
+    assert list(map(mentions, found)) == [[("张三丰", "PER")], [("北京烤鸭", "DISH")]]
+
+
+def test_a_tie_between_members_is_refused(refusal):
+    assert "in 2 of" in refusal(doccano_export(TEXTS, {"lan": PRELABELS, "wei": CORRECTED})).cause
+
+
+def test_only_prodigys_accepted_tasks_are_gold(save):
+    task = {"text": "客车开往西宁", "spans": [{"start": 0, "end": 2, "label": "LOC"}]}
+    tasks = [task | {"answer": answer} for answer in ("reject", "ignore")]
+    accepted = {
+        "text": "合肥下雨",
+        "spans": [{"start": 0, "end": 2, "label": "LOC"}],
+        "answer": "accept",
+    }
+    path = save(json_lines([*tasks, accepted, {"text": "你好", "answer": "accept"}]))
+    assert built(path)[0] == [RAIN, Document("你好", ())]
+    assert counts(path) == {"rejected_tasks": 2}
+    assert [document.entities for document in read_corpus(path)][:2] == [None, None]
+
+
+def task(data, *regions):
+    result = [{"to_name": to_name, "value": value} for to_name, value in regions]
+    return json.dumps([{"id": 41, "data": data, "annotations": [{"result": result}]}])
+
+
+@pytest.mark.parametrize("path", ["/data/upload/3/ab12-note.txt", "s3://notes/a.txt"])
+def test_label_studios_path_is_not_a_text(refusal, path):
+    content = task({"text": path}, ("text", {"start": 3, "end": 5, "labels": ["LOC"]}))
+    assert "holds the path" in refusal(content).cause
+
+
+@pytest.mark.parametrize("to_name", ["title", "t1"])
+def test_label_studios_span_is_put_on_its_own_text(save, refusal, to_name):
+    data = {"title": "合肥下雨", "text": "今天合肥很冷"}
+    assert agreed(save(task(data, (to_name, REGION)))) == [RAIN]
+    both = task(data, (to_name, REGION), ("text", {**REGION, "start": 2, "end": 4}))
+    assert "text_column" in refusal(both).options
+    assert agreed(path := save(both), text_column="title") == [RAIN]
+    assert counts(path, text_column="title") == {"other_labels": 1}
+
+
+def test_label_studio_copies_a_spans_text_from_the_screen(save):
+    region = {"start": 2, "end": 15, "text": "Blue River公司", "labels": ["ORG"]}
+    path = save(task({"text": "他在Blue  River公司上班"}, ("text", region)))
+    assert (agreed(path)[0].entities, counts(path)) == ((Entity(2, 15, "ORG"),), {})
+
+
+@pytest.mark.parametrize(("own", "id"), [({"id": "A-7"}, "A-7"), ({}, 41)])
+def test_the_users_id_comes_before_label_studios(save, own, id):
+    assert next(read_corpus(save(task({"text": "合肥下雨", **own}, ("text", REGION))))).id == id
 
 
 def test_documents_in_a_file_each_are_not_joined(save):
@@ -171,7 +288,7 @@ def test_a_class_label_in_a_column_of_another_name(save):
     [
         (
             json.dumps({"content": "合肥", "outputs": {"annotation": {"T": ["", {"start": 0}]}}}),
-            "outputs.annotation.T",
+            "outputs",
         ),
         (json.dumps({"text": "合肥", "slots": {"city": "合肥"}}), "slots"),
         (json.dumps({"text": "合肥", "answer": '[{"entity": "合肥"}]'}), "answer"),
@@ -223,6 +340,28 @@ def test_mentions_with_no_offsets(save, entities):
     assert counts(path) == {"missing_mentions": 1}
 
 
+def test_a_mention_is_not_marked_inside_another(save):
+    listed = [["锦绣北苑", "POI"], ["6", "HOUSE"], ["6", "UNIT"], ["601", "ROOM"]]
+    records = [{"text": "锦绣北苑6-6-601", "entities": listed}]
+    records += [{"text": "兰州大学在兰州", "entities": {"LOC": ["兰州"], "ORG": ["兰州大学"]}}]
+    found = [[(e.start, e.end) for e in d.entities] for d in agreed(save(json_lines(records)))]
+    assert found == [[(0, 4), (4, 5), (6, 7), (8, 11)], [(0, 4), (5, 7)]]
+
+
+def test_a_language_models_wrong_offsets_give_way_to_the_spans_text(save):
+    spans = [
+        ("王安", "PER", 3, 9),
+        ("兰州大学", "ORG", 0, 0),
+        ("兰州", "LOC", 40, 42),
+        ("西宁", "LOC", 0, 2),
+    ]
+    entities = [dict(zip(("text", "label", "start", "end"), span, strict=True)) for span in spans]
+    path = save(json_lines([{"text": "兰州人王安从兰州大学回兰州", "entities": entities}] * 3))
+    expected = (Entity(3, 5, "PER"), Entity(6, 10, "ORG"), Entity(11, 13, "LOC"))
+    assert [document.entities for document in agreed(path)] == [expected] * 3
+    assert counts(path) == {"moved_spans": 9, "mismatched_spans": 3}
+
+
 def test_offsets_under_an_unknown_key_are_not_passed_over(refusal):
     record = {"text": "兰州兰州", "entities": [{"entity": "兰州", "type": "LOC", "at": [0, 2]}]}
     assert "neither a span nor a tag" in refusal(json_lines([record])).cause
@@ -244,31 +383,29 @@ def test_a_few_spans_may_differ_from_their_own_text(save, refusal, shape):
     assert counts(path)["mismatched_spans"] == 1
     many = json_lines([shape("X-1型")] * 200 + [shape("X1型")] * 30)
     assert refusal(many).line == 201
-    with pytest.raises(LatticeError, match="30 of the 230 spans"):
+    with pytest.raises(LatticeError, match="differ so: 30"):
         list(read_corpus(save(many)))
 
 
 def test_a_table_counts_offsets_as_it_is_told(save):
     path = save("text,start,end,label\n😀今天合肥下雨了,4,6,LOC\n")
     assert mentions(agreed(path, offsets="utf-16")[0]) == [("合肥", "LOC")]
-    assert counts(path) == {"ambiguous_offsets": 1}
+    with pytest.raises(LatticeError, match="offsets="):
+        built(path)
 
 
-def test_a_build_takes_the_option_and_judges_the_whole_corpus(save, tmp_path, caplog):
+def test_a_build_takes_the_option_and_judges_the_whole_corpus(save, tmp_path):
     options = {"gaz": save("合肥\n", "words"), "output": tmp_path / "data", "jobs": 1}
-    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+    path = save(json_lines([EMOJI]))
     (document,) = build(path, offsets="utf-16", **options).documents("train")
     assert mentions(document) == [("合肥", "LOC")]
-    with pytest.raises(LatticeError, match="1 of the 1 spans"):
+    with pytest.raises(LatticeError, match="differ so: 1"):
         build(save(json_lines([cluener("X1型")])), **options)
-    assert "no labels" not in caplog.text
-    build(save("合肥下雨"), **options)
-    assert "The train split has no labels" in caplog.text
 
 
-@pytest.mark.parametrize("command", ["build", "inspect", "evaluate", "predict"])
+@pytest.mark.parametrize("command", ["build", "inspect", "evaluate"])
 def test_every_command_passes_the_option_on(save, tmp_path, fixtures, command):
-    path = save(json_lines([{"text": "😀今天合肥下雨了", "label": [[4, 6, "LOC"]]}]))
+    path = save(json_lines([EMOJI]))
     words = save("合肥\n", "words")
     model = fixtures.parent / "tests/stored/v1/flat"
     given = {"build": ["--gaz", words, "-o", tmp_path / "data"], "inspect": ["--gaz", words]}

@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lattice import Document, Entity
-from lattice.corpus.writers import columns
+from lattice.corpus.options import ReadOptions
+from lattice.corpus.slices import slices
+from lattice.corpus.writers.tags import tags_of
 from tests.corpus.forms import (
     AWKWARD,
     CORPUS,
@@ -32,7 +34,9 @@ def test_round_trip(save, corpus, scheme, separator, between):
 
 @given(corpora(AWKWARD + "\t\r\n"), st.sampled_from(list(LETTERS)))
 def test_what_predict_writes_is_read_back(save, corpus, scheme):
-    assert agreed(save("".join(columns(d, scheme) for d in corpus))) == corpus
+    sentences = (zip(d.text, tags_of(d.text, d.entities, scheme), strict=True) for d in corpus)
+    content = "".join("".join(f"{c}\t{tag}\n" for c, tag in rows) + "\n" for rows in sentences)
+    assert agreed(save(content)) == corpus
 
 
 TAGS = st.sampled_from(["O", *(f"{letter}-{label}" for letter in "BIMESLU" for label in "XY")])
@@ -165,7 +169,7 @@ def test_a_damaged_row_is_named(refusal, row, cause):
     [
         ("合 1\n肥 2\n好 0\n", "not a tag"),
         ("B-LOC 合\nI-LOC 肥\nO 好\n", "not a tag"),
-        ("1 合 B-LOC\n2 肥 I-LOC\n", "first column holds numbers"),
+        ("doc 合 B-LOC\ndoc 肥 I-LOC\n", "first column holds names"),
     ],
 )
 def test_other_columns_are_not_taken_for_text(refusal, content, cause):
@@ -184,17 +188,63 @@ def test_a_column_of_characters_is_unlabelled_sentences(save):
 
 
 def test_a_label_with_a_space_is_written_as_one_field():
-    assert columns(Document("皖", (Entity(0, 1, "a b"),)), "BMES") == "皖\tS-a_b\n\n"
+    assert tags_of("皖", [Entity(0, 1, "a b")], "BMES") == ["S-a_b"]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("Sentence #,Word,Tag\nSentence: 1,合,B-LOC\n,肥,I-LOC\n,好,O\n", "first column"),
-        ("s0 合 B-LOC\ns0 肥 I-LOC\n", "first column"),
-        ("合 B-LOC B\n肥 I-LOC E\n好 O S\n", "last column marks words"),
+        ("合 B-LOC B-LOC\n肥 I-LOC I-LOC\n好 O O\n", "may be a prediction"),
         ("zh:合\tB-LOC\nzh:肥\tI-LOC\n", "begins with a language"),
     ],
 )
 def test_a_token_or_tag_in_another_place_is_refused(refusal, content, cause):
     assert cause in refusal(content).cause
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        (
+            "兰 B-ORG B-LOC/州 I-ORG I-LOC/大 I-ORG O/学 I-ORG O",
+            [("兰州大学", "ORG"), ("兰州", "LOC")],
+        ),
+        (
+            "兰,B-机构,B-地名,O/州,I-机构,I-地名,O/站,I-机构,O,O",
+            [("兰州站", "机构"), ("兰州", "地名")],
+        ),
+        ("兰州 NR B-NP B-LOC/下 VV B-VP O/雨 NN B-NP O", [("兰州", "LOC")]),
+        ("兰 B-ns B-LOC/州 I-ns I-LOC/下 B-v O/雨 B-n O/了 B-u O", [("兰州", "LOC")]),
+        ("合 B-LOC B/肥 I-LOC E/好 O S", [("合肥", "LOC")]),
+        ("合 B B-LOC/肥 E I-LOC/好 S O", [("合肥", "LOC")]),
+    ],
+)
+def test_each_column_of_entities_tags_is_a_layer(save, rows, found):
+    (document,) = agreed(save(rows.replace("/", "\n") + "\n\n"))
+    assert mentions(document) == found
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "# newdoc id = a/# text = 去兰州 O/1\t去\tO\t-\t-/2\t兰州\tB-LOC\t-\tann1//"
+        "1\t到\tO\t-\t-/2\t家\tO\t-\t-",
+        "71,去,O/71,兰,B-LOC/71,州,I-LOC/72,到,O/72,家,O",
+        'id,word,tag/"71","去","O"/"71","兰州","B-LOC"/"72","到","O"/"72","家","O"',
+        "Sentence #,Word,Tag/Sentence: 1,去,O/,兰,B-LOC/,州,I-LOC/Sentence: 2,到,O/,家,O",
+        "s0 去 O/s0 兰 B-LOC/s0 州 I-LOC/s1 到 O/s1 家 O",
+        "1 去 O/2 兰 B-LOC/3 州 I-LOC/1 到 O/2 家 O",
+        "7;0;去;O/7;1;兰;B-LOC/7;2;州;I-LOC/8;0;到;O/8;1;家;O",
+        ",word,tag/0,去,O/1,兰,B-LOC/2,州,I-LOC/3,,/4,到,O/5,家,O",
+    ],
+)
+def test_numbers_before_the_token(save, rows):
+    expected = [Document("去兰州", (Entity(1, 3, "LOC"),)), Document("到家", ())]
+    assert agreed(save(rows.replace("/", "\n") + "\n")) == expected
+
+
+def test_a_file_with_sentence_numbers_is_cut_between_its_sentences(save):
+    rows = (f"{n},{row}\n" for n in range(300) for row in ("兰,B-LOC", "州,I-LOC"))
+    path = save("".join(rows))
+    assert len(list(slices(path, ReadOptions(), 500))) > 10
+    assert built(path, 500)[0] == [Document("兰州", (Entity(0, 2, "LOC"),))] * 300

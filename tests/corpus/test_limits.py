@@ -108,10 +108,12 @@ def crowded_array():
 
 # The content, the megabytes that reading it may take, and the outcome.
 CASES = {
-    "endless line": (lambda: repeated(b"a", 4000), 400, "longer than the limit of 64 MiB"),
-    "endless sentence": (lambda: repeated(b"abcdefgh B-X\n", 4000), 400, "limit of 64 MiB"),
-    "endless string": (lambda: gzip.compress(b'[{"text":"') + repeated(b"a", 4000), 600, "64 MiB"),
+    "endless line": (lambda: repeated(b"a", 100), 400, "longer than the limit of 64 MiB"),
+    "endless sentence": (lambda: repeated(b"abcdefgh B-X\n", 100), 400, "limit of 64 MiB"),
+    "endless string": (lambda: gzip.compress(b'[{"text":"') + repeated(b"a", 100), 600, "64 MiB"),
     "expansion": (lambda: repeated(b" " * 1023 + b"\n", 4000), 400, "200 times its size"),
+    "line feeds": (lambda: repeated(b"\n", 400), 400, "200 times its size"),
+    "short lines": (lambda: repeated(b"a\n", 400), 400, "200 times its size"),
     "nesting": (lambda: '{"text": "a", "id": ' + "[" * 10**6, 400, "limit of 100 levels"),
     "closed nesting": (lambda: '{"text":"a","id":' + "[" * 101 + "]" * 101 + "}", 400, "100 lev"),
     "long number": (lambda: '{"text": "a", "id": ' + "9" * 10**6 + "}", 400, "of digits"),
@@ -141,7 +143,7 @@ def test_under_a_cap(save, case):
     ["好\n{}\n好\n", "好\n{}", '{{"text": "{}"}}\n', '[{{"text": "{}"}}]', "好 O\n\n{} O\n\n"],
 )
 def test_a_record_just_over_the_limit_is_refused(save, monkeypatch, form, size):
-    for module in ("reader", "json_values"):
+    for module in ("reader", "json"):
         monkeypatch.setattr(f"lattice.corpus.formats.{module}.MAX_RECORD", 3000)
     assert built(save(form.format("哈" * 990)), size)
     with pytest.raises(LatticeError, match="longer than the limit"):

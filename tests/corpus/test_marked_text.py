@@ -10,7 +10,15 @@ from tests.corpus.forms import PLAIN, agreed, built, corpora, counts, mentions
 from tests.corpus.packing import fill, tarred, zipped
 
 LEAVING = Document("从兰州出发", (Entity(1, 3, "LOC"),))
-MARKS = ["{{{{{label}:{text}}}}}", "[@{text}#{label}*]", "<{label}>{text}</{label}>"]
+MARKS = [
+    "{{{{{label}:{text}}}}}",
+    "[@{text}#{label}*]",
+    "<{label}>{text}</{label}>",
+    "{{{text}|{label}}}",
+    "[{label}:{text}]",
+    "【{text}/{label}】",
+    "[{text}]({label})",
+]
 
 
 def marked(document, form):
@@ -37,6 +45,7 @@ def test_inline_round_trip(save, corpus, form):
         "从/o 兰州/LOC 出发/o \n",
         "从/p 兰州/LOC 出发/v\n",
         "从/p [兰/n 州/n]/LOC 出发/vi\n",
+        "从[LOC 兰州]出发\n",
         "从{{LOC：兰州}}出发\n",
         "```xml\n从<LOC>兰州</LOC>出发\n```\n",
         "```\n从 O\n兰 B-LOC\n州 I-LOC\n出发 O\n```\n",
@@ -56,6 +65,12 @@ def test_each_form_is_recognised(save, content):
             [("兰州车站", "ORG"), ("兰州", "LOC")],
         ),
         ("[@[@兰州#LOC*]车站#ORG*]", "兰州车站", [("兰州车站", "ORG"), ("兰州", "LOC")]),
+        ("{王安|PER}为{太守|OFI}", "王安为太守", [("王安", "PER"), ("太守", "OFI")]),
+        (
+            "[哈哈][ORG [LOC 兰州][新]站]",
+            "[哈哈]兰州[新]站",
+            [("兰州[新]站", "ORG"), ("兰州", "LOC")],
+        ),
         ("记者{{name: 林岚}}", "记者 林岚", [("林岚", "name")]),
         ("从/o 兰州/ns 出发/o", "从兰州出发", [("兰州", "ns")]),
         ("[兰州/ns  车站/n]nt  开门/v", "兰州车站开门", [("兰州车站", "nt"), ("兰州", "ns")]),
@@ -132,6 +147,22 @@ def test_brat_offsets_follow_the_spans_own_text(tmp_path, text, start):
     assert mentions(agreed(tmp_path)[0]) == [("兰州", "LOC")]
 
 
+@pytest.mark.parametrize(
+    "row",
+    ["T1\tORG 1 7\t兰州\n\nA大\n", "T1\tORG 1 3;5 7\t兰州 A大\n", "T1\tORG 1 7\t兰州  A大\n"],
+)
+def test_a_brat_entity_may_run_over_a_line(tmp_path, row):
+    fill(tmp_path, {"a.txt": "在兰州\n\nA大见王安", "a.ann": f"{row}T2\tPER 8 10\t王安\n"})
+    assert mentions(agreed(tmp_path)[0]) == [("兰州\n\nA大", "ORG"), ("王安", "PER")]
+    assert counts(tmp_path) == {}
+
+
+def test_a_brat_text_that_was_edited_keeps_its_entities(tmp_path):
+    fill(tmp_path, {"a.txt": "标题\n从兰州出发，再回到兰州", "a.ann": "T1\tLOC 1 3\t兰州\n"})
+    assert agreed(tmp_path)[0].entities == (Entity(4, 6, "LOC"),)
+    assert counts(tmp_path) == {"moved_spans": 1}
+
+
 @pytest.mark.parametrize("names", [("a.TXT", "a.ann"), ("a.txt", "a.ANN")])
 def test_brat_with_extensions_in_upper_case(tmp_path, save, names):
     files = dict(zip(names, ("从兰州出发", ANNOTATIONS), strict=True))
@@ -149,7 +180,6 @@ def test_chunks_with_chinese_labels(save):
         "去兰州\t[[1, 3, 'LOC']]",
         '去兰州\t{"LOC": ["兰州"]}',
         '结果如下：{"text": "去兰州", "entities": []}',
-        "去[兰州](LOC)",
         "去_VV 兰州_NR",
         "去 <START:loc> 兰州 <END>",
     ],

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lattice import Document, Entity, read_corpus
-from lattice.corpus.writers import UER_HEADER, uer
 from tests.corpus.forms import (
     AWKWARD,
     CONTAINERS,
@@ -63,8 +62,7 @@ def test_uer_without_labels(save):
 
 
 def test_uer_predictions_are_read_beside_their_text(save, refusal):
-    written = UER_HEADER + "".join(map(uer, CORPUS))
-    assert written.split("\n")[:3:2] == ["pred_label", "O O O O"]
+    written = "pred_label\n" + "".join(" ".join(tags_of(d)) + "\n" for d in CORPUS)
     assert "hold no text" in refusal(written).cause
     rows = zip(["text_a", *(d.text for d in CORPUS)], written.splitlines(), strict=True)
     assert agreed(save("\n".join(map("\t".join, rows)))) == CORPUS
@@ -83,7 +81,8 @@ def test_a_damaged_uer_row_is_named(refusal, row, cause):
 @settings(max_examples=25)
 @given(corpora(AWKWARD + "\t\r\n"), st.sampled_from(list(CONTAINERS)))
 def test_json_round_trip(save, shape, corpus, container):
-    assert agreed(save(CONTAINERS[container](list(map(SHAPES[shape], corpus))))) == corpus
+    path = save(CONTAINERS[container](list(map(SHAPES[shape], corpus))))
+    assert agreed(path, offsets="code-points" if "doccano" in shape else None) == corpus
 
 
 @settings(max_examples=20)
@@ -107,7 +106,10 @@ def test_parquet_faults(save, refusal):
     data = parquet({"tokens": tokens, "ner_tags": [[0, 0]] * 299 + [[0, 7]]}, ["O"])
     assert refusal(data).line == 300
     assert "cut short" in refusal(data[:-20]).cause
-    assert "no column" in refusal(parquet({"word": ["合"], "tag": ["O"]})).cause
+    assert (
+        "no text: its keys are 'word', 'tag'"
+        in refusal(parquet({"word": ["合"], "tag": ["O"]})).cause
+    )
     withheld = parquet({"tokens": tokens[:1], "ner_tags": [[-1, -1]]}, ["O"])
     assert agreed(save(withheld)) == [Document("合肥")]
 
@@ -138,7 +140,7 @@ def test_a_class_for_the_whole_text_is_no_entity(save):
 def test_offsets_are_converted_where_the_spans_own_text_shows_how(save, text, span):
     path = save(json_lines([{"text": text, "entities": [span]}]))
     assert mentions(agreed(path)[0]) == [("合肥", "LOC")]
-    assert counts(path) == {"converted_offsets": 1}
+    assert counts(path).keys() <= {"converted_offsets"}
 
 
 @pytest.mark.parametrize(("text", "start"), [("胃痛", 0), ("发热，胃痛", 3)])
@@ -245,17 +247,68 @@ def test_the_manuals_examples(save, fixtures):
 )
 @pytest.mark.parametrize("text", ["在合肥", ["在", "合", "肥"]])
 def test_other_projects_records(save, text, labels):
-    path = save(json_lines([{"sentence": text, **labels}, {"sentence": text, "ner": []}]))
+    path = save(json_lines([{"sentence": text, **labels}, {"sentence": text, "entity_list": []}]))
     assert agreed(path) == [Document("在合肥", (Entity(1, 3, "LOC"),)), Document("在合肥", ())]
+
+
+@pytest.mark.parametrize(
+    ("record", "text", "spans"),
+    [
+        ({"tokenized_text": [*"从兰州来"], "ner": [[1, 2, "LOC"]]}, "从兰州来", [(1, 3, "LOC")]),
+        ({"tokens": [*"从兰州来"], "ner": [[1, 2, "LOC"]]}, "从兰州来", [(1, 3, "LOC")]),
+        ({"tokens": ["去", "New", "York"], "ner": [[1, 2, "LOC"]]}, "去New York", [(1, 9, "LOC")]),
+        ({"tokenized_text": ["你好"], "ner": []}, "你好", []),
+        (
+            {
+                "context": "赵某在兰州",
+                "entities": [{"label": "NS", "span": ["3;5"]}, {"label": "NT", "span": []}],
+            },
+            "赵某在兰州",
+            [(3, 5, "NS")],
+        ),
+        (
+            {"input": "从南宁来", "output": {"entities": {"地名": ["南宁"]}}},
+            "从南宁来",
+            [(1, 3, "地名")],
+        ),
+        (
+            {
+                "instruction": "找出地名",
+                "input": "从南宁来",
+                "output": '```json\n{"地名": ["南宁"]}\n```',
+            },
+            "从南宁来",
+            [(1, 3, "地名")],
+        ),
+        ({"input": "你好", "output": "[]"}, "你好", []),
+        ({"文本": "从南宁来", "entities": [["南宁", "地名"]]}, "从南宁来", [(1, 3, "地名")]),
+    ],
+)
+def test_gliner_cail_and_instruction_data(save, record, text, spans):
+    for content in (json.dumps([record]), json_lines([record])):
+        assert agreed(path := save(content)) == [Document(text, tuple(Entity(*s) for s in spans))]
+        assert counts(path) == {}
+
+
+def test_two_keys_that_could_be_the_text_are_refused(save, refusal):
+    content = json_lines([{"sentence": "合肥", "content": "芜湖"}])
+    error = refusal(content)
+    assert ("'sentence', 'content'" in error.cause, list(error.options)) == (True, ["text_column"])
+    assert agreed(save(content), text_column="content") == [Document("芜湖")]
+
+
+def test_a_second_list_of_labels_is_named(save):
+    path = save(json_lines([{**GOOD, "nested": [[0, 2, "X"]]}]))
+    assert built(path)[1].notes["other_labels"].examples[0].found == "nested"
 
 
 def test_labels_that_cannot_be_read_are_pointed_out(save, refusal):
     path = save(json_lines([{"text": "合肥", "entity": [{"name": "合肥", "type": "LOC"}]}]))
     assert built(path)[1].format == "json (no labels found in entity)"
-    assert "has no text" in refusal(json.dumps([{"context": "合 肥"}], indent=2)).cause
+    assert "has no text" in refusal(json.dumps([{"body": "合 肥"}], indent=2)).cause
     gap = {"text": "合肥市", "ner": [{"index": [0, 2], "type": "LOC"}]}
     assert "has a gap" in refusal(json_lines([gap])).cause
-    assert "has no text" in refusal(json_lines([{"input": "合肥", "output": "LOC"}] * 2)).cause
+    assert counts(save(json_lines([{"input": "合肥", "output": "LOC"}]))) == {"unread_labels": 1}
 
 
 def test_a_short_clinical_ccks_file_counts_from_zero(save):

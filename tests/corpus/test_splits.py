@@ -129,3 +129,14 @@ def test_slices_of_a_large_file_travel_light(save):
     assert next(slices(path, ReadOptions(), 100_000)).key != key
     with pytest.raises(LatticeError, match="changed while"):
         first.read()
+
+
+def test_a_file_of_corrections_is_in_no_split_unless_it_is_alone(tmp_path):
+    record = {"text": "合肥", "entities": [], "predicted": [[0, 2, "LOC"]], "score": 0.9}
+    fill(tmp_path, {"train.txt": CLEAN, "dev-mistakes.jsonl": json_lines([record])})
+    train, mistakes = tmp_path / "train.txt", tmp_path / "dev-mistakes.jsonl"
+    expected = {"train": [train], "corrections": [mistakes]}
+    assert find_splits([tmp_path]) == find_splits([train, mistakes]) == expected
+    assert find_splits([], train=[train, mistakes]) == expected
+    assert find_splits([mistakes]) == {"dev": [mistakes]}
+    assert (built(mistakes)[0][0].entities, counts(mistakes)) == ((), {})

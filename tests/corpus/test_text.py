@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 
 from lattice import Document, LatticeError, read_corpus
 from lattice.corpus.discovery.splits import find_splits
-from lattice.corpus.formats import READERS
-from lattice.corpus.options import FORMATS
 from tests.corpus.forms import AWKWARD, CORPUS, as_columns, as_uer, built, counts
 from tests.corpus.packing import fill
 
@@ -30,6 +28,8 @@ LOOKS_LIKE_MORE = [
     "每次5毫克/kg 每日3次/d\n见 https://例子.cn/a",
     "<b>合肥</b>下雨\n{{名字}}你好",
     "维生素B-12 和 U-23 男足\n歼-20 对 B-2 轰炸机",
+    "[INFO 服务启动]完成\n[WARN 磁盘已满]请处理",
+    "【新华社/AFP】合肥下雨\n见[注:第三章]和{甲|乙}",
     "北 京 下 雨\n合 肥 天 晴\n芜 湖 多 云",
 ]
 
@@ -89,13 +89,12 @@ def test_a_pipe_is_answered_line_by_line(monkeypatch, exchanges):
     [
         ("T1\tPER 0 2\t林岚\n", "given by offsets"),
         ("林岚\t0\t1\t人物\n", "given by offsets"),
-        ("合 肥 好 ||| B-LOC I-LOC O\n", "not as the last column"),
-        ("1\t合肥\tB-LOC\t-\n2\t好\tO\t-\n", "not as the last column"),
-        ("合肥很好\nB-LOC I-LOC O O\n", "not as the last column"),
-        ("B-LOC I-LOC O\nO O\n", "not as the last column"),
-        ("合B-LOC\n肥I-LOC\n好O\n", "not as the last column"),
-        ("合/B-LOC\n肥/I-LOC\n", "not as the last column"),
-        ("合 B-LOC\n肥\n好\n", "not as the last column"),
+        ("合 肥 好 ||| B-LOC I-LOC O\n", "not in a column"),
+        ("合肥很好\nB-LOC I-LOC O O\n", "not in a column"),
+        ("B-LOC I-LOC O\nO O\n", "not in a column"),
+        ("合B-LOC\n肥I-LOC\n好O\n", "not in a column"),
+        ("合/B-LOC\n肥/I-LOC\n", "not in a column"),
+        ("合 B-LOC\n肥\n好\n", "not in a column"),
         ("a/b 0 0 林岚 NR (NP* - - - - (PERSON) -\n", "CoNLL-2012"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS"),
         ("<!DOCTYPE html>\n<html>\n", "web page"),
@@ -126,7 +125,3 @@ def test_bare_returns_end_lines_where_nothing_else_does(save, end):
 def test_a_labelled_file_with_bare_returns(save, content, encoding):
     path = save((content * 700).replace("\n", "\r").encode(encoding))
     assert built(path)[0] == CORPUS * 700
-
-
-def test_the_command_line_knows_every_format():
-    assert tuple(reader.format for reader in READERS) == FORMATS

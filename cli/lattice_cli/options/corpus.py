@@ -12,7 +12,7 @@ Command = TypeVar("Command", bound=Callable[..., object])
 text_column_option = click.option(
     "--text-column",
     metavar="NAME",
-    help="The column of a table that holds the text, by name or number.  [default: detected]",
+    help="The column or JSON key that holds the text, by name or number.  [default: detected]",
 )
 
 
@@ -21,7 +21,7 @@ def corpus_options(command: Command) -> Command:
     options = [
         click.option(
             "--format",
-            type=click.Choice(FORMATS, case_sensitive=False),
+            type=click.Choice(list(FORMATS), case_sensitive=False),
             help="The corpus's format.  [default: detected]",
         ),
         click.option(
@@ -38,7 +38,7 @@ def corpus_options(command: Command) -> Command:
             "--offsets",
             type=click.Choice(OFFSETS, case_sensitive=False),
             help="What the offsets of spans count. In utf-16, as in doccano's editor, an emoji is "
-            "two.  [default: code-points, with a warning where it matters]",
+            "two.  [default: detected; needed where the file fits both]",
         ),
         text_column_option,
     ]

@@ -19,9 +19,11 @@ _UNITED = ("labelled", "formats", "encodings", "compressions", "letters")
 MEANINGS = {
     "empty_records": "empty records, skipped",
     "unannotated_tasks": "tasks that nobody annotated, skipped",
+    "rejected_tasks": "tasks that the annotator rejected or ignored, skipped",
+    "missing_texts": "records that lack the text's key, read as empty",
     "other_annotations": "tasks with several annotations, of which one was read",
     "disagreements": "texts that annotators labelled differently, of which one version was read",
-    "other_labels": "records with further labels, which were passed over",
+    "other_labels": "records with keys or spans that were not read as labels",
     "unread_labels": "what may be labels, in a shape that is not read",
     "unread_marks": "files read as plain text, in which a few lines have marked entities",
     "single_characters": "files read as plain text, with one character on each line",
@@ -32,8 +34,8 @@ MEANINGS = {
     "unclosed_entities": "entities left open, closed at their last tag",
     "converted_offsets": "records whose offsets were converted to fit the spans' own text",
     "corrected_mentions": "rows whose columns of mentions were followed, and not their JSON",
-    "ambiguous_offsets": "records whose spans differ if an emoji or a rare character counts as two",
-    "mismatched_spans": "spans whose own text differs from that at their offsets, which stand",
+    "moved_spans": "spans whose offsets miss their own text, placed by that text",
+    "mismatched_spans": "spans whose own text is not in the text, skipped unless it is nearly so",
     "padded_spans": "spans that begin or end in white space, so their offsets may be wrong",
     "numbered_labels": "spans whose label is a number that the file does not name",
     "missing_mentions": "mentions that are not where the file says, skipped",
@@ -46,18 +48,13 @@ MEANINGS = {
     "lone_surrogates": "texts with half a UTF-16 pair, which was replaced by U+FFFD",
 }
 # These are counted in a build's summary, but are no cause for a warning.
-INTENDED = {"corrected_mentions", "overlapping_spans"}
+INTENDED = {"comments", "corrected_mentions", "overlapping_spans"}
 _ADVICE = {
     "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
     "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),
     "single_characters": Hint("To join them into sentences, add {format}.", format="columns"),
     "numbered_labels": Hint(
         "The number becomes the label. Replace it by a name, or in Parquet, use a ClassLabel."
-    ),
-    "ambiguous_offsets": Hint(
-        "For spans marked in doccano's editor, add {offsets}; for spans made by Python, its other "
-        "value, code-points.",
-        offsets="utf-16",
     ),
 }
 
@@ -119,6 +116,8 @@ class Reading:
     compressions: frozenset[str] = frozenset()
     letters: frozenset[str] = frozenset()
     found: Mapping[str, Finding] = field(default_factory=dict)
+    # Of one slice only: its files, and how many documents each gave.
+    file_documents: tuple[tuple[str, int], ...] = field(default=(), compare=False)
 
     def merge(self, later: "Reading") -> "Reading":
         """This account followed by that of the next slice."""
@@ -127,7 +126,7 @@ class Reading:
         found = dict(self.found)
         for kind, finding in later.found.items():
             found[kind] = found.get(kind, Finding()) + finding
-        return replace(self, found=found, **counts, **unions)
+        return replace(self, found=found, file_documents=(), **counts, **unions)
 
     @property
     def format(self) -> str:
@@ -165,9 +164,11 @@ class Reading:
     def check(self) -> None:
         """Refuse what only a whole corpus shows to be wrong. Call it after the last slice."""
         wrong = self.found.get("mismatched_spans", Finding())
-        if wrong.count > MAX_MISMATCHED * self.entities:
+        # A language model's offsets were never trusted: its spans are placed by their text.
+        moved = self.found.get("moved_spans", Finding())
+        if wrong.count > max(MAX_MISMATCHED * self.entities, moved.count):
             first = wrong.examples[0]
-            cause = f"{first.found}; {wrong.count:,} of the {self.entities:,} spans differ so"
+            cause = f"{first.found}; spans that differ so: {wrong.count:,}"
             raise LatticeError(cause, FIX_SPANS, first.file, first.line)
 
     def to_json(self) -> dict[str, Any]:

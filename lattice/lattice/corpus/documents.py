@@ -50,7 +50,7 @@ class ArrowRow(Mapping[str, Any]):
         return self.batch[name][self.index].as_py()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.batch.schema.names)
+        yield from self.batch.schema.names
 
     def __len__(self) -> int:
         return int(self.batch.num_columns)

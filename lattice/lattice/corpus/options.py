@@ -5,8 +5,20 @@ from typing import Any, Self
 
 from lattice.errors import LatticeError
 
-# The names in `formats.READERS`, here so that the command line need not import the readers.
-FORMATS = ("parquet", "brat", "table", "json", "uer", "columns", "chip", "inline", "chunks", "text")
+# Each format's reader, a class in formats/NAME.py. A file has the first format that fits it.
+# They are named, and not imported, so that the command line can list them and start quickly.
+FORMATS = {
+    "parquet": "Parquet",
+    "brat": "Brat",
+    "table": "Tables",
+    "json": "Json",
+    "uer": "Uer",
+    "columns": "Columns",
+    "chip": "Chip",
+    "inline": "Inline",
+    "chunks": "Chunks",
+    "text": "PlainText",
+}
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}
 OFFSETS = ("code-points", "utf-16")  # what a span's offsets count

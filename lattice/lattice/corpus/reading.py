@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from lattice.corpus.diagnostics import Diagnostics, Reading
 from lattice.corpus.discovery.files import corpus_files, name_of
 from lattice.corpus.documents import Document
+from lattice.corpus.formats.reader import Purpose
 from lattice.corpus.options import ReadOptions
 from lattice.io.files import StrPath
 
@@ -38,10 +39,15 @@ def read_corpus(
         yield from part
 
 
-def read_in_parts(path: StrPath, options: ReadOptions) -> Iterator[list[Document]]:
-    """`read_corpus`, some documents at a time. From a pipe, those that have arrived so far."""
+def read_in_parts(
+    path: StrPath, options: ReadOptions, purpose: Purpose = "read"
+) -> Iterator[list[Document]]:
+    """`read_corpus`, some documents at a time. From a pipe, those that have arrived so far.
+
+    If the purpose is "tag", a record's labels need not be read, and are never a fault.
+    """
     diagnostics, entities = Diagnostics(name_of(path), options.scheme), 0
-    for file, reader in corpus_files(path, options, diagnostics, eager=True):
+    for file, reader in corpus_files(path, options, diagnostics, purpose):
         for segment in reader.segments(file, _PART_BYTES):
             diagnostics.file = file.name
             documents = list(reader.documents(segment, diagnostics))
@@ -49,6 +55,7 @@ def read_in_parts(path: StrPath, options: ReadOptions) -> Iterator[list[Document
             yield documents
     letters = frozenset(diagnostics.letters)
     reading = Reading(name_of(path), entities=entities, letters=letters, found=diagnostics.found)
-    reading.check()
+    if purpose != "tag":
+        reading.check()
     for warning in reading.warnings():
         log.warning(warning)

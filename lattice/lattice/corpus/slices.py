@@ -86,6 +86,9 @@ class Slice:
             compressions=frozenset(p.compression for p in self.pieces if p.compression),
             letters=frozenset(diagnostics.letters),
             found=diagnostics.found,
+            file_documents=tuple(
+                (p.file, len(b)) for p, b in zip(self.pieces, blocks, strict=True)
+            ),
         )
 
     @property

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -28,6 +29,7 @@ FREE_EXPANSION = 256 << 20
 MAX_EXPANSION = 200
 PEEK = 1 << 20  # what `Member.stream.peek()` sees of a new stream, unless it is `live`
 
+_PROBE = 1 << 14  # bytes
 _SIGNATURES = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zip>PK\x03\x04|PK\x05\x06)|(?P<tar>.{257}ustar(?:\0| {2}\0))"
@@ -69,6 +71,17 @@ class Member:
 
 def members(path: StrPath) -> Iterator[Member]:
     """The files in `path`: itself, unless it is a zip or tar archive. "-" is standard input."""
+
+    @cache
+    def measure() -> None:
+        for member in _members(path, None):
+            while member.stream.read(PEEK):
+                pass
+
+    return _members(path, measure)
+
+
+def _members(path: StrPath, measure: Callable[[], None] | None) -> Iterator[Member]:
     with ExitStack() as stack:
         if os.fspath(path) == STANDARD_INPUT:
             name, file, size = "standard input", sys.stdin.buffer, None
@@ -79,15 +92,16 @@ def members(path: StrPath) -> Iterator[Member]:
         source = _Reader(file.read if size is not None else getattr(file, "read1", file.read))
         stream: io.BufferedReader = io.BufferedReader(source, PEEK)
         kind = _signature(stream)
+        measure = None if size is None else measure  # a pipe can be read only once
         if kind is None:
             yield Member(name, None, size, stream, Path(path) if size else None, live=size is None)
         elif kind == "zip":
             if size is None:
                 file = stack.enter_context(spooled(stream))
             packed = file.seek(0, os.SEEK_END)
-            yield from _Archive(name, lambda: packed).zip_members(file)
+            yield from _Archive(name, lambda: packed, measure).zip_members(file)
         else:
-            yield from _Archive(name, lambda: source.count).stream_members(stream, kind)
+            yield from _Archive(name, lambda: source.count, measure).stream_members(stream, kind)
 
 
 @contextmanager
@@ -150,6 +164,7 @@ class _Reader(io.RawIOBase):
 class _Archive:
     name: str
     packed: Callable[[], int]  # the bytes taken from the file so far
+    measure: Callable[[], None] | None  # unpacks it all apart, and refuses it if it is too large
     unpacked: int = 0
 
     def stream_members(self, stream: io.BufferedReader, kind: str) -> Iterator[Member]:
@@ -216,6 +231,9 @@ class _Archive:
                 data = content.read(min(size, 16 * PEEK))
             self.unpacked += len(data) if counted else 0
             check_expansion(self.name, self.packed(), self.unpacked)
+            # Parsing is far slower than unpacking, so what packs this well is measured first.
+            if self.measure and len(data) > _PROBE and _packs_well(data[-_PROBE:]):
+                self.measure()
             return data
 
         return io.BufferedReader(_Reader(read), PEEK)
@@ -230,6 +248,10 @@ class _Archive:
                 "Download or copy it again. To use part of a file on purpose, unpack it first.",
                 self.name,
             ) from None
+
+
+def _packs_well(data: bytes) -> bool:
+    return len(zlib.compress(data, 1)) * MAX_EXPANSION < 4 * len(data)
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

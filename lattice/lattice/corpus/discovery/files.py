@@ -1,20 +1,24 @@
 """A file, folder or archive as the corpus files in it."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.diagnostics import Diagnostics
-from lattice.corpus.discovery.companions import (
-    brat_annotations,
-    brat_text,
-    doccano_members,
-    is_json_name,
+from lattice.corpus.formats import reader_for, warn_of_idle_options
+from lattice.corpus.formats.joining import subject
+from lattice.corpus.formats.json import first_values
+from lattice.corpus.formats.reader import (
+    CorpusFile,
+    NotCorpusError,
+    Purpose,
+    Reader,
+    UnreadLabelsError,
 )
-from lattice.corpus.formats import reader_for
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Reader, UnreadLabelsError
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError
 from lattice.io.archives import STANDARD_INPUT, Member, is_hidden, members
@@ -47,7 +51,7 @@ class Selection:
 
 
 def corpus_files(
-    source: StrPath, options: ReadOptions, left_out: Diagnostics, *, eager: bool = False
+    source: StrPath, options: ReadOptions, left_out: Diagnostics, purpose: Purpose = "build"
 ) -> Iterator[tuple[CorpusFile, Reader]]:
     """The corpus files of `source`, each with its reader. Read each before asking for the next.
 
@@ -55,22 +59,24 @@ def corpus_files(
     """
     labelled = None  # whether any file is; asked only once an unlabelled one is met
     taken = False
-    for file, reader in opened(source, options, eager):
+    for file, reader in opened(source, options, purpose):
         if isinstance(reader, Reader) and reader.labelled:
             labelled = True
-        elif file.member.entry is None and not _is_folder(source):
+        elif file.member.entry is None and not is_folder(source):
             if isinstance(reader, LatticeError):
                 raise reader
         elif isinstance(reader, Reader | UnreadLabelsError):
-            labelled = _has_labels(source, options) if labelled is None else labelled
+            labelled = _has_labels(source, options, purpose) if labelled is None else labelled
             if isinstance(reader, UnreadLabelsError) and not labelled:
                 raise reader  # the collection's only labels
             if isinstance(reader, Reader) and labelled:
                 reader = NotCorpusError("it has no labels, and other files have")
         if isinstance(reader, Reader):
+            if not taken:
+                warn_of_idle_options(file, reader)
             taken, left_out.file = True, file.name
-            for doubt in file.doubts:
-                left_out.add(*doubt)
+            for finding in file.findings:
+                left_out.add(*finding)
             yield file, reader
         else:
             left_out.file = file.name
@@ -114,7 +120,7 @@ def refuse_output(folder: Path) -> None:
 def _members(source: StrPath) -> Iterator[tuple[StrPath, Member]]:
     """Each member, with the file or archive that holds it."""
     chosen = source.entries if isinstance(source, Selection) else None
-    if not _is_folder(source):
+    if not is_folder(source):
         for member in members(path := brat_text(source)):
             entry = member.entry
             if entry is None or (may_be_corpus(entry) and (chosen is None or entry in chosen)):
@@ -128,16 +134,29 @@ def _members(source: StrPath) -> Iterator[tuple[StrPath, Member]]:
 
 
 def annotators_in(source: StrPath, options: ReadOptions) -> list[str]:
-    """The files of a folder or archive that are the members of one doccano export."""
-    return doccano_members((member for _, member in _members(source)), options)
+    """The members of one doccano export: the files whose first records are about the same texts."""
+    found = (member for _, member in _members(source))
+    heads = {m.name: _subjects(CorpusFile(m, options)) for m in found if is_json_name(m.name)}
+    by_id = Counter(each for head in heads.values() for each in head if each[0])
+    # With no ids, one text in two files may be chance, so all must be the same.
+    alike = Counter(head for head in heads.values() if len(head) > 1)
+    return [n for n, head in heads.items() if alike[head] > 1 or any(by_id[s] > 1 for s in head)]
 
 
-def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[CorpusFile]:
+def _subjects(file: CorpusFile) -> frozenset[tuple[str, str]]:
+    records = []
+    with suppress(LatticeError):  # a fault is reported when the file is read
+        records = [value for _, value in first_values(file)[0][:100] if isinstance(value, dict)]
+    labelled = (r for r in records if isinstance(r.get("label", r.get("entities")), list))
+    return frozenset(filter(None, map(subject, labelled)))
+
+
+def _files(source: StrPath, options: ReadOptions, purpose: Purpose) -> Iterator[CorpusFile]:
     """The files, each holding the companions that are read with it and not by themselves."""
-    annotations = lru_cache(maxsize=1)(lambda path: brat_annotations(path, options))
+    annotations = lru_cache(maxsize=1)(lambda path: _brat_annotations(path, options))
     annotators = cache(lambda: annotators_in(source, options))
     for path, member in _members(source):
-        file, name = CorpusFile(member, options, eager=eager and member.live), member.name
+        file, name = CorpusFile(member, options, purpose), member.name
         if is_pipe(path):
             pass
         elif name[-4:].lower() in (".txt", ".ann") and options.format in (None, "brat", "text"):
@@ -153,23 +172,52 @@ def _files(source: StrPath, options: ReadOptions, eager: bool) -> Iterator[Corpu
 
 
 def opened(
-    source: StrPath, options: ReadOptions, eager: bool = False
+    source: StrPath, options: ReadOptions, purpose: Purpose = "build"
 ) -> Iterator[tuple[CorpusFile, Reader | LatticeError]]:
     """Each file with its reader, or with the reason why it is no corpus."""
-    for file in _files(source, options, eager):
+    for file in _files(source, options, purpose):
         try:
             yield file, reader_for(file)
         except (NotTextError, NotCorpusError) as error:
             yield file, error
 
 
-def _has_labels(source: StrPath, options: ReadOptions) -> bool:
-    if not _is_folder(source) and is_pipe(source):
+def _has_labels(source: StrPath, options: ReadOptions, purpose: Purpose) -> bool:
+    if not is_folder(source) and is_pipe(source):
         cause = "an archive of unlabelled files cannot be read from a pipe"
         raise LatticeError(cause, "Save it, and give the file's name.", name_of(source))
-    readers = (reader for _, reader in opened(source, options))
+    readers = (reader for _, reader in opened(source, options, purpose))
     return any(isinstance(reader, Reader) and reader.labelled for reader in readers)
 
 
-def _is_folder(source: StrPath) -> bool:
+def brat_text(path: StrPath) -> StrPath:
+    """The text that stands for an .ann file. Any other path stands for itself."""
+    return (Path(path).suffix.lower() == ".ann" and _beside(path, ".txt")) or path
+
+
+def _brat_annotations(path: StrPath, options: ReadOptions) -> dict[str, dict[str, bytes]]:
+    """The name and content of each text's .ann file, under the name that the two share."""
+    if Path(path).suffix.lower() == ".txt":
+        found = members(beside) if (beside := _beside(path, ".ann")) else ()
+        return {os.fspath(path)[:-4]: {m.name: CorpusFile(m, options).whole()} for m in found}
+    texts, annotations = set(), {}
+    for member in members(path):
+        stem, suffix = member.name[:-4], member.name[-4:].lower()
+        if suffix == ".txt":
+            texts.add(stem)
+        elif suffix == ".ann":
+            annotations[stem] = {member.name: CorpusFile(member, options).whole()}
+    return {stem: content for stem, content in annotations.items() if stem in texts}
+
+
+def _beside(path: StrPath, suffix: str) -> Path | None:
+    others = (Path(path).with_suffix(each) for each in (suffix, suffix.upper()))
+    return next(filter(Path.is_file, others), None)
+
+
+def is_json_name(name: str) -> bool:
+    return name.lower().endswith((".json", ".jsonl"))
+
+
+def is_folder(source: StrPath) -> bool:
     return os.fspath(source) != STANDARD_INPUT and Path(source).is_dir()

@@ -7,20 +7,22 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from lattice.corpus.discovery.companions import brat_text, is_json_name
 from lattice.corpus.discovery.files import (
     Selection,
     annotators_in,
+    brat_text,
     entries_in,
+    is_folder,
+    is_json_name,
     is_pipe,
     may_be_corpus,
     opened,
     refuse_output,
 )
-from lattice.corpus.formats.reader import Reader, UnreadLabelsError
+from lattice.corpus.formats.reader import CORRECTIONS, Reader, UnreadLabelsError
 from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.errors import Hint, LatticeError
-from lattice.io.archives import STANDARD_INPUT, is_hidden, members
+from lattice.io.archives import STANDARD_INPUT, members
 from lattice.io.files import StrPath
 from lattice.io.manifests import kind_of
 
@@ -56,34 +58,64 @@ def find_splits(
     With nothing named, the current folder is searched, and the result may be empty. `ignore`
     holds what a search must pass over, such as the lexicon and the output folder. Without
     `pool_train`, train files with the same texts are not taken for several annotators' versions.
+
+    Files of corrections belong to no split, whatever their names, unless there is nothing else.
+    They are listed under the key "corrections".
     """
-    named: Found = [
+    named = [
         (split, path)
         for split, paths in zip(SPLITS, (train, dev, test), strict=True)
         for path in paths
     ]
-    for path in (*corpus, *train, *dev, *test):
+    given = [*corpus, *train, *dev, *test]
+    for path in given:
         if os.fspath(path) != STANDARD_INPUT and not Path(path).exists():
             raise LatticeError("no such file or folder", "Check the path.", path)
     passed = {Path(path).resolve() for path in (*ignore, *train, *dev, *test)}
     options = options or ReadOptions()
-    found: Found = [] if corpus or named else _in_folder(Path(), passed, options)
-    for path in map(Path, corpus):
-        if os.fspath(path) == STANDARD_INPUT or not path.is_dir():
-            found += _in_file(path)
-        elif inside := _in_folder(path, passed, options):
-            found += inside
-        elif not named:
-            cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
-            raise LatticeError(cause, _naming(after=" Each also takes a whole folder."), path)
+    folders = filter(is_folder, map(Path, corpus if given else ["."]))
+    nearby = (path for folder in folders for path in _listed(folder, passed)[:_MANY_UNNAMED])
+    files = dict.fromkeys([*map(Path, given), *nearby])
+    corrections = [path for path in files if _holds_corrections(path, options)]
+    found = _found(corpus, named, passed, corrections, options)
+    if corrections and not found:
+        found, corrections = _found(corpus, named, passed, [], options), []
     splits: dict[str, dict[object, StrPath]] = {split: {} for split in SPLITS}
-    for split, given in found + named:
-        source = brat_text(given)
+    for split, path in found:
+        source = brat_text(path)
         identity = source if isinstance(source, Selection) else Path(source).resolve()
         splits[split].setdefault(identity, source)
     sources = {split: [*each.values()] for split, each in splits.items() if each}
     pooled = (split for split in sources if pool_train or split != "train")
-    return sources | {split: _pooled(sources[split], options) for split in pooled}
+    sources |= {split: _pooled(sources[split], options) for split in pooled}
+    return sources | ({CORRECTIONS: [*corrections]} if corrections else {})
+
+
+def _found(
+    corpus: Sequence[StrPath],
+    named: Found,
+    passed: set[Path],
+    corrections: list[Path],
+    options: ReadOptions,
+) -> Found:
+    passed = passed | {path.resolve() for path in corrections}
+    found = [] if corpus or named else _in_folder(Path(), passed, options)
+    for path in map(Path, corpus):
+        if not is_folder(path):
+            found += [] if path in corrections else _in_file(path)
+        elif inside := _in_folder(path, passed, options):
+            found += inside
+        elif not (named or corrections):
+            cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
+            raise LatticeError(cause, _naming(after=" Each also takes a whole folder."), path)
+    return found + [(split, path) for split, path in named if Path(path) not in corrections]
+
+
+def _holds_corrections(path: Path, options: ReadOptions) -> bool:
+    with suppress(LatticeError, OSError):  # a fault is reported if the file is read
+        reader = None if is_pipe(path) else _first_reader(path, options)
+        return isinstance(reader, Reader) and reader.variant == CORRECTIONS
+    return False
 
 
 def _pooled(sources: list[StrPath], options: ReadOptions) -> list[StrPath]:
@@ -144,16 +176,26 @@ def _archive_entries(path: Path) -> list[str]:
     return [m.entry for m in members(path) if m.entry and may_be_corpus(m.entry)]
 
 
+def _listed(folder: Path, passed: set[Path]) -> list[Path]:
+    """A folder's own files that may be corpora, and its folders that are named as splits."""
+
+    def is_wanted(path: Path) -> bool:
+        is_split = path.name.lower() in _SPLIT_OF and path.is_dir() and not kind_of(path)
+        return is_split or (path.is_file() and may_be_corpus(path.name))
+
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if is_wanted(path) and path.resolve() not in passed
+    ]
+
+
 def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
     refuse_output(folder)
     entries = []
-    for path in sorted(folder.iterdir()):
-        if is_hidden(path.name) or path.resolve() in passed:
-            continue
-        if path.is_file() and may_be_corpus(path.name):
-            entries.append(path.name)
-        elif path.name.lower() in _SPLIT_OF and path.is_dir() and not kind_of(path):
-            entries += (f"{path.name}/{entry}" for entry in entries_in(path))
+    for path in _listed(folder, passed):
+        inside = [f"{path.name}/{entry}" for entry in entries_in(path)]
+        entries += inside if path.is_dir() else [path.name]
     entries = [entry for entry in entries if (folder / entry).resolve() not in passed]
     groups = _by_split(entries)
     own = _SPLIT_OF.get(folder.resolve().name.lower())

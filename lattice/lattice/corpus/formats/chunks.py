@@ -5,27 +5,41 @@ from dataclasses import dataclass
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
-from lattice.corpus.formats.reader import CorpusFile, or_text
+from lattice.corpus.formats.reader import JUDGED, CorpusFile, or_text
 from lattice.corpus.formats.records import LineReader, Record, tagged
+from lattice.corpus.formats.tokens import join_words
 from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
 
 # A bracket opens a compound, unless it is the word itself; the compound's tag follows its close.
-CHUNK = re.compile(r"(\[(?!/))?(.+?)/([^\W\d][\w.-]{0,99}+)(?:\]/?([^\W\d]\w{0,99}+))?")
+_CHUNK = re.compile(r"(\[(?!/))?(.+?)/([^\W\d][\w.-]{0,99}+)(?:\]/?([^\W\d]\w{0,99}+))?")
 PARTS_OF_SPEECH = {*"nvadmpuwrcq", "vn", "vi", "vt", "ud", "uj", "wd", "wj", "NN", "VV", "PU"}
 
 # Among parts of speech, the names: People's Daily's and ICTCLAS's, the Penn Treebank's, and LAC's.
 _NAME = re.compile(r"n[rstz]\w*|NR|PER|LOC|ORG|TIME")
+_USUAL_TAG = re.compile(r"[oOnv]|n[rst]|N[NR]|PER|LOC|ORG|[BS][-_]\w+")  # not a unit, as in 3次/d
 _LINE_ID = re.compile(r"\s*(\d{8}-[\d-]+)/m\s")  # People's Daily's
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chunks(LineReader):
     format = "chunks"
+    options = ("encoding", "scheme")
+
+    @classmethod
+    def fits(cls, file: CorpusFile) -> bool:
+        rows = [] if file.eager else [row[:JUDGED].split() for row in file.rows]
+        words = [_CHUNK.fullmatch(word) for row in rows for word in row]
+        tags = [word[3] for word in words if word and not word[2].isascii()]
+        are_tagged = 3 * sum(map(bool, words)) > 2 * len(words)
+        known = (
+            any(map(_USUAL_TAG.fullmatch, tags)) or sum(map(str.isascii, tags)) >= 3 * len(rows) > 0
+        )
+        return are_tagged and known and len(words) > len(rows)
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Chunks":
-        words = (CHUNK.fullmatch(word) for row in file.rows for word in row.split())
+        words = (_CHUNK.fullmatch(word) for row in file.rows for word in row.split())
         tags = {word[3] for word in words if word}
         if any(map(_is_token_tag, tags)):
             return cls(labelled=True, variant="tags")
@@ -36,27 +50,27 @@ class Chunks(LineReader):
         chunks = _chunks(line[id.end() if id else 0 :])
         if self.variant == "tags":
             return tagged([(c[1] or "") + c[2] for c in chunks], [c[3] for c in chunks])
-        pieces: list[str] = []
-        compounds: list[int] = []  # where those that are open begin
-        entities, length = [], 0
+        words: list[str] = []
+        opened: list[int] = []  # the first word of each compound that is open
+        spans = []  # each with its first word, its last word and its tag
         closes = sum(bool(chunk[4]) for chunk in chunks)  # with none to come, a bracket is text
-        for bracket, word, tag, outer in (chunk.groups("") for chunk in chunks):
-            opens = bracket and closes > len(compounds)
-            word = word if opens else bracket + word
-            if pieces and (joint := pieces[-1][-1] + word[0]).isascii() and joint.isalnum():
-                pieces.append(" ")
-                length += 1
-            compounds += [length] if opens else []
-            entities.append(Entity(length, length + len(word), tag))
-            pieces.append(word)
-            length += len(word)
+        for number, (bracket, word, tag, outer) in enumerate(chunk.groups("") for chunk in chunks):
+            opens = bracket and closes > len(opened)
+            words.append(word if opens else bracket + word)
+            opened += [number] if opens else []
+            spans.append((number, number, tag))
             if outer:
                 closes -= 1
-                if not compounds:
+                if not opened:
                     raise LatticeError(f"]{outer} closes no compound", or_text("Add its [."))
-                entities.append(Entity(compounds.pop(), length, outer))
-        named = [entity for entity in entities if self._is_name(entity.label)]
-        return Record("".join(pieces), named, id and id[1])
+                spans.append((opened.pop(), number, outer))
+        text, starts = join_words(words)
+        entities = [
+            Entity(starts[first], starts[last] + len(words[last]), tag)
+            for first, last, tag in spans
+            if self._is_name(tag)
+        ]
+        return Record(text, entities, id and id[1])
 
     def _is_name(self, tag: str) -> bool:
         return bool(_NAME.fullmatch(tag)) if self.variant else tag not in ("o", "O")
@@ -71,8 +85,8 @@ def _chunks(line: str) -> list[re.Match[str]]:
     chunks, words = [], []
     for word in line.split():
         words.append(word)
-        if CHUNK.fullmatch(word if len(words) == 1 else f" {word}"):
-            chunks.append(CHUNK.fullmatch(" ".join(words)))
+        if _CHUNK.fullmatch(word if len(words) == 1 else f" {word}"):
+            chunks.append(_CHUNK.fullmatch(" ".join(words)))
             words = []
     if words:
         raise LatticeError(f"{quoted(' '.join(words))} has no tag", or_text("End it with /o."))

@@ -1,11 +1,11 @@
-"""Columns: one token per row, with its tag last, and a blank line between sentences.
+"""Columns: one token per row, beside its tag, and a blank line between sentences.
 
 A corpus of millions of rows has only thousands of different ones. Arrow numbers the distinct
 lines, Python parses each of those once, and all else is done on arrays of the numbers.
 """
 
+import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,28 +15,23 @@ import numpy as np
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document
-from lattice.corpus.formats.fields import (
-    BREAK_ROW,
-    COMMENT_ROW,
-    is_labelled,
-    is_tagged,
-    is_telling,
-    refuse_misplaced,
-    sample_table,
-    split_fields,
+from lattice.corpus.formats.layout import BREAK_ROW, COMMENT_ROW, Layout, Sample, is_telling
+from lattice.corpus.formats.reader import (
+    CORRECTIONS,
+    CorpusFile,
+    Reader,
+    Segment,
+    line_feeds,
+    or_text,
 )
-from lattice.corpus.formats.reader import CorpusFile, Reader, Segment, line_feeds, or_text
-from lattice.corpus.formats.tokens import (
-    TAG_FORMS,
-    Sentences,
-    assemble,
-    has_positions,
-    without_position,
-)
+from lattice.corpus.formats.records import checked
+from lattice.corpus.formats.tokens import TAG_FORMS, Sentences, assemble, without_position
 from lattice.corpus.tags import gather, parse_tag
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.text import decode
 from lattice.texts import Ints
+
+log = logging.getLogger(__name__)
 
 # The kinds of row. The first three hold a token.
 TOKEN, EMPTY_TOKEN, BARE_TAG, BLANK, BREAK, COMMENT, SKIPPED = range(7)
@@ -47,40 +42,49 @@ _CACHED_LINE = 200  # bytes; longer lines seldom come twice
 class Row(NamedTuple):
     kind: int
     token: str = " "
-    tag: str = "O"
+    tags: tuple[str, ...] = ()  # one for each layer
+    number: str = ""  # of its sentence, or of its place in that
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns(Reader):
     format = "columns"
-    separator: str
-    width: int  # fields in a row
-    header: str | None
-    positions: bool
+    options = ("encoding", "scheme")
+    layout: Layout
+
+    @classmethod
+    def fits(cls, file: CorpusFile) -> bool:
+        sample = Sample(file)
+        if file.eager and sample.has_tagged_character():
+            warning = f"{file.name} is read as plain text. For columns, add {{format}}."
+            log.warning(Hint(warning, format="columns"))
+        return not file.eager and sample.is_columns()
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Columns":
-        separator, header, table = sample_table(file)
-        refuse_misplaced(file, table)
-        # A file that is named as columns may have damaged tags, or none.
-        forced = file.options.format and 2 * sum(len(row) > 1 for row in table) >= len(table)
-        labelled = bool(forced) or is_labelled(table)
-        widths = Counter(len(fields) for fields in table if is_tagged(fields))
-        positions = has_positions([fields[0] for fields in table])
-        return cls(
-            labelled=labelled,
-            variant="with word positions" if positions else "",
-            separator=separator,
-            width=max(widths, key=lambda w: (widths[w], w), default=2) if labelled else 1,
-            header=header,
-            positions=positions,
-        )
+        layout = Sample(file).layout()
+        layers = len(layout.layers)
+        variants = ["with word positions"] * layout.positions + [f"{layers} layers"] * (layers > 1)
+        if any(row.startswith("# predicted =") for row in file.rows):
+            variants = [CORRECTIONS]
+        return cls(labelled=bool(layers), variant=", ".join(variants), layout=layout)
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        blank = rf"[ \t\r{self.separator}]*"
+        separator, numbered = self.layout.separator, self.layout.numbered
+        blank = rf"[ \t\r{separator}]*"
         # Not before a tag that stands alone, for which the blank line is a token.
-        token = rf'(?=[^\s{self.separator}]|[ \t]+\S+[ \t]+\S|{blank}\n)(?!"")'
-        return file.cut(size, re.compile(rf"\n(?:-{{3,}})?{blank}\n{token}".encode()))
+        token = rf'(?=[^\s{separator}]|[ \t]+\S+[ \t]+\S|{blank}\n)(?!"")'
+        boundary = rf"\n(?:-{{3,}})?{blank}\n{token}"
+        if numbered is not None:
+            mark = re.escape(self.layout.leading_separator)
+            cell = rf"[^{mark}\n]"
+            before = rf"(?:{cell}*+{mark}){{{numbered}}}"
+            if first := re.escape(self.layout.first_number):
+                boundary += rf"|\n(?={before}{first}{mark})"
+            else:  # after a row whose number the next does not repeat
+                row = rf"^(?!#){before}({cell}*+){mark}.*\n"
+                boundary += rf"|{row}(?=(?!#){before}(?!\1{mark}){cell}++{mark})"
+        return file.cut(size, re.compile(boundary.encode(), re.MULTILINE))
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         return list(self.block(segment, diagnostics))
@@ -88,7 +92,7 @@ class Columns(Reader):
     def block(self, segment: Segment, diagnostics: Diagnostics) -> Block:
         lines, ids = _number_lines(segment.data)
         rows = self._rows(lines, ids, segment, diagnostics)
-        row_kinds, tokens, tags = map(list, zip(*rows, strict=True))
+        row_kinds, tokens = [row.kind for row in rows], [row.token for row in rows]
         first_line = segment.line
         del segment  # reusing its memory costs far less than getting more from the system
         kinds = gather(np.array(row_kinds, np.uint8), ids)  # line by line
@@ -104,7 +108,7 @@ class Columns(Reader):
             fed = 1 + np.flatnonzero((kinds[1:] == BARE_TAG) & (kinds[:-1] == BLANK))
             kinds[fed - 1], kinds[fed] = SKIPPED, TOKEN
             ids[fed] += len(tokens)
-            tokens, tags = tokens + ["\n"] * len(tokens), tags * 2
+            tokens, rows = tokens + ["\n"] * len(tokens), rows * 2
         if BARE_TAG in row_kinds or EMPTY_TOKEN in row_kinds:
             note("empty_tokens", np.flatnonzero((kinds == BARE_TAG) | (kinds == EMPTY_TOKEN)))
         others = np.flatnonzero(kinds >= BLANK)  # the lines that hold no token
@@ -112,14 +116,34 @@ class Columns(Reader):
         tokens_before = others - np.arange(len(others))
         token_ids = ids[kinds < BLANK]
         edges = np.concatenate([[0], tokens_before[kinds[others] <= BREAK], [len(token_ids)]])
+        if self.layout.numbered is not None:
+            edges = np.union1d(edges, self._first_tokens(rows, token_ids))
         bounds = edges[np.diff(edges, prepend=-1) > 0]
 
         def line_of(token: int) -> int:
             return first_line + token + int(np.searchsorted(tokens_before, token, "right"))
 
-        sentences = Sentences(tokens, tags, token_ids, bounds, line_of)
-        block = assemble(sentences, diagnostics)
-        return block if self.labelled else Block(block.texts, None)
+        def layer(number: int) -> Block:
+            tags = [row.tags[number] if row.tags else "O" for row in rows]
+            return assemble(Sentences(tokens, tags, token_ids, bounds, line_of), diagnostics)
+
+        if len(self.layout.layers) < 2:
+            return layer(0) if self.labelled else Block(layer(0).texts, None)
+        layers = zip(*map(layer, range(len(self.layout.layers))), strict=True)
+        documents = []
+        for start, versions in zip(bounds.tolist(), layers, strict=False):
+            text, entities = versions[0].text, [e for each in versions for e in each.entities or ()]
+            documents.append(Document(text, checked(text, entities, diagnostics, line_of(start))))
+        return Block.of(documents)
+
+    def _first_tokens(self, rows: list[Row], ids: Ints) -> Ints:
+        """Where the tokens' numbers begin again, or else where the sentence's number changes."""
+        numbers = np.array([row.number for row in rows])
+        if self.layout.first_number:
+            return np.flatnonzero((numbers == self.layout.first_number)[ids])
+        given = np.flatnonzero((numbers != "")[ids])  # it may stand on the first row alone
+        sentences = np.unique(numbers, return_inverse=True)[1][ids[given]]
+        return np.extract(np.diff(sentences, prepend=-1), given)
 
     def _rows(
         self, lines: list[bytes], ids: Ints, segment: Segment, diagnostics: Diagnostics
@@ -134,34 +158,39 @@ class Columns(Reader):
         return rows
 
     def parse(self, data: bytes) -> Row:
-        line = decode(data, "").removesuffix("\n").removesuffix("\r")
-        if line.startswith("\ufeff") and line[1:2] not in ("\t", " "):
-            line = line[1:]  # the mark of a file that was joined on
-        if not line.replace(self.separator or " ", "").strip():
-            return Row(BLANK)
-        if BREAK_ROW.fullmatch(line.strip()):
+        layout = self.layout
+        whole = decode(data, "").removesuffix("\n").removesuffix("\r")
+        if whole.startswith("\ufeff") and whole[1:2] not in ("\t", " "):
+            whole = whole[1:]  # the mark of a file that was joined on
+        if BREAK_ROW.fullmatch(whole.strip()):
             return Row(BREAK)
-        if line == self.header:
+        if whole == layout.header:
             return Row(SKIPPED)
-        fields = split_fields(line, self.separator)
-        tag = fields[-1] if self.labelled else "O"
-        if not parse_tag(tag) and COMMENT_ROW.fullmatch(line):
+        number, line = layout.without_numbers(whole)
+        if not line.replace(layout.separator or " ", "").strip():
+            return Row(BLANK)
+        fields = layout.fields(line)
+        tags = tuple(fields[max(column, -len(fields))] for column in layout.layers)
+        wrong = next((tag for tag in tags if not parse_tag(tag)), None)
+        may_be_comment = wrong is not None or layout.leading or len(fields) > layout.width
+        if may_be_comment and COMMENT_ROW.fullmatch(whole):
             return Row(COMMENT)
-        if self.labelled and len(fields) == 1 and (not parse_tag(tag) or line.startswith(tag)):
-            raise _bad_row(line, "needs both a token and a tag")
-        if not parse_tag(tag):
-            raise _bad_row(line, f"ends in {quoted(tag)}, which is not a tag", TAG_FORMS)
-        if len(fields) > 3 and not fields[2].isascii() and is_telling(fields[1]):
-            raise _bad_row(line, "holds more than one token with its tag")
-        if len(fields) > self.width:
-            raise _bad_row(line, f"has {len(fields)} fields where other rows have {self.width}")
-        if not self.separator and line[0] in " \t" and len(fields) < self.width:
+        if tags and len(fields) == 1 and (wrong is not None or line.startswith(tags[0])):
+            raise _bad_row(whole, "needs both a token and a tag")
+        if wrong is not None:
+            raise _bad_row(whole, f"has {quoted(wrong)}, which is not a tag", TAG_FORMS)
+        is_second = len(fields) > 3 and not (fields[2].isascii() or parse_tag(fields[2]))
+        if is_second and is_telling(fields[1]) and layout.layers[:1] != (1 - len(fields),):
+            raise _bad_row(whole, "holds more than one token with its tag")
+        if len(fields) > layout.width:
+            raise _bad_row(whole, f"has {len(fields)} fields where other rows have {layout.width}")
+        if not layout.separator and line[0] in " \t" and len(fields) < layout.width:
             if line[1] in " \t":
-                return Row(TOKEN, line[0], tag)
+                return Row(TOKEN, line[0], tags, number)
             fields = ["", *fields]
         if token := fields[0]:
-            return Row(TOKEN, without_position(token) if self.positions else token, tag)
-        return Row(BARE_TAG if len(fields) == 2 else EMPTY_TOKEN, " ", tag)
+            return Row(TOKEN, without_position(token) if layout.positions else token, tags, number)
+        return Row(BARE_TAG if len(fields) == 2 else EMPTY_TOKEN, " ", tags, number)
 
 
 def _bad_row(line: str, fault: str, advice: str = "") -> LatticeError:

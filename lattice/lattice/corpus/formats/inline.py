@@ -1,4 +1,4 @@
-"""Entities marked within each line: {{LOC:合肥}}, [@合肥#LOC*] or <LOC>合肥</LOC>."""
+"""Entities marked within each line: <LOC>合肥</LOC>, {{LOC:合肥}}, {合肥|LOC} and the like."""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
 from lattice.corpus.formats.reader import JUDGED, CorpusFile
-from lattice.corpus.formats.records import LineReader, Record
-from lattice.corpus.formats.spans import label_named
+from lattice.corpus.formats.records import LineReader, Record, label_named
 
 _HTML = "[a-z]|h[1-6]|br|hr|em|li|ul|ol|t[dhr]|div|img|su[bp]|span|font|strong|table|html|head|body"
 _NAME = rf"(?!(?i:{_HTML})\b)[^\W\d][\w.-]{{0,99}}"
 # Each style's marks. `open` matches in those that open, and `label` or `type` names the label.
-STYLES = {
+_TOOLS = {
     "BosonNLP": re.compile(r"(?P<open>\{\{ ?(?P<label>[\w.-]{1,99})[:：])|\}\}(?!\})"),
     "YEDDA": re.compile(r"(?P<open>\[[@$])|#(?P<label>[^#*\[\]\s]{1,99})\*\]"),
     "XML": re.compile(
@@ -21,27 +20,31 @@ STYLES = {
         rf"""(?:["' ][^<>]*)?(?<!/)>)|</(?P<closes>{_NAME})>"""
     ),
 }
+_LABEL = r"(?P<label>[^\W\d][\w.-]{0,98})"
+_LATIN_LABEL = r"(?P<label>[A-Za-z][A-Za-z\d_.-]{0,98})"
+_USUAL_LABEL = re.compile(r"(?i:PER(SON)?|LOC(ATION)?|ORG|GPE)|人名|地名|机构名?|组织名?")
 
 
-def pairs(line: str, style: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
-    """Each closing mark, after the mark that it closes. Entities may be nested."""
-    opened: dict[str | None, list[re.Match[str]]] = {}  # XML's are closed by name
-    for mark in STYLES[style].finditer(line):
-        stack = opened.setdefault(mark["label"] or mark["closes"] if style == "XML" else None, [])
-        if mark["open"]:
-            stack.append(mark)
-        elif stack:
-            yield stack.pop(), mark
+def _bracketed() -> Iterator[tuple[str, re.Pattern[str]]]:
+    """The styles that people make up: any bracket, with the label first or last."""
+    for left, right in ("{}", "[]", "【】"):
+        opening, closing = re.escape(left), re.escape(right)
+        for mark in ":：| ":
+            label = f"{_LATIN_LABEL if mark == ' ' else _LABEL}[{mark}]"
+            yield (
+                f"{left}LOC{mark}…{right}",
+                re.compile(f"(?P<open>{opening}(?:{label})?)|{closing}"),
+            )
+        for mark in ":：|/#":
+            label = f"[{mark}]{_LABEL}"
+            yield (
+                f"{left}…{mark}LOC{right}",
+                re.compile(f"(?P<open>{opening})|(?:{label})?{closing}"),
+            )
+    yield "[…](LOC)", re.compile(rf"(?P<open>\[)|\](?:\({_LABEL}\))?")
 
 
-def is_marked(row: str) -> bool:
-    """Whether a line marks an entity. An element that is the whole line is only XML."""
-    row = row.strip()[:JUDGED]
-    return any(
-        style != "XML" or first["label"].isupper() or last.end() - first.start() < len(row)
-        for style in STYLES
-        for first, last in pairs(row, style)
-    )
+_STYLES = _TOOLS | dict(_bracketed())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,13 +52,20 @@ class Inline(LineReader):
     format = "inline"
 
     @classmethod
+    def fits(cls, file: CorpusFile) -> bool:
+        return not file.eager and sum(map(is_marked, file.rows)) >= 0.3 * len(file.rows) > 0
+
+    @classmethod
     def open(cls, file: CorpusFile) -> "Inline":
-        style = max(STYLES, key=lambda each: sum(any(pairs(row, each)) for row in file.rows))
-        return cls(labelled=True, variant=style)
+        def score(style: str) -> tuple[int, int]:
+            sure = sum(_marks(row, style) for row in file.rows)
+            return sure, sum(any(_pairs(row[:JUDGED], style)) for row in file.rows)
+
+        return cls(labelled=True, variant=max(_STYLES, key=score))
 
     def parse(self, line: str) -> Record:
         line = line.rstrip(" \t")
-        found = list(pairs(line, self.variant))
+        found = list(_pairs(line, self.variant))
         pieces, places, length, at = [], {}, 0, 0  # `places` has each mark's offset in the text
         for start, end in sorted(mark.span() for pair in found for mark in pair):
             pieces.append(line[at:start])
@@ -63,7 +73,8 @@ class Inline(LineReader):
             places[start] = length
         text = "".join(pieces) + line[at:]
         entities = []
-        findings = [("unpaired_marks", quoted(m[0])) for m in STYLES[self.variant].finditer(text)]
+        unpaired = (mark[0] for mark in _STYLES[self.variant].finditer(text))
+        findings = [("unpaired_marks", quoted(mark)) for mark in unpaired if len(mark) > 1]
         for first, last in found:
             label = first.groupdict().get("type") or first["label"] or last["label"]
             start, end = places[first.start()], places[last.start()]
@@ -73,3 +84,34 @@ class Inline(LineReader):
             else:
                 findings.append(("empty_spans", quoted(line[first.start() : last.end()])))
         return Record(text, entities, findings=tuple(findings))
+
+
+def is_marked(row: str) -> bool:
+    """Whether a line marks an entity, in any style."""
+    return any(bracket in row for bracket in "<{[【") and any(_marks(row, each) for each in _STYLES)
+
+
+def _marks(row: str, style: str) -> bool:
+    """Whether a line has marks in this style that prose would not have."""
+    row = row.strip()[:JUDGED]
+    for first, last in _pairs(row, style) if style in _TOOLS or style[0] in row else ():
+        label, mention = first["label"] or last["label"], row[first.end() : last.start()]
+        if style == "XML":  # an element that is the whole line is only XML
+            is_sure = label.isupper() or last.end() - first.start() < len(row)
+        else:  # [INFO 启动] opens a log's line, and 【新华社/AFP】 a report
+            is_name = re.fullmatch("[A-Z_]{2,}", label) and first.start() and not mention.isascii()
+            is_sure = style in _TOOLS or bool(is_name or _USUAL_LABEL.fullmatch(label))
+        if is_sure:
+            return True
+    return False
+
+
+def _pairs(line: str, style: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
+    """Each closing mark, after the mark that it closes. Entities may be nested."""
+    opened: dict[str | None, list[re.Match[str]]] = {}  # XML's are closed by name
+    for mark in _STYLES[style].finditer(line):
+        stack = opened.setdefault(mark["label"] or mark["closes"] if style == "XML" else None, [])
+        if mark["open"]:
+            stack.append(mark)
+        elif stack and ((first := stack.pop())["label"] or mark["label"]):  # else mere brackets
+            yield first, mark

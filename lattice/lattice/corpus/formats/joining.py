@@ -1,20 +1,29 @@
-"""Several JSON records about one text, as one record."""
+"""Several records about one text as one: doccano's members, JSON-MIN's rows, UIE's prompts."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
 from lattice.corpus.formats.records import LABEL_STUDIO, Record
 from lattice.corpus.formats.schemas import UIE
+from lattice.errors import LatticeError
 
-Row = tuple[str, int, Any]  # a file, a line, and the value there
+_SHOWN = 10  # texts in doubt
+
+
+class Row(NamedTuple):
+    file: str
+    line: int
+    value: Any
+    record: Record
 
 
 def subject(value: Any) -> tuple[str, str] | None:
-    """The id and the text that a record is about."""
+    """The id and the text that a value is about."""
     match value:
         case {"content": str(text), "prompt": _}:  # UIE's rows have no id in common
             return "", text
@@ -27,30 +36,88 @@ def subject(value: Any) -> tuple[str, str] | None:
     return None
 
 
-def grouped(rows: Iterable[Row], *, across_files: bool) -> Iterator[list[Row]]:
-    """The rows about each text. Across files, a text that one file repeats is several."""
+def joined(rows: Sequence[Row], *, strict: bool) -> list[tuple[int, Record]]:
+    """One record for each text, with its line. If `strict`, a text in doubt is an error."""
     groups: dict[Hashable, list[Row]] = {}
     seen: Counter[Hashable] = Counter()
+    are_members = len({row.file for row in rows}) > 1
     for row in rows:
-        key: Hashable = subject(row[2]) or len(groups)
-        if across_files:
-            seen[row[0], key] += 1
-            key = key, seen[row[0], key]
-        groups.setdefault(key, []).append(row)
-    yield from groups.values()
+        key: Hashable = subject(row.value) or len(groups)
+        seen[row.file, key] += are_members  # a text that one member's file repeats is several
+        groups.setdefault((key, seen[row.file, key]), []).append(row)
+
+    marked = [{row.file for row in group if row.record.labels} for group in groups.values()]
+    working = set[str]().union(*marked)
+    # doccano's admin imports the data. If others label the same texts, admin's may be pre-labels.
+    importers = {f for files in marked for f in files if len(files) > 1 and _member(f) == "admin"}
+    records, doubtful = [], []
+    for group in groups.values():
+        done = [row.record for row in group if row.record.labels is not None] or [group[0].record]
+        record: Record | None
+        if done[0].shape == UIE:
+            record = _united(done)
+        elif done[0].shape == LABEL_STUDIO:  # JSON-MIN lists a task's newest annotation first
+            record = done[0].noting("other_annotations", done[1:])
+        elif not (record := _voted(group, working, importers)):
+            doubtful.append(group)
+        records.append((group[0].line, record or done[0]))
+    if doubtful and strict:
+        raise _in_doubt(doubtful, working)
+    return records
 
 
-def joined(records: Sequence[Record]) -> Record:
-    if records[0].shape == UIE:
-        return _united(records)
-    done = [record for record in records if record.labels is not None] or records[:1]
-    if done[0].shape == LABEL_STUDIO:  # JSON-MIN lists a task's newest annotation first
-        chosen, kind, others = done[0], "other_annotations", len(done) > 1
-    else:  # doccano gives a member who did nothing an empty list, so that is no vote
-        votes = Counter(frozenset(record.labels) for record in done if record.labels)
-        chosen = max(done, key=lambda record: votes[frozenset(record.labels or ())])
-        kind, others = "disagreements", len(votes) > 1
-    return chosen.noting(kind, others)
+def _voted(group: Sequence[Row], working: set[str], importers: set[str]) -> Record | None:
+    """The version that most of doccano's members gave, or None if that cannot be told.
+
+    Imported labels count as the importer's. A member who never saw a text has an empty list for
+    it, so that is no vote; but it does speak against what may be only a pre-label.
+    """
+    rows = [row for row in group if row.record.labels]
+    corrected = [row for row in rows if not _is_prelabel(row, importers)]
+    rows = corrected or rows
+    if not rows:
+        return next((row.record for row in group if row.record.labels is not None), group[0].record)
+    versions = [frozenset(row.record.labels or ()) for row in rows]
+    (best, votes), *others = Counter(versions).most_common(2)
+    voters = [row for row, version in zip(rows, versions, strict=True) if version == best]
+    if any(row.file in working and not row.record.labels for row in group) or others:
+        imported = any(_is_prelabel(row, importers) is not False for row in voters)
+        if votes - imported <= (others[0][1] if others else 0):
+            return None
+    return voters[0].record.noting("disagreements", others)
+
+
+def _is_prelabel(row: Row, importers: set[str]) -> bool | None:
+    """Whether a member's labels are still those that were imported. None if they may be."""
+    match row.value:  # doccano passes on these keys, which `predict` writes
+        case {"prelabels": list(imported), "label": list(own)}:
+            return sorted(map(str, imported)) == sorted(map(str, own))
+        case {"offsets": "utf-16"}:
+            return None
+    return None if row.file in importers else False
+
+
+def _in_doubt(groups: list[list[Row]], working: set[str]) -> LatticeError:
+    def version(row: Row) -> str:
+        text, entities = "".join(row.record.content), row.record.labels or ()
+        mentions = [f"{text[e.start : e.end]}/{e.label}" for e in entities if isinstance(e, Entity)]
+        return f"{_member(row.file)} has {quoted(' '.join(mentions)) if mentions else 'nothing'}"
+
+    lines = [
+        f"line {group[0].line}, {quoted(group[0].record.content)}: "
+        + "; ".join(version(row) for row in group if row.file in working)
+        for group in groups[:_SHOWN]
+    ]
+    cause = f"cannot tell whose labels are right, in {len(groups):,} of doccano's texts"
+    hint = (
+        "Give only the file of the member who corrected them, or settle these texts in doccano. "
+        'With "Share annotations across all users", the members correct one set of labels.'
+    )
+    return LatticeError("\n  ".join([cause, *lines]), hint, groups[0][0].file)
+
+
+def _member(file: str) -> str:
+    return PurePath(file).stem
 
 
 def _united(records: Sequence[Record]) -> Record:

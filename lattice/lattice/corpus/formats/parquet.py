@@ -1,62 +1,57 @@
-"""Parquet: one record per row, as Hugging Face stores datasets. A row counts as a line."""
+"""Parquet: one record per row, as warehouses and Hugging Face store them. A row is a line."""
 
 import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
-from lattice.corpus.documents import Document
-from lattice.corpus.formats.joining import Row
-from lattice.corpus.formats.json import JoinedJson
-from lattice.corpus.formats.offsets import Conventions
+from lattice.corpus.documents import ArrowRow, Document
+from lattice.corpus.formats.keyed import KeyedReader, Values, conventions_of
 from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
-from lattice.corpus.formats.schemas import LABEL_KEYS, TEXT_KEYS, TOKEN_KEYS, UIE, read_record
+from lattice.corpus.formats.records import Record
+from lattice.corpus.formats.schemas import LABEL_KEYS
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import check_expansion, spooled
 
-MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
+_MAGIC = b"PAR1\x15"  # the mark, then the first byte of a page's or the footer's header
 _BATCH_ROWS = 256
 _loaded = lru_cache(maxsize=1)(json.loads)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parquet(RecordReader):
+class Parquet(KeyedReader):
     format = "parquet"
+    options = ("scheme", "offsets", "text_column")
     features: str = "{}"  # Hugging Face's account of the columns, as JSON
-    tag_column: str | None = None  # of numbered tags, where it has no usual name
 
     @classmethod
-    def open(cls, file: CorpusFile) -> RecordReader:
-        if not file.member.stream.peek().startswith(MAGIC):
+    def fits(cls, file: CorpusFile) -> bool:
+        return file.member.stream.peek().startswith(_MAGIC)
+
+    @classmethod
+    def open(cls, file: CorpusFile) -> "Parquet":
+        if not cls.fits(file):
             hint = Hint("Leave {format} out.", format=...)
             raise NotCorpusError("not a Parquet file", hint, file.name)
         batches = _batches(file)
+        schema = next(batches)
+        features = _features(schema)
+        conventions = conventions_of(file, schema.names)
+        conventions = conventions._replace(tags_key=_tag_column(features, schema.names))
+        reader = cls(labelled=False, features=json.dumps(features), conventions=conventions)
         if (first := next(batches, None)) is None:
-            return cls(labelled=False)
+            return reader
         file.batches = chain([first], batches)
-        features = _features(first.schema)
-        trial = cls(
-            labelled=False,
-            features=json.dumps(features),
-            tag_column=_tag_column(features, first.schema.names),
-            conventions=Conventions(file.options.offsets),
-        )
-        with _explained(file.name):
-            rows = first.to_pylist()
-        judged = judge(first_records(enumerate(rows, 1), trial.parse, file.name))
-        if judged["variant"] == UIE:
-            return JoinedParquet(conventions=trial.conventions, **judged)
-        return replace(trial, **judged)
+        return reader.judged(file, list(reader._rows(first, 1, file.name)))
 
-    def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
+    def parts(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         """Batches of rows, in Arrow's stream format."""
         import pyarrow as pa
 
@@ -68,39 +63,55 @@ class Parquet(RecordReader):
             yield Segment(sink.getvalue().to_pybytes(), row)
             row += len(batch)
 
+    def values(self, part: Segment, file: str) -> Values:
+        return self._rows(_batch(part), part.line, file)
+
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
-        import pyarrow as pa
+        documents = super().documents(segment, diagnostics)
+        if self.joins or diagnostics.building:
+            return documents
+        batch = _batch(segment)
+        return [
+            Document(d.text, d.entities, d.id, ArrowRow(batch, row), d.read_from)
+            for row, d in enumerate(documents)
+        ]
 
-        with _explained(diagnostics.file):
-            rows = pa.ipc.open_stream(segment.data).read_all().to_pylist()
-        return self.collect(enumerate(rows, segment.line), self.parse, diagnostics)
+    def parse(self, value: Any) -> Record:
+        # A class for the whole text stays a number, so that it cannot pass for a tag.
+        named = {
+            column: _named(value[column], feature, column)
+            for column, feature in _loaded(self.features).items()
+            if isinstance(value.get(column), list | dict)
+        }
+        return super().parse(value | named)
 
-    def parse(self, row: dict[str, Any]) -> Record:
-        for column, feature in _loaded(self.features).items():
-            # A class for the whole text stays a number, so that it cannot pass for a tag.
-            if isinstance(row.get(column), list | dict):
-                row[column] = _named(row[column], feature, column)
-        if self.tag_column:
-            row["ner_tags"] = row.pop(self.tag_column)
-        if not isinstance(row.get("id"), str | int | None):
-            row["id"] = str(row["id"])
-        return read_record(row, self.conventions)
+    def _rows(self, batch: Any, first: int, file: str) -> Values:
+        """Only the columns that are read become Python's values."""
+        if self.usual_keys:
+            names = [name for name in self.usual_keys if name in (self.conventions.text_key, "id")]
+        else:
+            names = _readable(batch.schema, self.conventions.text_key)
+        batch = batch.select(names)
+        try:
+            rows = batch.to_pylist()
+        except (ValueError, OverflowError):  # find the row
+            for row in range(len(batch)):
+                with _explained(file, first + row):
+                    batch.slice(row, 1).to_pylist()
+            raise
+        for row in rows if "id" in names else ():
+            row["id"] = row["id"] if isinstance(row["id"], str | int | None) else str(row["id"])
+        return enumerate(rows, first)
 
 
-@dataclass(frozen=True, kw_only=True)
-class JoinedParquet(JoinedJson):
-    """UIE's rows, which are joined by their text as they are in JSON."""
+def _batch(segment: Segment) -> Any:
+    import pyarrow as pa
 
-    format = "parquet"
-
-    def rows(self, file: CorpusFile, size: int) -> Iterator[Row]:
-        with _explained(file.name):
-            values = chain.from_iterable(batch.to_pylist() for batch in file.batches)
-            yield from ((file.name, *row) for row in enumerate(values, 1))
+    return pa.ipc.open_stream(segment.data).read_next_batch()
 
 
 def _batches(file: CorpusFile) -> Iterator[Any]:
-    """The columns that a record can use, a few rows at a time."""
+    """The file's schema, and then its rows, a few at a time."""
     import pyarrow.parquet as pq
 
     member = file.member
@@ -113,31 +124,28 @@ def _batches(file: CorpusFile) -> Iterator[Any]:
         table = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
         groups = map(table.metadata.row_group, range(table.num_row_groups))
         check_expansion(file.name, packed, sum(group.total_byte_size for group in groups))
-        columns = _columns(table.schema_arrow, file.name)
+        yield (schema := table.schema_arrow)
+        building = file.purpose == "build"
+        columns = (
+            _readable(schema, conventions_of(file, schema.names).text_key) if building else None
+        )
         for batch in table.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
-            unpacked += batch.nbytes  # run-length coding expands beyond what the footer says
-            check_expansion(file.name, packed, unpacked)
-            if batch.nbytes > MAX_RECORD * 4:
+            size = batch.get_total_buffer_size()
+            # Run-length coding expands beyond what the footer says, and a build keeps it all.
+            check_expansion(file.name, packed, unpacked := unpacked + size * building)
+            if size > MAX_RECORD * 4:
                 cause = f"{len(batch)} rows hold more than {MAX_RECORD >> 18} MiB"
                 raise LatticeError(cause, "Cut the texts into documents.", file.name)
-            yield batch.replace_schema_metadata(table.schema_arrow.metadata)
+            yield batch
 
 
-def _columns(schema: Any, file: str) -> list[str]:
-    names: list[str] = schema.names
-    lists = {field.name for field in schema if hasattr(field.type, "value_field")}
-    if not {*names} & {*TEXT_KEYS} and not lists & {*TOKEN_KEYS}:
-        raise NotCorpusError(
-            f"no column holds a text or a list of tokens: there are {quoted(names)}",
-            "Give each sentence one row, with the list columns tokens and ner_tags.",
-            file,
-        )
-    # Labels may go by any name, but floats are a wide embedding, and bytes an image.
-    kinds = {field.name: str(field.type) for field in schema if "binary" not in str(field.type)}
-    plain = {name for name, kind in kinds.items() if re.search(r"string|int\d", kind)}
+def _readable(schema: Any, wanted: str | None) -> list[str]:
+    """Texts and labels may go by any name, but floats are a wide embedding, and bytes an image."""
+    kinds = {field.name: str(field.type) for field in schema}
+    plain = {n for n, k in kinds.items() if re.search(r"string|int\d", k) and "binary" not in k}
     plain -= {"annotation_id"}  # it would ask for rows to be joined, as JSON's are
-    known = {"id", "result_list", *TEXT_KEYS, *TOKEN_KEYS, *LABEL_KEYS, *plain}
-    return [name for name in names if name in known]
+    known = {"id", "text", "result_list", wanted, *LABEL_KEYS, *plain}
+    return [name for name in kinds if name in known]
 
 
 def _features(schema: Any) -> dict[str, Any]:
@@ -188,11 +196,11 @@ def _named(value: Any, feature: Any, column: str) -> Any:
 
 
 @contextmanager
-def _explained(file: str) -> Iterator[None]:
+def _explained(file: str, row: int | None = None) -> Iterator[None]:
     import pyarrow as pa
 
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = f"the Parquet file is cut short or damaged ({str(error).strip()})"
-        raise LatticeError(cause, "Download or copy it again.", file) from None
+        raise LatticeError(cause, "Download or copy it again.", file, row) from None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,10 @@ SAMPLE_LINES = 500
 JUDGED = 2000  # characters of a row, in a guess
 LINE_END = re.compile(rb"\n")
 _NOWHERE = re.compile(rb"\Z\n")
+CORRECTIONS = "corrections"  # the variant of a file to correct: gold, beside a model's view
+
+# A build takes texts and labels, `read_corpus` takes all, and tagging takes all but the labels.
+Purpose = Literal["build", "read", "tag"]
 
 
 class NotCorpusError(LatticeError):
@@ -47,18 +51,20 @@ class Segment:
 class CorpusFile:
     """A file being read. A guess may look ahead in it as often as it likes.
 
-    An `eager` file hands on each line as it arrives, and is judged by its first line alone.
+    A pipe is `eager`, except in a build: each line is handed on as it arrives, so the file is
+    judged by its first line alone.
     """
 
-    def __init__(self, member: Member, options: ReadOptions, *, eager: bool = False) -> None:
+    def __init__(self, member: Member, options: ReadOptions, purpose: Purpose = "build") -> None:
         self.member = member
         self.name = member.name
         self.options = options
-        self.eager = eager
+        self.purpose = purpose
+        self.eager = member.live and purpose != "build"
         self.text: Text | None = None  # stays None for a binary format
         self.batches: Iterator[Any] = iter(())  # what a binary format's reader has opened
         self.companions: dict[str, bytes] = {}  # the UTF-8 of other files that belong with it
-        self.doubts: list[tuple[str, int, str]] = []  # of the guess: a kind, a line, what is there
+        self.findings: list[tuple[str, int, str]] = []  # of the guess: a kind, a line, a text
         self.first_line = 1  # of `sample`, once that is taken
         self._ahead: deque[bytes] = deque()
 
@@ -148,6 +154,7 @@ class Reader(ABC):
     """All that was decided about a file, once, so that its segments can be read apart and agree."""
 
     format: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ("encoding",)  # those of `ReadOptions` that it obeys
     labelled: bool
     variant: str = ""  # for the user's eyes, such as "doccano"
 
@@ -155,9 +162,14 @@ class Reader(ABC):
         return f"{self.format} ({self.variant})" if self.variant else self.format
 
     @classmethod
-    @abstractmethod
+    def fits(cls, file: CorpusFile) -> bool:
+        """Whether a file looks like this format, going by its sample."""
+        return False
+
+    @classmethod
     def open(cls, file: CorpusFile) -> "Reader":
         """The reader of a file in this format, with its dialect settled from the first lines."""
+        return cls(labelled=True)
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         return file.cut(size)

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -15,19 +15,20 @@ from lattice.corpus.formats.offsets import Conventions, Counting
 from lattice.corpus.formats.reader import Reader, Segment, has_content, is_empty
 from lattice.corpus.formats.tokens import Sentences, assemble, has_positions, without_position
 from lattice.corpus.nesting import crossing
-from lattice.corpus.tags import flatten
+from lattice.corpus.tags import MAX_LABEL, flatten
 from lattice.errors import LatticeError
 from lattice.io.text import split_lines
 from lattice.texts import bounds_of
 
 Raw = TypeVar("Raw")
 
-LABEL_STUDIO = "Label Studio"  # its exports hold the tasks that are still to be annotated, too
+# Their exports hold tasks that give no labels, too: those that are not done, or were rejected.
+_TOOLS = LABEL_STUDIO, PRODIGY = "Label Studio", "Prodigy"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Record:
     """Tokens with their tags, or a text with its entities. `labels` is None if it has neither."""
 
@@ -37,6 +38,8 @@ class Record:
     shape: str = ""  # the tool or corpus whose form it has
     findings: tuple[tuple[str, str], ...] = ()  # the kind of each finding, and what was found
     counting: Counting | None = None  # of its spans' offsets
+    fields: Mapping[str, Any] | None = None  # these two are as on a `Document`
+    read_from: tuple[str, ...] = ()
 
     def noting(self, kind: str, when: object, found: str = "") -> "Record":
         """The record with one more finding, if `when` is true. By default it shows the text."""
@@ -53,6 +56,14 @@ def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str
         found = (("empty_tokens", quoted("".join(tokens))),) * tokens.count("")
         return Record([token or " " for token in tokens], tags, id, shape, found)
     return Record(tokens, tags, id, shape)
+
+
+def label_named(label: Any) -> str:
+    name = str(label).strip() if type(label) in (str, int) else ""
+    if not 0 < len(name) <= MAX_LABEL or _SURROGATE.search(name):
+        cause = f"a span has the label {quoted(label)}"
+        raise LatticeError(cause, f"Give it a name of 1 to {MAX_LABEL} characters.")
+    return name
 
 
 def split_tokens(text: str, count: int | None) -> list[str]:
@@ -95,15 +106,16 @@ class RecordReader(Reader):
         sentences = iter(self._assemble(records, lines, diagnostics))
         documents = []
         for record, line in zip(records, lines, strict=True):
-            entities: tuple[Entity, ...] | None
-            if isinstance(record.content, str):
-                text, entities = record.content, _entities(record, diagnostics, line)
-            else:
-                text, entities = (sentence := next(sentences)).text, sentence.entities
+            text, entities = record.content, None
+            if not isinstance(text, str):
+                sentence = next(sentences)
+                text, entities = sentence.text, None if record.labels is None else sentence.entities
+            elif record.labels is not None:
+                entities = checked(text, record.labels, diagnostics, line)
             if _SURROGATE.search(text):
                 diagnostics.add("lone_surrogates", line, quoted(text))
                 text = _SURROGATE.sub("\ufffd", text)
-            documents.append(Document(text, None if record.labels is None else entities, record.id))
+            documents.append(Document(text, entities, record.id, record.fields, record.read_from))
             if diagnostics.building and is_empty(documents[-1]):
                 diagnostics.add("empty_records", line)
         return documents
@@ -113,8 +125,9 @@ class RecordReader(Reader):
             return
         if record.labels is None and not "".join(record.content).strip():
             return
-        if record.labels is None and record.shape == LABEL_STUDIO:
-            diagnostics.add("unannotated_tasks", line, quoted(record.content))
+        if record.labels is None and record.shape in _TOOLS:
+            if record.shape == LABEL_STUDIO:
+                diagnostics.add("unannotated_tasks", line, quoted(record.content))
             return
         fault = "has no labels" if self.labelled else "has labels"
         raise LatticeError(
@@ -177,7 +190,7 @@ def first_records(
 
 def judge(records: Sequence[Record]) -> dict[str, Any]:
     """The fields of a `RecordReader`, from a file's first records."""
-    labelled = [r for r in records if r.labels is not None or r.shape == LABEL_STUDIO]
+    labelled = [r for r in records if r.labels is not None or r.shape in _TOOLS]
     tokens = [token for r in records if isinstance(r.content, list) for token in r.content[:100]]
     shapes = [r.shape for r in labelled if r.labels] + [r.shape for r in records if r.shape]
     return {
@@ -187,11 +200,11 @@ def judge(records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
-def _entities(record: Record, diagnostics: Diagnostics, line: int) -> tuple[Entity, ...]:
-    """A record's entities by start, longest first, and each only once."""
-    given = [entity for entity in record.labels or () if isinstance(entity, Entity)]
+def checked(
+    text: str, given: Sequence[Any], diagnostics: Diagnostics, line: int
+) -> tuple[Entity, ...]:
+    """A text's entities by start, longest first, and each only once. What is odd is counted."""
     entities = sorted(dict.fromkeys(given), key=lambda entity: (entity.start, -entity.end))
-    text = str(record.content)
     diagnostics.add_many(
         "repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text))
     )

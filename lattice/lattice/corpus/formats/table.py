@@ -12,11 +12,12 @@ from itertools import groupby
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
-from lattice.corpus.formats import guessing
 from lattice.corpus.formats.columns import Columns as TokenColumns
+from lattice.corpus.formats.json import Json
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import JUDGED, CorpusFile, Reader, Segment, UnreadLabelsError
 from lattice.corpus.formats.records import Record, RecordReader, first_records
+from lattice.corpus.formats.uer import Uer
 from lattice.corpus.tabular.corrections import HOW_TO_HEAD
 from lattice.corpus.tabular.labels import Labels, find_labels
 from lattice.corpus.tabular.rows import (
@@ -143,7 +144,7 @@ class Tables(RecordReader):
             return True
         if file.rows and _OWN_HEADER.search(file.rows[0][:JUDGED]):
             return True
-        if guessing.is_json(file) or not (table := _sample(file)).head:
+        if Json.fits(file) or not (table := _sample(file)).head:
             return False
         wanted = file.options.text_column
         header, by_name = header_of(table, wanted), bool(_EXTENSION.search(file.name))
@@ -156,7 +157,7 @@ class Tables(RecordReader):
             return bool(wanted or by_name or (headed and regular))
         regular = len({*widths, *table.widths[header.start - 1 : header.start]}) == 1
         headed = len(header.names) > 1 and header and widths and (regular or by_name)
-        if not (wanted or by_name or headed) or _is_uer(file, table) or guessing.is_columns(file):
+        if not (wanted or by_name or headed) or _is_uer(file, table) or TokenColumns.fits(file):
             return False
         with suppress(ColumnError):
             if wanted or headed or (regular and find_text(table, None)):
@@ -179,8 +180,8 @@ class Tables(RecordReader):
         return cls(
             labelled=bool(labelled),
             variant=labelled[0].variant if labelled else "",
-            conventions=Conventions(file.options.offsets),
-            tagging=getattr(file, "purpose", "") == "tag",
+            conventions=Conventions.of(file),
+            tagging=file.purpose == "tag",
         )
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
@@ -240,9 +241,6 @@ class Tables(RecordReader):
             raise LatticeError(cause, "Save each as a file of its own, or hide some.", file.name)
 
 
-is_table = Tables.fits
-
-
 def _sample(file: CorpusFile) -> Table:
     return delimited(["\n".join(file.sample).encode()], file.name)
 
@@ -267,7 +265,7 @@ def _is_uer(file: CorpusFile, table: Table) -> bool:
     has_classes = bool(labels) and all(cell.isalnum() and not parse_tag(cell) for cell in labels)
     is_plain = "text_a" in top or (table.delimiter == "\t" and len(top) == 2 and top[0].isascii())
     headless = table.delimiter == "\t" and not header_of(table, None)
-    return (is_plain or headless) and not has_classes and guessing.is_uer(file)
+    return (is_plain or headless) and not has_classes and Uer.fits(file)
 
 
 def _token_columns(file: CorpusFile, tables: list[Table]) -> Reader:

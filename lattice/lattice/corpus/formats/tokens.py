@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from lattice.characters import LETTER, classes
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block
 from lattice.corpus.options import SCHEMES
@@ -16,9 +18,6 @@ from lattice.texts import Ints, Texts, ranges
 TAG_FORMS = "Tags are O, or B, I, M, E, L, S or U with a label, as in B-ORG."
 
 _POSITIONED = re.compile(r"(.)[0-9]{1,3}|(\D+)[0-9]{1,3}", re.DOTALL)
-# By code point, up to the end of Latin Extended-B; the last cell stands for all beyond.
-_LETTER = np.array([chr(code).isalpha() for code in range(0x250)] + [False])
-_LETTER_OR_DIGIT = _LETTER | np.isin(np.arange(len(_LETTER)), list(b"0123456789"))
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,18 @@ def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
     return Block(texts, found.spans(texts.bounds, starts, ends))
 
 
+def join_words(words: Sequence[str]) -> tuple[str, list[int]]:
+    """The text of words that have no tags, and where each begins. Latin words keep a space."""
+    pieces, starts, length = [], [], 0
+    for before, word in pairwise(["", *words]):
+        joint = before[-1:] + word[:1]
+        spaced = len(joint) == 2 < len(before + word) and joint.isascii() and joint.isalnum()
+        pieces.append(" " * spaced + word)
+        starts.append(length + spaced)
+        length += len(pieces[-1])
+    return "".join(pieces), starts
+
+
 def has_positions(tokens: Sequence[str]) -> bool:
     """Whether tokens are a character and its place in its word, as Weibo's `南0`, `宁1` are."""
     marked = [token for token in tokens if _POSITIONED.fullmatch(token)]
@@ -111,8 +122,10 @@ def _spaced(words: Texts, ids: Ints, long: Ints, bounds: Ints) -> Ints:
     `G`, `P`, `U` and `X`, `200` spell one word each, so it takes a word of several characters
     with a letter in it, or two numbers of several digits.
     """
-    latin = _LETTER_OR_DIGIT.take(words.codes, mode="clip")
-    has_letter = np.logical_or.reduceat(_LETTER.take(words.codes, mode="clip"), words.bounds[:-1])
+    kinds = classes(words.codes)
+    unspaced = words.codes >= 0xFF00  # full-width forms
+    latin = (kinds >= LETTER) & ~unspaced
+    has_letter = np.logical_or.reduceat((kinds == LETTER) & ~unspaced, words.bounds[:-1])
     weight = (words.lengths > 1) * (1 + has_letter)
     at = np.setdiff1d(np.concatenate([long, long + 1]), bounds)
     before, after = ids[at - 1], ids[at]

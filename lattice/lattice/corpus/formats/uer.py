@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.formats.fields import cells
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, or_text
+from lattice.corpus.formats.layout import cells
+from lattice.corpus.formats.reader import CORRECTIONS, CorpusFile, NotCorpusError, or_text
 from lattice.corpus.formats.records import LineReader, Record, judge, split_tokens, tagged
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
@@ -19,19 +19,25 @@ _SEPARATORS = ("\t", ",", ";", "|")
 @dataclass(frozen=True, kw_only=True)
 class Uer(LineReader):
     format = "uer"
+    options = ("encoding", "scheme")
     separator: str = "\t"
     header: tuple[str, ...] = ()
     text_column: int = 0
     tag_column: int | None = 1
 
     @classmethod
+    def fits(cls, file: CorpusFile) -> bool:
+        return bool(_with_header(file)) or (not file.eager and _are_tagged(file.rows, "\t", -1))
+
+    @classmethod
     def open(cls, file: CorpusFile) -> "Uer":
-        reader = with_header(file) or cls(labelled=True)
+        reader = _with_header(file) or cls(labelled=True)
         records = []
         for row in filter(reader.is_record, file.rows[:50]):
             with suppress(LatticeError):  # raised again, with its line, when the row is read
                 records.append(reader.parse(row))
-        return replace(reader, positions=judge(records)["positions"])
+        variant = CORRECTIONS if "predicted" in reader.header else ""
+        return replace(reader, variant=variant, positions=judge(records)["positions"])
 
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:
@@ -56,7 +62,7 @@ class Uer(LineReader):
         return tagged(split_tokens(fields[self.text_column], len(tags)), tags)
 
 
-def with_header(file: CorpusFile) -> Uer | None:
+def _with_header(file: CorpusFile) -> Uer | None:
     for separator in _SEPARATORS if file.rows else ():
         header = _names(file.rows[0], separator)
         if header == ("pred_label",) and not file.eager:
@@ -68,7 +74,7 @@ def with_header(file: CorpusFile) -> Uer | None:
             continue
         # Other names than text_a could head columns of tokens, or be a line of plain text.
         sure = file.options.format or "text_a" in header
-        if sure or (tags is not None and are_tagged(file.rows[1:], separator, tags)):
+        if sure or (tags is not None and _are_tagged(file.rows[1:], separator, tags)):
             columns: dict[str, Any] = {"header": header, "text_column": text, "tag_column": tags}
             return Uer(labelled=tags is not None, separator=separator, **columns)
     return None
@@ -79,7 +85,7 @@ def _names(line: str, separator: str) -> tuple[str, ...]:
     return tuple(name.strip().lower().replace(" ", "_") for name in names)
 
 
-def are_tagged(rows: list[str], separator: str, column: int) -> bool:
+def _are_tagged(rows: list[str], separator: str, column: int) -> bool:
     """Whether most rows hold several tags in that column."""
     table = [cells(row.rstrip(), separator) for row in rows[:50]]
     lists = [split_tags(row[column][:200])[:8] for row in table if len(row) > max(1, column)]
