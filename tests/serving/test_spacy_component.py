@@ -67,11 +67,12 @@ def segmented(spacy, nlp):
     return nlp(spacy.tokens.Doc(nlp.vocab, words, [False] * 3, heads=[1, 1, 1], deps=deps))
 
 
-def test_an_edge_inside_a_token_widens_the_span(spacy, pipeline):
+def test_an_edge_inside_a_token_never_gives_a_wider_span(spacy, pipeline, caplog):
     doc = segmented(spacy, pipeline())
     assert len(doc) == 3
-    assert found(doc.ents) == [("北京市长", "LOC"), ("李白杜甫们", "PER")]
-    assert doc.spans["lattice"].attrs["offsets"] == [[0, 2], [5, 7], [7, 9]]
+    assert found(doc.ents) == found(doc.spans["lattice"]) == []
+    assert doc.spans["lattice"].attrs["unaligned"] == [[0, 2, "LOC"], [5, 7, "PER"], [7, 9, "PER"]]
+    assert "split_tokens" in caplog.text
 
 
 def test_or_it_splits_the_token(spacy, pipeline):
@@ -85,6 +86,49 @@ def test_or_it_splits_the_token(spacy, pipeline):
     )
     assert [token.tag_ for token in doc] == ["NN", "NN", "VV"]
     assert [sentence.text for sentence in doc.sents] == ["北京人", "来"]
+
+
+def test_the_entities_that_are_there_stay(pipeline):
+    nlp = pipeline()
+    ruler = nlp.add_pipe("entity_ruler", first=True)
+    ruler.add_patterns([{"label": "DISH", "pattern": "北京烤鸭", "id": "d1"}])
+    doc = nlp.make_doc("李白吃北京烤鸭，杜甫没吃")
+    doc.set_ents([], blocked=[doc[8:9]], default="unmodified")
+    doc = nlp(doc)
+    assert found(doc.ents) == [("李白", "PER"), ("北京烤鸭", "DISH")]
+    assert doc.ents[1].id_ == "d1"
+    assert [span.text for span in doc.spans["lattice"]] == ["李白", "北京", "杜甫"]
+
+
+def test_splitting_tokens_leaves_earlier_spans_their_text(spacy, pipeline):
+    nlp = pipeline(split_tokens=True)
+    doc = spacy.tokens.Doc(nlp.vocab, ["北京市长", "发表", "讲话", "谈李白诗"], [False] * 4)
+    doc.spans["ruler"] = [doc.char_span(6, 8, "EVENT", span_id="e1"), doc[0:2]]
+    doc.ents = [doc.char_span(8, 12, "TOPIC")]
+    doc = nlp(doc)
+    assert found(doc.spans["ruler"]) == [("讲话", "EVENT"), ("北京市长发表", "")]
+    assert doc.spans["ruler"][0].id_ == "e1"
+    assert found(doc.ents) == [("北京", "LOC"), ("谈李白诗", "TOPIC")]
+
+
+def test_it_has_labels_and_is_scored(spacy, pipeline):
+    nlp = pipeline(labels="PER=人名,LOC")
+    assert sorted(nlp.pipe_labels["flat_lattice"]) == ["LOC", "人名"]
+    gold = {"entities": [(0, 2, "人名"), (3, 5, "LOC"), (6, 8, "LOC")]}
+    example = spacy.training.Example.from_dict(nlp.make_doc("李白从北京到某地"), gold)
+    scores = nlp.evaluate([example])
+    assert (scores["ents_p"], scores["ents_f"]) == (1, pytest.approx(0.8))
+
+
+def test_an_entity_carries_its_entry(spacy, pipeline, tmp_path):
+    (schools := tmp_path / "schools.csv").write_text("name,id\n北方工业大学校区,007\n", "utf-8")
+    pipeline(link=str(schools)).to_disk(tmp_path / "saved")
+    schools.unlink()
+    doc = spacy.load(tmp_path / "saved")("李白在北方工业大学")
+    assert [(span.kb_id_, span.id_) for span in doc.ents] == [("", ""), ("007", "007")]
+    attrs = doc.spans["lattice"].attrs
+    assert attrs["names"] == [None, "北方工业大学校区"]
+    assert 0 < attrs["link_scores"][1] < 1
 
 
 def test_pipe_tags_a_batch_at_a_time(pipeline, held):

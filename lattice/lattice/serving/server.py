@@ -147,12 +147,12 @@ class _Supervisor(Multiprocess):
             self.config.timeout_worker_healthcheck = SILENCE
 
     def keep_subprocess_alive(self) -> None:
-        self._pids |= {worker.pid for worker in self.processes}
-        for worker in self.processes:
-            if worker.exitcode is not None:
-                log.warning("Worker %d ended with %d. Another starts.", worker.pid, worker.exitcode)
+        before = list(self.processes)
         super().keep_subprocess_alive()
-        for pid in self._pids - {worker.pid for worker in self.processes}:
+        for dead in set(before) - set(self.processes):
+            log.warning("Worker %d ended with status %d, and is replaced.", dead.pid, dead.exitcode)
+        self._pids |= {worker.pid for worker in before}
+        for pid in self._pids - {worker.pid for worker in self.processes}:  # by a reload too
             mark_process_dead(pid)  # its counts stay in the sums, and its queue leaves them
             self._pids.remove(pid)
 
