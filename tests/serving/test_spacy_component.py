@@ -92,9 +92,9 @@ def test_the_entities_that_are_there_stay(pipeline):
     nlp = pipeline()
     ruler = nlp.add_pipe("entity_ruler", first=True)
     ruler.add_patterns([{"label": "DISH", "pattern": "北京烤鸭", "id": "d1"}])
-    doc = nlp.make_doc("李白吃北京烤鸭，杜甫没吃")
+    doc = ruler(nlp.make_doc("李白吃北京烤鸭，杜甫没吃"))
     doc.set_ents([], blocked=[doc[8:9]], default="unmodified")
-    doc = nlp(doc)
+    doc = nlp(doc, disable=["entity_ruler"])
     assert found(doc.ents) == [("李白", "PER"), ("北京烤鸭", "DISH")]
     assert doc.ents[1].id_ == "d1"
     assert [span.text for span in doc.spans["lattice"]] == ["李白", "北京", "杜甫"]
