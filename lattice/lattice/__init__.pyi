@@ -10,4 +10,6 @@ from .lexicon.vector_training import train_vectors as train_vectors
 from .report.checks.checking import check as check
 from .report.inspection import inspect as inspect
 from .serving import create_app as create_app
+from .tagging.bulk import predict as predict
+from .tagging.linking import Linker as Linker
 from .tagging.tagger import Tagger as Tagger

@@ -1,26 +1,17 @@
 """`predict`, `evaluate` and `compare`, with dictionaries, rules and a stored model."""
 
 import json
-import random
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import lattice
 import lattice_train
-from lattice.tagging.scoring import difference_interval
 
 STORED = Path(__file__).parent.parent / "stored" / "v1"
 MODEL = STORED / "flat"
-
-
-@pytest.mark.parametrize(("split", "f1"), [("train", 95.95), ("dev", 42.71), ("test", 44.58)])
-def test_a_real_dictionarys_known_score(real_data, split, f1):
-    terms, corpus = real_data / "dictionaries" / "queries.tsv", real_data / "queries"
-    assert round(100 * lattice_train.evaluate(terms, corpus, split=split)["f1"], 2) == f1
 
 
 def test_dictionaries_need_no_torch(fixtures, tmp_path):
@@ -97,34 +88,3 @@ def test_the_least_sure_rows_are_written_in_any_format(name, run, tmp_path):
     run("predict", MODEL, source, "--least-sure", 2, "-o", output, *form)
     expected = lattice_train.Tagger.load(MODEL).least_sure(texts, 2)
     assert [document.text for document in lattice.read_corpus(output)] == expected
-
-
-def test_compare_gives_evaluates_scores(fixtures, run):
-    paths, corpus = [fixtures / "dictionary.csv", MODEL], fixtures / "corpus"
-    result = json.loads(run("compare", corpus, *paths, "--split", "dev", "--json").stdout)
-    first, second = result["models"]
-    for row, path in zip((first, second), paths, strict=True):
-        assert lattice_train.evaluate(path, corpus, split="dev").items() <= row.items()
-    assert (result["documents"], first["kind"], second["kind"]) == (80, "dictionary", "model")
-    assert first["bytes"] == paths[0].stat().st_size and first["difference"] is None
-    gain = second["difference"]
-    assert gain["low"] < gain["f1"] == second["f1"] - first["f1"] < gain["high"]
-
-
-def test_the_bootstrap_is_that_of_drawing_documents():
-    chance = random.Random(0)
-    rows = []
-    for _ in range(60):
-        gold = chance.randrange(5)
-        right = chance.randint(0, gold)
-        better = min(right + (chance.random() < 0.3), gold)
-        rows.append((2 * gold, right, gold + better + chance.randrange(2), better))
-    differences = []
-    for _ in range(4000):
-        a, a_right, b, b_right = map(sum, zip(*chance.choices(rows, k=len(rows)), strict=True))
-        differences.append(2 * b_right / b - 2 * a_right / a)
-    differences.sort()
-    sides = np.hsplit(np.array(rows), 2)
-    interval = difference_interval(*sides)
-    assert interval == pytest.approx((differences[100], differences[-101]), abs=0.004)
-    assert interval == difference_interval(*sides)

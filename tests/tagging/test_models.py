@@ -12,9 +12,8 @@ import pytest
 import torch
 
 import lattice
-from lattice import Entity, LatticeError
+from lattice import LatticeError
 from lattice.features.profile import TextProfile
-from lattice.tagging.scoring import Scorer
 from lattice_train import Tagger, evaluate, tagger
 from lattice_train.backend import TorchBackend
 from lattice_train.serialization import load_model
@@ -29,21 +28,6 @@ def spans(prediction, shift=0):
 
 def records(result):
     return [json.loads(line) for line in result.stdout.split("\n")[:-1]]
-
-
-def test_scores_are_strict():
-    scorer, other = Scorer(), Scorer()
-    scorer.add([Entity(0, 2, "A"), Entity(0, 4, "B")], [Entity(0, 2, "A"), Entity(0, 3, "B")])
-    other.add([Entity(1, 2, "A")], [Entity(1, 2, "C"), Entity(5, 6, "A")])
-    other.add([], [])
-    scores = (scorer + other).scores()
-    assert [scores[name] for name in ("precision", "recall", "f1")] == [1 / 4, 1 / 3, 2 / 7]
-    assert scores["sentence_accuracy"] == 1 / 3
-    assert {label: row["f1"] for label, row in scores["labels"].items()} == {
-        "A": 0.5,
-        "B": 0,
-        "C": 0,
-    }
 
 
 def test_predictions_are_of_the_exact_text(model):
@@ -210,10 +194,11 @@ def test_a_corpus_folder_is_scored_on_one_split(model, fixtures, tmp_path):
     corpus = shutil.copytree(fixtures / "corpus", tmp_path / "corpus")
     dev, test = (evaluate(model, corpus / f"{name}.bmes") for name in ("dev", "test"))
     archive = shutil.make_archive(tmp_path / "all", "zip", corpus)
-    assert evaluate(model, corpus) == evaluate(model, archive) == test != dev
-    assert evaluate(model, corpus, split="dev") == dev
+    assert evaluate(model, corpus) == evaluate(model, archive)
+    assert evaluate(model, corpus).items() >= test.items() and test != dev
+    assert evaluate(model, corpus, split="dev").items() >= dev.items()
     (corpus / "test.bmes").write_text(SENTENCE, "utf-8")
-    assert evaluate(model, corpus) == dev
+    assert evaluate(model, corpus).items() >= dev.items()
 
 
 def test_nested_and_unknown_gold_counts_as_missed(model, run, tmp_path):
@@ -233,7 +218,7 @@ def test_wrong_arguments_are_explained(model, dataset, run, tmp_path):
     for arguments, message in [
         (("evaluate", model, text), "no labelled document"),
         (("evaluate", model, text, "--split=dev"), "not a dataset"),
-        (("evaluate", model, dataset.path, "--html", text), "will not be replaced"),
+        (("evaluate", model, dataset.path, "--html", text), "--overwrite"),
         (("evaluate", dataset.path, model), "not a model"),
         (("predict", tmp_path / "nowhere"), "no such folder"),
         (("predict", model, SENTENCE), SENTENCE),

@@ -139,7 +139,7 @@ def test_a_banned_entity_takes_no_other_with_it(tagger):
     assert found == [(0, 6, "ORG"), (1, 2, "LOC"), (3, 5, "NEW"), (5, 6, "LOC")]
 
 
-def test_a_held_term_leaves_no_doubt(tagger):
+def test_a_forced_term_leaves_no_doubt(tagger):
     def logit(mention, label):
         return {("州大学", "LOC"): 0, ("他", "LOC"): 2}.get((mention, label), -9)
 

@@ -62,11 +62,11 @@ def from_left(text, rows, usable=lambda start, end, label: True):
 
 
 def ruled(text, decode):
-    """`decode(held, barred)` gives the best entities, given the barred (place, label) pairs."""
+    """`decode(forced, barred)` gives the best entities, given the barred (place, label) pairs."""
     text = text.translate(SIMPLIFIED)
-    held, barred = from_left(text, ALWAYS.items()), set()
+    forced, barred = from_left(text, ALWAYS.items()), set()
     while True:
-        found = decode(held, barred)
+        found = decode(forced, barred)
         more = {
             (place, each)
             for start, end, label in found
@@ -76,7 +76,7 @@ def ruled(text, decode):
             for each in ([banned] if banned else LABELS)
         }
         if not more:
-            return sorted({*found, *held})
+            return sorted({*found, *forced})
         barred |= more
 
 
@@ -91,13 +91,18 @@ def test_a_dictionary_is_the_longest_match_from_the_left(dictionaries, texts):
     for text, free, bound in zip(texts, *(tagger(texts) for tagger in dictionaries), strict=True):
         assert spans(free) == from_left(text, DICTIONARY)
 
-        def decode(held, barred, text=text):
-            taken = barred | {(p, x) for s, e, _ in held for p in range(s, e) for x in LABELS}
-            return from_left(
-                text, DICTIONARY, lambda s, e, x: taken.isdisjoint((p, x) for p in range(s, e))
-            )
+        plain = text.translate(SIMPLIFIED)
+        forced = from_left(plain, ALWAYS.items())
 
-        assert spans(bound) == ruled(text, decode)
+        def usable(start, end, label, plain=plain, forced=forced):
+            around = [plain[s:e] for s in range(start + 1) for e in range(end, len(plain) + 1)]
+            covered = any(term in around and banned in (None, label) for term, banned in NEVER)
+            free = all(end <= s or e <= start for s, e, _ in forced)
+            return free and (not covered or (plain[start:end], None) in NEVER)
+
+        found = from_left(text, DICTIONARY, usable)
+        found = [span for span in found if (plain[span[0] : span[1]], None) not in NEVER]
+        assert spans(bound) == sorted(found + forced)
 
 
 class Noise:
@@ -167,9 +172,9 @@ def test_rules_give_the_best_path_that_obeys_them(noisy, texts):
     for text, prediction in zip(texts, noisy()(texts), strict=True):
         plain = text.translate(SIMPLIFIED)
 
-        def decode(held, barred, plain=plain):
-            known = {span for span in held if span[2] in LABELS}
-            new = {(p, x) for s, e, _ in set(held) - known for p in range(s, e) for x in LABELS}
+        def decode(forced, barred, plain=plain):
+            known = {span for span in forced if span[2] in LABELS}
+            new = {(p, x) for s, e, _ in set(forced) - known for p in range(s, e) for x in LABELS}
             fitting = (
                 reading
                 for reading in readings(plain)
@@ -263,12 +268,12 @@ def test_doubtful_lists_follow_a_stated_rule(lists, warning, found, tmp_path, ca
     assert warning in caplog.text
 
 
-def loaded(folder, lists):
+def loaded(folder, lists, **options):
     paths = {}
     for name, content in ({"path": "北京,LOC"} | lists).items():
         paths[name] = folder / f"{name}.csv"
         paths[name].write_text(content + "\n", "utf-8")
-    return lattice.Tagger.load(**paths)
+    return lattice.Tagger.load(**paths, **options)
 
 
 def test_a_term_of_one_rare_character(tmp_path):

@@ -1,11 +1,11 @@
 from .backbones.pretrained import load_backbone as load_backbone
-from .comparison import compare as compare
-from .evaluation import evaluate as evaluate
 from .exporting.exporting import export as export
 from .nn.decoders.crf import CRF as CRF
 from .nn.lattice_attention import FlatEncoder as FlatEncoder
 from .tagger import Prediction as Prediction
 from .tagger import Tagger as Tagger
+from .tagger import compare as compare
+from .tagger import evaluate as evaluate
 from .training.data.shards import ShardDataset as ShardDataset
 from .training.data.shards import collate as collate
 from .training.pretrain import pretrain as pretrain

@@ -8,8 +8,6 @@ from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.model import device_option, split_option
 
-_FEW = 30  # documents
-
 
 @click.command("compare")
 @click.argument("data", metavar="DATA|FILE")
@@ -21,8 +19,8 @@ _FEW = 30  # documents
 def command(data: str, models: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Put models and dictionaries side by side, and tell a gain from noise.
 
-    Each MODEL is a trained or exported model's folder, or a dictionary file. The others are
-    compared with the first.
+    Each MODEL is a trained or exported model's folder, `general`, or a dictionary file. The others
+    are compared with the first.
     """
     from lattice_train import compare
 
@@ -45,6 +43,9 @@ def _print_tables(result: dict[str, Any]) -> None:
     for depth in filter(models[0].get, ("inner", "outer")):
         recalls = (f"{100 * model[depth]['recall']:.2f}" for model in models)
         table.add_row(f"{depth} recall ({models[0][depth]['gold']:,})", *recalls)
+    if all("unseen" in model for model in models):
+        f1s = (f"{100 * model['unseen']['f1']:.2f}" for model in models)
+        table.add_row(f"F1, not seen in train ({models[0]['unseen']['gold']:,})", *f1s)
     table.add_section()
     gold = {name: row["gold"] for model in models for name, row in model["labels"].items()}
     for label in sorted(gold):
@@ -57,12 +58,14 @@ def _print_tables(result: dict[str, Any]) -> None:
     console().print(table)
 
     click.echo(f"\nDocuments: {result['documents']:,}. Gold entities are in brackets.")
-    if models[1:] and result["documents"] < _FEW:
-        click.echo("With so few documents, the intervals are too narrow to trust.")
     if models[1:]:
         click.echo(printable(f"F1 against {models[0]['name']}, with its 95% interval:"))
     for model in models[1:]:
-        f1, low, high = (100 * model["difference"][key] for key in ("f1", "low", "high"))
-        verdict = "better" if low > 0 else "worse" if high < 0 else "may be noise"
-        line = f"  {model['name']}: {f1:+.2f} ({low:+.2f} to {high:+.2f}), {verdict}"
-        click.echo(printable(line))
+        click.echo(printable(f"  {model['name']}: {_verdict(**model['difference'])}"))
+
+
+def _verdict(f1: float, low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return f"{100 * f1:+.2f}, from too few sentences to give an interval"
+    verdict = "better" if low > 0 else "worse" if high < 0 else "may be noise"
+    return f"{100 * f1:+.2f} ({100 * low:+.2f} to {100 * high:+.2f}), {verdict}"

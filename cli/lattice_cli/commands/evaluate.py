@@ -8,8 +8,8 @@ import click
 from lattice_cli.display.terminal import console, print_json, printable
 from lattice_cli.options.corpus import corpus_options
 from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.model import device_option, entity_options, files_read, split_option
-from lattice_cli.options.output import refuse_inputs
+from lattice_cli.options.model import device_option, entity_options, split_option
+from lattice_cli.options.output import overwrite_option
 from lattice_cli.options.pages import language_option
 
 _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "correct")
@@ -24,9 +24,16 @@ _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "corr
     "--html",
     type=click.Path(path_type=Path, dir_okay=False),
     metavar="F",
-    help="Also write a page with the scores, the learning curve and every mistake.",
+    help="Also write a page with the scores, their curves and every mistake.",
 )
 @language_option
+@click.option(
+    "--mistakes",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Also write the wrong documents, to be corrected: as .xlsx, .csv, .jsonl or .parquet.",
+)
+@overwrite_option
 @entity_options
 @device_option
 @corpus_options
@@ -35,16 +42,13 @@ def command(model: Path, data: str, as_json: bool, **options: Any) -> None:
     """Score a model or a dictionary on a dataset or a labelled corpus file."""
     from lattice_train import evaluate
 
-    if options["html"]:
-        files = [path for path in (model, Path(data)) if path.is_file()]
-        refuse_inputs(options["html"], [*files, *files_read(options)], "--html")
     scores = evaluate(model, data, **options)
     if as_json:
         print_json(scores)
     else:
         _print_table(scores)
-    if options["html"]:
-        click.echo(printable(f"Wrote {options['html']}"), err=True)
+    for output in filter(None, (options["html"], options["mistakes"])):
+        click.echo(printable(f"Wrote {output}"), err=True)
 
 
 def _print_table(scores: dict[str, Any]) -> None:
@@ -56,12 +60,17 @@ def _print_table(scores: dict[str, Any]) -> None:
 
     labels = scores["labels"]
     totals = scores | {name: sum(row[name] for row in labels.values()) for name in _COUNTS}
-    table = Table(box=SIMPLE, show_footer=True, show_edge=False, pad_edge=False)
-    table.add_column("label", "all", overflow="fold")
-    for name, total in zip(("precision", "recall", "F1", *_COUNTS), cells(totals), strict=True):
-        table.add_column(name, total, justify="right")
+    table = Table(box=SIMPLE, show_edge=False, pad_edge=False)
+    table.add_column("label", overflow="fold")
+    for name in ("precision", "recall", "F1", *_COUNTS):
+        table.add_column(name, justify="right")
     for label, row in labels.items():
         table.add_row(printable(label), *cells(row))
+    table.add_section()
+    table.add_row("all", *cells(totals), style="bold")
+    for key, name in (("seen", "seen in train"), ("unseen", "not seen in train")):
+        if key in scores:
+            table.add_row(name, *cells(scores[key]))
     console().print(table)
     click.echo()
     for depth, meaning in (("inner", "inside a longer one"), ("outer", "all the others")):

@@ -27,17 +27,6 @@ def folder_option(metavar: str) -> Callable[[F], F]:
     return click.option("-o", "--output", required=True, type=kind, metavar=metavar, help=text)
 
 
-def rule_options(command: F) -> F:
-    rules = {
-        "--never": "A list of terms that are never entities, or never have the label beside them.",
-        "--always": "A dictionary whose terms are always entities, with its labels.",
-    }
-    for flag, meaning in rules.items():
-        kind, text = click.Path(path_type=Path), f"{meaning} Repeatable."
-        command = click.option(flag, multiple=True, type=kind, metavar="FILE", help=text)(command)
-    return command
-
-
 _TAGGER = (
     click.option(
         "--threshold",
@@ -92,9 +81,3 @@ def entity_options(command: F) -> F:
 def tagger_options(command: F) -> F:
     """Those, and --link."""
     return entity_options(_LINK(command))
-
-
-def files_read(options: dict[str, Any]) -> list[Path]:
-    """The files that the tagger's options and the reading options name."""
-    names = "gaz", "exclude", "always", "never", "link"
-    return [path for name in names for path in options.get(name, ())]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from lattice.decoding.scores import LEAST_THRESHOLD
 from lattice.errors import Hint, LatticeError
 from lattice.tagging.predictions import Entities
 
@@ -14,7 +15,6 @@ Selection = str | Mapping[str, str] | Iterable[str] | None
 Renaming = dict[str, str | None]  # None for a label that is left out
 
 EVERY_LABEL = "*"
-LOWEST_THRESHOLD = 0.001  # below it, nearly every span of a text would be a candidate
 
 
 class Labels:
@@ -140,5 +140,5 @@ def _parsed_thresholds(threshold: Threshold) -> dict[str, float]:
             cause = Hint(f"{{threshold}} has {given!r}, which is no probability", threshold=...)
             hint = "Give a number from 0 to 1, as in 0.7, or one for a label, as in PER=0.2."
             raise LatticeError(cause, hint)
-        values[label.strip() or EVERY_LABEL] = max(value, LOWEST_THRESHOLD)
+        values[label.strip() or EVERY_LABEL] = max(value, LEAST_THRESHOLD)
     return values

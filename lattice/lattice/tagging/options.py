@@ -1,21 +1,23 @@
 """What a tagger is opened with: a model's path, the user's lists, and what an export builds in."""
 
-import csv
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lattice.errors import LatticeError, no_effect
 from lattice.io.files import StrPath, write_text
 from lattice.lexicon.matching.folding import Folding
-from lattice.lexicon.sources import Paths, for_each, paths_of, source_files
-from lattice.lexicon.stored import stored_words
+from lattice.lexicon.sources import Paths, for_each, paths_of
+from lattice.tagging.dictionary import Terms
 from lattice.tagging.labels import Labels, Renaming, Selection, Threshold
 from lattice.tagging.manifest import EXPORTED, MODEL, ExportRecord, is_exported
-from lattice.tagging.rules import ANY_FORM, FILE_OPTIONS, Always, Never, Rules
+from lattice.tagging.rules import Rules
+
+if TYPE_CHECKING:
+    from lattice.tagging.linking import Linker
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +25,15 @@ GENERAL = Path(__file__).parent.parent / "general"  # the starter model
 _LISTS = ("always", "never", "link")  # an export holds each as NAME.csv
 _BUILT_IN = "options.json"
 _BUILT_IN_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}
+_FILE_OPTIONS = ("gaz_format", "gaz_encoding", "skip_bad_rows")
+_ANY_FORM = {"fold_width": True, "fold_traditional": True}  # rules match as a model reads its text
 _RULE_FOLDING = ("lowercase", "fold_digits")
 
 
 def model_path(model: StrPath) -> Path:
     """The path itself, or the starter model's for `general`, unless a file has that name."""
     path = Path(model)
-    return GENERAL if path == Path(GENERAL.name) and not path.exists() else path
+    return GENERAL if path == Path("general") and not path.exists() else path
 
 
 def is_dictionary(path: Path) -> bool:
@@ -48,6 +52,12 @@ def is_dictionary(path: Path) -> bool:
         if is_part and kind.holds(path.parent):
             raise LatticeError("only one file of a model", "Give the folder that holds it.", path)
     return True
+
+
+def files_read(options: Mapping[str, Any]) -> list[Path]:
+    """The lists that these keywords of `Tagger.load` name."""
+    names = "gaz", "exclude", *_LISTS
+    return [path for name in names for path in paths_of(options.get(name) or ())]
 
 
 class Files(NamedTuple):
@@ -84,7 +94,7 @@ class TaggerOptions:
         inside_words: bool = False,
         **reading: Any,
     ) -> "TaggerOptions":
-        if unknown := reading.keys() - {"max_words", "exclude", *FILE_OPTIONS, *Folding().options}:
+        if unknown := reading.keys() - {"max_words", "exclude", *_FILE_OPTIONS, *Folding().options}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         paths = [*filter(None, [dictionary]), *paths_of(gaz)], always, never, link or ()
         words, *lists = (Files(paths_of(each), {}) for each in paths)
@@ -117,7 +127,7 @@ class TaggerOptions:
     def save(self, folder: Path, own_labels: Sequence[str]) -> None:
         """Build these options into an export's folder. Wrong ones are refused first."""
         labels = Labels(own_labels, self.labels, {})
-        self.open_rules(labels)
+        rules, linker = self.open_rules(labels), self.open_linker()
         names = labels.renaming()
         stored = {
             "thresholds": labels.thresholds(self.threshold),
@@ -131,19 +141,25 @@ class TaggerOptions:
         }
         if any(stored.values()):
             write_text(folder / _BUILT_IN, json.dumps(stored, ensure_ascii=False, indent=2) + "\n")
-        for name in _LISTS:
-            if (files := getattr(self, name)).paths:
-                _write_list(folder / f"{name}.csv", *files)
+        lists = rules and rules.always, rules and rules.never, linker
+        for name, each in zip(_LISTS, lists, strict=True):
+            if each:
+                each.lexicon.entries.write_csv(folder / f"{name}.csv")
 
     def open_rules(self, labels: Labels) -> Rules | None:
         """The labels that only `always` has are added to `labels`."""
-        always = never = None
-        if self.always.paths:
-            always = Always(self.always.paths, tuple(labels.own), **self.always.reading)
-            labels.own[:] = always.labels
-        if self.never.paths:
-            never = Never(self.never.paths, labels.own, **self.never.reading)
-        return Rules(always, never) if always or never else None
+        always, never = (
+            Terms(paths, self.inside_words, **reading | _ANY_FORM) if paths else None
+            for paths, reading in (self.always, self.never)
+        )
+        return Rules(always, never, labels) if always or never else None
+
+    def open_linker(self) -> "Linker | None":
+        if not self.link.paths:
+            return None
+        from lattice.tagging.linking import Linker  # scipy is slow to load
+
+        return Linker.load(self.link.paths, **self.link.reading)
 
 
 def _assign(name: str, value: Any, words: Files, lists: list[Files], is_dictionary: bool) -> None:
@@ -153,9 +169,9 @@ def _assign(name: str, value: Any, words: Files, lists: list[Files], is_dictiona
         takers = [files for files in lists[:2] if files.paths]  # the linker has its own folding
         if is_dictionary:
             takers.append(words)
-        elif not takers or name in ANY_FORM:
+        elif not takers or name in _ANY_FORM:
             log.warning(no_effect(name, "on a model, which folds words as its dataset did"))
-    elif name not in FILE_OPTIONS or not takers:
+    elif name not in _FILE_OPTIONS or not takers:
         takers = [words]  # a model warns of the options that need a file
     elif name != "skip_bad_rows":  # one value for all the files, or one for each
         values = iter(for_each([path for files in takers for path in files.paths], value, name))
@@ -164,19 +180,3 @@ def _assign(name: str, value: Any, words: Files, lists: list[Files], is_dictiona
         return
     for files in takers:
         files.reading[name] = value
-
-
-def _write_list(target: Path, paths: Sequence[Path], reading: dict[str, Any]) -> None:
-    """The terms of the user's files, in whatever form those are, as one plain table."""
-    of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
-    with target.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerow(["word", "label", "note"])  # with a note, no row passes for a remark
-        for source in source_files(paths, **of_files):
-            arrays = source.read()
-            words = stored_words(arrays).strings()
-            labels: list[list[str]] = [[] for _ in words]
-            for word, label in arrays["labels"].tolist() if "labels" in arrays else ():
-                labels[word].append(arrays.fields["labels"][label])
-            for term, names in zip(words, labels, strict=True):
-                writer.writerow([term, "|".join(names), f"from {source.name}"])

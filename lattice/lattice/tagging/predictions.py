@@ -1,6 +1,7 @@
 """Entities: as arrays while they are worked on, and as the objects that a tagger returns."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,10 @@ class Entities(NamedTuple):
             return self
         names = [np.array(labels)[self.label]] if labels else []
         return self.take(np.lexsort((*names, -self.end, self.start)))
+
+    def mentions(self, texts: list[str]) -> list[str]:
+        joined, starts, ends = "".join(texts), self.start.tolist(), self.end.tolist()
+        return [joined[start:end] for start, end in zip(starts, ends, strict=True)]
 
     def overlapping(self, others: "Entities") -> Mask:
         """Which share a character with one of `others`, which are in order and apart."""
@@ -83,3 +88,26 @@ class Predictions(list[Prediction]):
     def _repr_html_(self) -> str:
         shown = "".join(prediction._repr_html_() for prediction in self[:100])
         return shown + (f"<p>and {len(self) - 100:,} more</p>" if len(self) > 100 else "")
+
+
+def predictions_of(
+    texts: list[str],
+    entities: Entities,
+    labels: list[str],
+    mentions: list[str],
+    links: list[list[Any]],
+) -> list[Prediction]:
+    """From entities in order. `links` is empty, or holds their ids, names and link scores.
+
+    The objects are made a column at a time, which is far quicker than in a loop.
+    """
+    start, end = entities.start, entities.end
+    firsts = [0, len(start)]  # of each text's entities
+    if len(texts) > 1:
+        bounds = np.array([0, *accumulate(map(len, texts))])
+        first = start.searchsorted(bounds)
+        origin = bounds[:-1].repeat(np.diff(first))
+        start, end, firsts = start - origin, end - origin, first.tolist()
+    columns = start.tolist(), end.tolist(), labels, mentions, entities.score.tolist(), *links
+    found = tuple(map(PredictedEntity, *columns))
+    return list(map(Prediction, texts, [found[a:b] for a, b in pairwise(firsts)]))

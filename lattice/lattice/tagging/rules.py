@@ -1,228 +1,296 @@
-"""Terms that are always an entity, and terms that never are, whatever a tagger would say."""
+"""Terms and patterns that are always an entity, and those that never are.
+
+For a flat model a rule restricts the tags of its characters, so the neighbours are decoded around
+it. For a model whose entities nest, a rule bars single spans.
+"""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from lattice.decoding.scores import ScoredSpans, Scores
+from lattice.decoding.spans import SpanScores
 from lattice.errors import Hint, LatticeError
-from lattice.lexicon.formats.entries import MAX_WORD
-from lattice.lexicon.sources import source_files
-from lattice.lexicon.stored import stored_words
+from lattice.tagging.dictionary import NO_LABEL, Terms, longest_from_left
+from lattice.tagging.labels import Labels, listed
 from lattice.tagging.manifest import EXPORTED
-from lattice.tagging.terms import Entities, Terms, longest_from_left, overlaps
-from lattice.texts import Ints, Longs, Mask, Texts, ranges
+from lattice.tagging.predictions import Entities
+from lattice.texts import Doubles, Ints, Mask, Texts, bounds_of, ranges
 
 log = logging.getLogger(__name__)
 
-FILE_OPTIONS = ("gaz_format", "gaz_encoding", "skip_bad_rows")
-ANY = -1  # in place of a label
-ANY_FORM = {"fold_width": True, "fold_traditional": True}  # as a model reads its text
-_NONE = np.empty(0, np.int64)
-
-
-class Always:
-    def __init__(self, paths: Sequence[Path], known: Sequence[str], **reading: Any) -> None:
-        """Labels that are not `known` to the tagger come after those in `labels`."""
-        self.terms = Terms(paths, **reading | ANY_FORM)
-        first = self.terms.first_labels()
-        if len(bare := np.flatnonzero(first < 0)):
-            cause = f"terms with no label: {len(bare):,}. One is {self.terms.word(bare[0])!r}"
-            hint = Hint("Give each term of {always} a label, as in 兰州大学,ORG.", always=...)
-            raise LatticeError(cause, hint, self.terms.file_of(bare[0]))
-        names = self.terms.lexicon.label_names
-        ids = {name: i for i, name in enumerate(known)}
-        for used in np.unique(first).tolist():
-            ids.setdefault(names[used], len(ids))
-        self.labels = tuple(ids)
-        self.label = np.array([ids.get(name, -1) for name in names])[first]  # of each term
-        if new := self.labels[len(known) :]:
-            message = "{always} adds labels that only its own terms will get: "
-            message += f"{_listed(new)}. The tagger's own are {_listed(known)}."
-            log.warning(Hint(message, always=...))
-        self._warned = False
-
-    def entities(self, texts: Texts) -> tuple[Entities, Entities]:
-        """Every occurrence, by start and longest first; and those that win if none may overlap."""
-        start, end, row = self.terms.occurrences(texts)
-        taken = longest_from_left(start, end)
-        if not self._warned and len(taken) < len(start):
-            winner = taken[start[taken].searchsorted(start, "right") - 1]
-            for loser in np.flatnonzero(end > end[winner])[:1]:
-                left, right = self.terms.lexicon.words(row[[winner[loser], loser]])
-                message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
-                log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
-                self._warned = True
-        every = Entities(start, end, self.label[row], np.ones(len(row)))
-        return every, every.take(taken)
-
-
-class Never:
-    def __init__(self, paths: Sequence[Path], labels: Sequence[str], **reading: Any) -> None:
-        self.terms = Terms(paths, **reading | ANY_FORM)
-        self._kinds, lexicon = len(labels) + 1, self.terms.lexicon
-        ids = {name: i for i, name in enumerate(labels)}
-        if unknown := [name for name in lexicon.label_names if name not in ids]:
-            message = "{never} has labels that the tagger never gives, so their rows do nothing: "
-            message += f"{_listed(unknown)}. The tagger's own are {_listed(labels)}."
-            log.warning(Hint(message, never=...))
-        cells = lexicon.labels(np.arange(len(lexicon)))
-        label = np.array([ids.get(name, -1) for name in lexicon.label_names], int)[cells.label]
-        keys = [self._key(cells.index, label)[label >= 0]]
-        # The lexicon cannot tell whether a term with a label is also listed without one.
-        of_files = {name: reading[name] for name in FILE_OPTIONS if name in reading}
-        for file in source_files(paths, **of_files):
-            words, labelled = stored_words(arrays := file.read()), arrays.get("labels")
-            bare = np.delete(np.arange(len(words)), _NONE if labelled is None else labelled[:, 0])
-            keys.append(self._key(lexicon.rows(words.take(bare)), ANY))
-        self._keys = np.sort(np.concatenate(keys))
-
-    def bans(self, rows: Ints, labels: Ints | int) -> Mask:
-        """Whether each term is listed with just that label, which may be `ANY`."""
-        return _among(self._key(rows, labels), self._keys)
-
-    def _key(self, rows: Ints, labels: Ints | int) -> Longs:
-        return rows.astype(np.int64) * self._kinds + labels + 1
+_B, _M, _E, _S = 1, 2, 3, 4  # plus 4 x the label, a tag
 
 
 class Rules:
-    def __init__(self, always: Always | None, never: Never | None) -> None:
-        self._always, self._never = always, never
+    def __init__(self, always: Terms | None, never: Terms | None, labels: Labels) -> None:
+        """The labels that only `always` has are added to `labels`."""
+        self.always, self.never = always, never
+        self.model_labels = len(labels.own)
+        self._warned_of_overlap = False
+        if always:
+            self._always_labels = _numbers_for_always(always, labels)
+        if never:
+            self.bans = _bans_of_never(never, labels)
         if always and never:
-            rows = never.terms.lexicon.rows(
-                always.terms.lexicon.words(np.arange(len(always.label)))
+            self._refuse_terms_in_both(always, never)
+
+    def always_in(self, texts: Texts) -> Entities:
+        """Every occurrence, by start and longest first, with its first label."""
+        if not self.always:
+            return Entities.empty()
+        found = self.always.find(texts)
+        found = found.take(found.label != NO_LABEL)
+        found = found.take(np.diff(found.start, prepend=-1) | np.diff(found.end, prepend=-1) != 0)
+        return found._replace(label=self._always_labels[found.label])
+
+    def warn_of_overlap(self, found: Entities, taken: Ints) -> None:
+        """Once, if a term loses to another that it crosses. Patterns cross things all the time."""
+        if self._warned_of_overlap or not self.always or len(taken) == len(found.start):
+            return
+        winner = taken[found.start[taken].searchsorted(found.start, "right") - 1]
+        is_term = self.always.lexicon.entries.expressions.take(found.entries).lengths == 0
+        for loser in np.flatnonzero((found.end > found.end[winner]) & is_term & is_term[winner])[
+            :1
+        ]:
+            left, right = (
+                self.always.describe(found.entries[i])[0] for i in (winner[loser], loser)
             )
-            both = np.flatnonzero(never.bans(rows, ANY) | never.bans(rows, always.label))
-            if len(both):
-                cause = Hint(
-                    f"terms in both {{always}} and {{never}}: {len(both):,}. "
-                    f"One is {always.terms.word(both[0])!r}",
-                    always=...,
-                    never=...,
-                )
-                file, other = never.terms.file_of(rows[both[0]]), always.terms.file_of(both[0])
-                hint = f"Remove each from this file or from {other}."
-                if any(EXPORTED.holds(each.parent) for each in (file, other)):
-                    hint += " A built-in list cannot be edited: export the model again."
-                raise LatticeError(cause, hint, file)
+            message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
+            log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
+            self._warned_of_overlap = True
 
-    @property
-    def fingerprints(self) -> list[str | None]:
-        return [each and each.terms.lexicon.fingerprint for each in (self._always, self._never)]
-
-    def matches(self, texts: list[str]) -> "RuleMatches":
-        codes = Texts.of(texts)
-        nothing = Entities(_NONE, _NONE, _NONE, np.empty(0))
-        terms, held = self._always.entities(codes) if self._always else (nothing, nothing)
-        start, end, row = self._never.terms.occurrences(codes) if self._never else (_NONE,) * 3
-        order = (spans := _span_keys(start, end)).argsort()
-        return RuleMatches(len(codes.codes), terms, held, self._never, spans[order], row[order])
+    def _refuse_terms_in_both(self, always: Terms, never: Terms) -> None:
+        entries = always.lexicon.entries
+        term, label, other = never.look_up(entries.terms, patterns=False)
+        index, own = always.labels_of(entries.term_entries[term])
+        first = own[index.searchsorted(np.arange(len(term)))]
+        if len(both := np.flatnonzero(self.bans[label, self._always_labels[first]])):
+            _, file, line = never.describe(other[both[0]])
+            count = f"{len(np.unique(term[both])):,}"
+            cause = f"terms in both {{always}} and {{never}}: {count}. One is "
+            cause += repr(entries.terms.take(term[both[:1]]).strings()[0])
+            _, always_file, _ = always.describe(entries.term_entries[term[both[0]]])
+            hint = f"Remove each from this file or from {always_file}."
+            if any(EXPORTED.holds(each.parent) for each in (file, always_file)):
+                hint += " A built-in list cannot be edited: export the model again."
+            raise LatticeError(Hint(cause, always=..., never=...), hint, file, line)
 
 
-@dataclass(frozen=True)
-class Ruling:
-    """What the rules say of some texts."""
-
-    size: int  # of all the texts
-    terms: Entities  # every occurrence of a term of `always`
-    held: Entities  # those that a flat tagger gives: in order, and apart
-    never: Never | None
-    spans: Longs  # where the terms of `never` occur, as ascending keys
-    rows: Ints  # and which term each is
-
-    def banned(self, found: Entities) -> tuple[Mask, Mask]:
-        """Which entities must go, and which may not come back under another label either."""
-        if self.never is None or not len(self.spans):
-            return np.zeros(len(found.start), np.bool_), np.zeros(len(found.start), np.bool_)
-        keys = _span_keys(found.start, found.end)
-        at = self.spans.searchsorted(keys).clip(max=len(self.spans) - 1)
-        rows = np.where(self.spans[at] == keys, self.rows[at], -1)
-        wholly = self.never.bans(rows, ANY)
-        return wholly | self.never.bans(rows, found.label), wholly
-
-    def holding(
-        self, allowed: Mask | None, places: Ints, lengths: Ints, labels: int
-    ) -> Mask | None:
-        """`allowed` [B, n, K] for samples at these places, with one tag for each held character.
-
-        That tag is O if the sample has only part of the term, or if the model lacks its label.
-        """
-        every = ranges(places, lengths)
-        at = np.flatnonzero(self._holder[every] >= 0)
-        if not len(at):
-            return allowed
-        place, held = every[at], self.held.take(self._holder[every[at]])
-        sample = np.arange(len(places)).repeat(lengths)[at]
-        whole = (held.start >= places[sample]) & (held.end <= (places + lengths)[sample])
-        first, last = place == held.start, place == held.end - 1
-        role = np.select([first & last, first, last], [4, 1, 3], 2)
-        tag = np.where(whole & (held.label < labels), 4 * held.label + role, 0)
-        allowed = every_tag(lengths, labels) if allowed is None else allowed
-        allowed[sample, place - places[sample]] = tag[:, None] == np.arange(allowed.shape[2])
-        return allowed
-
-    def with_held(self, found: Entities) -> Entities:
-        """The held entities, and the found ones that leave them alone."""
-        return found.take(~overlaps(found, self.held)).joined(self.held)
-
-    @cached_property
-    def _holder(self) -> Ints:
-        """For each place, its entity in `held`, or -1."""
-        holder, lengths = np.full(self.size, -1, np.int32), self.held.end - self.held.start
-        holder[ranges(self.held.start, lengths)] = np.arange(len(lengths)).repeat(lengths)
-        return holder
+def _numbers_for_always(always: Terms, labels: Labels) -> Ints:
+    """The tagger's number for each label of the files that some entry has first."""
+    if len(bare := always.check_labels()):
+        term, file, line = always.describe(bare[0])
+        hint = Hint("Give each term of {always} a label, as in 兰州大学,ORG.", always=...)
+        raise LatticeError(f"terms with no label: {len(bare):,}. One is {term!r}", hint, file, line)
+    names, known = always.lexicon.label_names, list(labels.own)
+    index, label = always.labels_of(np.arange(len(always.lexicon.entries)))
+    numbers = np.zeros(len(names), np.int64)
+    for used in np.unique(label[(np.diff(index, prepend=-1) > 0) & (label != NO_LABEL)]).tolist():
+        if not labels.numbers(names[used]):
+            labels.own.append(names[used])
+        numbers[used] = labels.numbers(names[used])[0]
+    if new := labels.own[len(known) :]:
+        message = "{always} adds labels that only its own terms will get: "
+        log.warning(
+            Hint(f"{message}{listed(new)}. The tagger's own are {listed(known)}.", always=...)
+        )
+    return numbers
 
 
-class RuleMatches(Ruling):
-    def decode(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
-        scores, allowed, labels = self._restricted(scores, allowed, places, lengths)
-        label_of_tag = (np.arange(1 + 4 * labels) - 1) // 4
-        while True:
-            sample, start, end, label, score = found = scores.entities(allowed)
-            place = places[sample]
-            banned, wholly = self.banned(Entities(place + start, place + end, label, score))
+def _bans_of_never(never: Terms, labels: Labels) -> Mask:
+    """[the files' labels, the tagger's]. The last row, which is that of `NO_LABEL`, bans all."""
+    names = never.lexicon.label_names
+    bans = np.zeros((len(names) + 1, len(labels.own)), np.bool_)
+    bans[NO_LABEL] = True
+    for number, name in enumerate(names):
+        bans[number, labels.numbers(name)] = True
+    if unknown := [name for name, row in zip(names, bans, strict=False) if not row.any()]:
+        message = "{never} has labels that the tagger never gives, so their rows do nothing: "
+        message += f"{listed(unknown)}. The tagger's own are {listed(labels.own)}."
+        log.warning(Hint(message, never=...))
+    return bans
+
+
+class RuleMatches:
+    """What the rules say of some texts. A place counts on through all of them.
+
+    A batch is given as its scores, the tags [B, n, K] that its characters may take (None for all),
+    and its samples' places and lengths.
+    """
+
+    def __init__(self, rules: Rules, texts: Texts, first_entry: int) -> None:
+        """The entries of `always` are numbered from `first_entry`."""
+        self._rules, self._texts, self._first_entry = rules, texts, first_entry
+        always = rules.always_in(texts)
+        covered = self._covered(always)[0] | self._listed_as_never(always)[0]
+        self._lifted = self._span_keys(always.take(covered))
+        self._always = always = always.take(~covered)
+        rules.warn_of_overlap(always, taken := longest_from_left(always.start, always.end))
+        self._forced = always.take(taken)  # the occurrences that are entities
+        self._nesting: tuple[Mask, Mask] | None = None  # set by the first batch that nests
+
+    def decode(
+        self, scores: Scores, allowed: Mask | None, places: Ints, lengths: Ints
+    ) -> ScoredSpans:
+        """A batch's best entities of those that obey the rules."""
+        scores, allowed = self._restricted(scores, allowed, places, lengths)
+        spans = scores.entities(allowed)
+        while self._rules.never and not self._nesting:
+            banned, wholly = self._banned(_placed(spans, places))
             if not banned.any():
-                return found
-            barred = (label_of_tag == label[:, None]) | (wholly[:, None] & (label_of_tag >= 0))
-            size = (end - start)[banned]
-            allowed = every_tag(lengths, labels) if allowed is None else allowed
-            characters = sample[banned].repeat(size), ranges(start[banned], size)
-            allowed[characters] &= ~barred[banned].repeat(size, 0)
+                break
+            # Bar the characters of each banned entity, so that no piece of it is left.
+            allowed = self._every_tag(lengths) if allowed is None else allowed
+            sample, start, end, label, _ = spans.take(banned)
+            tag_label = (np.arange(allowed.shape[2]) - 1) // 4
+            barred = (tag_label == label[:, None]) | (wholly[banned, None] & (tag_label >= 0))
+            size = end - start
+            allowed[sample.repeat(size), ranges(start, size)] &= ~barred.repeat(size, 0)
+            spans = scores.entities(allowed)
+        return spans
 
-    def uncertainty(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
-        scores, allowed, _ = self._restricted(scores, allowed, places, lengths)
-        return (getattr(scores, "uncertainty", None) or scores.doubts)(allowed)
+    def uncertainty(
+        self, scores: Scores, allowed: Mask | None, places: Ints, lengths: Ints
+    ) -> Doubles:
+        scores, allowed = self._restricted(scores, allowed, places, lengths)
+        return scores.uncertainty(allowed)
+
+    def longest_allowed(self, found: Entities) -> Entities:
+        """Of a dictionary's occurrences, the longest from the left that obey the rules."""
+        found = found.take(~found.overlapping(self._forced))
+        banned, wholly = self._listed_as_never(found)
+        # A term that is banned for every label still takes its characters from other terms.
+        competes = wholly | ~(banned | self._covered(found)[0])
+        found, wholly = found.take(competes), wholly[competes]
+        taken = longest_from_left(found.start, found.end)
+        return found.take(taken[~wholly[taken]])
 
     def added_to(self, found: Entities) -> Entities:
-        nested = vars(self).get("nested")
-        return found.joined(nested.held) if nested else self.with_held(found)
+        """The entities of `always`, with the found ones that can stand beside them."""
+        if not len(self._forced.start):
+            return found
+        if not self._nesting:
+            found = found.take(~found.overlapping(self._forced))
+        return found.joined(self._forced._replace(entry=self._forced.entries + self._first_entry))
 
-    def _restricted(self, scores: Any, allowed: Mask | None, places: Ints, lengths: Ints) -> Any:
-        from lattice.tagging.nested_rules import NestedRuling
+    def _listed_as_never(self, found: Entities) -> tuple[Mask, Mask]:
+        """Which are a term or match a pattern of `never`: for their label, and for every label."""
+        banned, wholly = np.zeros((2, len(found.start)), np.bool_)
+        if self._rules.never and len(found.start):
+            size = found.end - found.start
+            mentions = Texts(self._texts.codes[ranges(found.start, size)], bounds_of(size))
+            index, label, _ = self._rules.never.look_up(mentions)
+            banned[index[self._rules.bans[label, found.label[index]]]] = True
+            wholly[index[label == NO_LABEL]] = True
+        return banned, wholly
 
-        labels = len(scores.nests) if hasattr(scores, "nests") else len(scores.start) // 4
-        if not getattr(scores, "nested", False):
-            return scores, self.holding(allowed, places, lengths, labels), labels
-        if "nested" not in vars(self):
-            vars(self)["nested"] = NestedRuling(self, scores.nests, scores.shares)
-        return vars(self)["nested"].restricted(scores, places), allowed, labels
+    def _covered(self, found: Entities) -> tuple[Mask, Mask]:
+        """Which lie within an occurrence of `never`: for their label, and for every label."""
+        banned, wholly = np.zeros((2, len(found.start)), np.bool_)
+        for label in np.unique(self._never.label) if self._rules.never and len(banned) else ():
+            covers = self._never.take(self._never.label == label)
+            reach = np.maximum.accumulate(np.append(0, covers.end))
+            within = reach[covers.start.searchsorted(found.start, "right")] >= found.end
+            banned |= within & self._rules.bans[label, found.label]
+            wholly |= within & (label == NO_LABEL)
+        return banned, wholly
+
+    @cached_property
+    def _never(self) -> Entities:
+        return self._rules.never.find(self._texts) if self._rules.never else Entities.empty()
+
+    def _banned(self, found: Entities) -> tuple[Mask, Mask]:
+        """Of a model's entities. It may not bring back a term of `always` that `never` covers."""
+        banned, wholly = self._listed_as_never(found)
+        if len(self._lifted):
+            is_term = np.isin(self._span_keys(found), self._lifted)
+            covered, wholly_covered = self._covered(found)
+            return banned | (is_term & covered), wholly | (is_term & wholly_covered)
+        return banned, wholly
+
+    def _span_keys(self, found: Entities) -> Ints:
+        return found.start * (len(self._texts.codes) + 1) + found.end
+
+    def _restricted(
+        self, scores: Scores, allowed: Mask | None, places: Ints, lengths: Ints
+    ) -> tuple[Scores, Mask | None]:
+        if not (isinstance(scores, SpanScores) and scores.nested):
+            return scores, self._with_forced_tags(allowed, places, lengths)
+        nesting = self._nesting or self._allow_nesting(scores.nests, scores.shares)
+
+        def barred(spans: ScoredSpans) -> Mask:
+            found = _placed(spans, places)
+            return self._banned(found)[0] | _clashing(found, self._forced, *nesting)
+
+        return scores.without(barred), allowed
+
+    def _with_forced_tags(self, allowed: Mask | None, places: Ints, lengths: Ints) -> Mask | None:
+        """`allowed`, with one tag for each character of a forced entity.
+
+        That tag is O if the sample has only part of the entity, or if the model lacks its label.
+        """
+        first = self._forced.end.searchsorted(places, "right")
+        count = self._forced.start.searchsorted(places + lengths) - first
+        if not count.any():
+            return allowed
+        sample, forced = (
+            np.arange(len(places)).repeat(count),
+            self._forced.take(ranges(first, count)),
+        )
+        start = (forced.start - places[sample]).clip(min=0)
+        size = np.minimum(forced.end - places[sample], lengths[sample]) - start
+        bounds = bounds_of(size)
+        role = np.full(bounds[-1], _M)
+        role[bounds[1:] - 1] = _E
+        role[bounds[:-1]] = np.where(size == 1, _S, _B)
+        known = (size == forced.end - forced.start) & (forced.label < self._rules.model_labels)
+        tag = np.where(known.repeat(size), 4 * forced.label.repeat(size) + role, 0)
+        allowed = self._every_tag(lengths) if allowed is None else allowed
+        only = tag[:, None] == np.arange(allowed.shape[2])
+        allowed[sample.repeat(size), ranges(start, size)] = only
+        return allowed
+
+    def _every_tag(self, lengths: Ints) -> Mask:
+        return np.ones((len(lengths), lengths.max(), 1 + 4 * self._rules.model_labels), np.bool_)
+
+    def _allow_nesting(self, nests: Mask, shares: Mask) -> tuple[Mask, Mask]:
+        """Force also the occurrences that lie inside another, where the model's entities may."""
+        # Train says nothing of the labels that the rules add, so those may nest with any.
+        added = 0, max(0, int(self._always.label.max(initial=0)) + 1 - len(nests))
+        nests, shares = np.pad(nests, added, constant_values=True), np.pad(shares, added)
+        taken = []
+        around: list[tuple[int, int, int]] = []  # the end, label and entry of those taken
+        columns = (each.tolist() for each in (*self._always[:3], self._always.entries))
+        for number, (start, end, label, entry) in enumerate(zip(*columns, strict=True)):
+            around = [each for each in around if each[0] > start]
+            # The tail of a pattern's match is often a match too, but no entity of its own.
+            if all(end <= stop and nests[outer, label] and entry != e for stop, outer, e in around):
+                taken.append(number)
+                around.append((end, label, entry))
+        self._forced, self._nesting = self._always.take(np.array(taken, np.int64)), (nests, shares)
+        return nests, shares
 
 
-def every_tag(lengths: Ints, labels: int) -> Mask:
-    return np.ones((len(lengths), lengths.max(), 1 + 4 * labels), np.bool_)
+def _placed(spans: ScoredSpans, places: Ints) -> Entities:
+    place = places[spans.sample]
+    return Entities(place + spans.start, place + spans.end, spans.label, spans.score)
 
 
-def _span_keys(start: Longs, end: Longs) -> Longs:
-    return np.asarray(start * (MAX_WORD + 2) + np.minimum(end - start, MAX_WORD + 1))
-
-
-def _among(keys: Longs, ascending: Longs) -> Mask:
-    return np.asarray(ascending.searchsorted(keys) < ascending.searchsorted(keys, "right"))
-
-
-def _listed(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:20]) + (f" and {len(labels) - 20:,} more" if labels[20:] else "")
+def _clashing(found: Entities, forced: Entities, nests: Mask, shares: Mask) -> Mask:
+    """Which cannot stand beside a forced entity. Each is paired with every one within reach."""
+    reach = np.maximum.accumulate(forced.end)
+    first = reach.searchsorted(found.start, "right")
+    count = (forced.start.searchsorted(found.end) - first).clip(min=0)
+    owner = np.arange(len(count)).repeat(count)
+    span, term = found.take(owner), forced.take(ranges(first, count))
+    around = (span.start <= term.start) & (term.end <= span.end)
+    inside = (term.start <= span.start) & (span.end <= term.end)
+    pair = span.label, term.label
+    fits = np.select(
+        [around & inside, around, inside],
+        [shares[pair], nests[pair], nests.T[pair]],
+        term.end <= span.start,
+    )
+    return np.bincount(owner[~fits], minlength=len(count)) > 0

@@ -5,7 +5,6 @@ import heapq
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
@@ -16,6 +15,7 @@ from lattice.corpus import documents
 from lattice.corpus.documents import Document
 from lattice.dataset.samples import Word, matched_words
 from lattice.errors import LatticeError, no_effect
+from lattice.features.sentences import unwrap
 from lattice.io.files import StrPath, sha256
 from lattice.lexicon.arrays import digest
 from lattice.lexicon.lexicon import Lexicon
@@ -25,7 +25,9 @@ from lattice.tagging.labels import LabelMap, Labels, Selection, Threshold
 from lattice.tagging.manifest import EXPORTED, MODEL, is_exported
 from lattice.tagging.network import Network
 from lattice.tagging.options import TaggerOptions, is_dictionary, model_path
-from lattice.tagging.predictions import Entities, PredictedEntity, Prediction, Predictions
+from lattice.tagging.predictions import Entities, Prediction, Predictions, predictions_of
+from lattice.tagging.rules import RuleMatches
+from lattice.texts import Texts
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,13 @@ class Tagger:
         self._model, self._options = model, options
         self._labels = Labels(model.labels, options.labels, options.built_in_names)
         self._rules = options.open_rules(self._labels)
+        # The lists whose entries give entities their ids. Their entries are numbered in turn.
+        own = model.terms if isinstance(model, Dictionary) else None
+        always = self._rules.always if self._rules else None
+        self._entry_lists = [terms.lexicon.entries for terms in (own, always) if terms]
+        self._first_of_always = len(own.lexicon.entries) if own else 0
         self._label_map = LabelMap(self._labels.renaming())
+        self._linker = options.open_linker()
         self._file_hashes: list[str] = []
         self._thresholds = options.built_in_thresholds
         self._set_thresholds(options.threshold)
@@ -89,7 +97,7 @@ class Tagger:
         if dictionary:
             if device not in ("auto", "cpu"):
                 log.warning(no_effect("device", "on a dictionary"))
-            model = Dictionary(options.words.paths, **options.words.reading)
+            model = Dictionary(options.words.paths, inside_words, **options.words.reading)
         elif is_exported(path):
             from lattice.tagging.onnx import load_network
 
@@ -121,11 +129,17 @@ class Tagger:
         return self._model.lexicon
 
     @property
+    def has_ids(self) -> bool:
+        """Whether an entity may have an `id` or a `name`."""
+        return bool(self._linker) or any(entries.named.any() for entries in self._entry_lists)
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the model with its lists and options. It changes whenever the output may."""
-        rules = self._rules.fingerprints if self._rules else None
+        always, never = (self._rules.always, self._rules.never) if self._rules else (None, None)
+        lists = [each and each.lexicon.fingerprint for each in (always, never, self._linker)]
         choices = self._thresholds, self._labels.renaming(), self._options.inside_words
-        return digest([self._file_hashes, self.lexicon.fingerprint, rules, *choices])
+        return digest([self._file_hashes, self.lexicon.fingerprint, lists, *choices])
 
     @overload
     def __call__(self, texts: str) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -141,23 +155,39 @@ class Tagger:
         return predictions
 
     def _tag(self, texts: list[str]) -> list[Prediction]:
-        rules = self._rules.matches(texts) if self._rules else None
-        entities = self._model.entities(texts, rules)
-        return self._predictions(texts, self._label_map(entities).ordered(self.labels))
+        """Join wrapped lines, match the rules, run the model, choose the labels, and link."""
+        whole, places = unwrap(texts)
+        entities = self._model.entities(whole, self._rule_matches(whole))
+        entities = self._label_map(entities).ordered(self.labels)
+        mentions = entities.mentions(whole)
+        labels = list(map(self.labels.__getitem__, entities.label.tolist()))
+        links = self._links(entities, mentions, labels) if self._entry_lists or self._linker else []
+        if places is not None:  # back to the user's own characters
+            start, end = places[entities.start], places[entities.end - 1] + 1
+            entities = entities._replace(start=start, end=end)
+            mentions = entities.mentions(texts)
+        return predictions_of(texts, entities, labels, mentions, links)
 
-    def _predictions(self, texts: list[str], entities: Entities) -> list[Prediction]:
-        """Made a column at a time, since this is all the work that is done for each entity."""
-        joined, starts, ends = "".join(texts), entities.start.tolist(), entities.end.tolist()
-        mentions = [joined[start:end] for start, end in zip(starts, ends, strict=True)]
-        firsts = [0, len(starts)]  # of each text's entities
-        if len(texts) > 1:
-            bounds = np.array([0, *accumulate(map(len, texts))])
-            first = entities.start.searchsorted(bounds)
-            origin, firsts = bounds[:-1].repeat(first[1:] - first[:-1]), first.tolist()
-            starts, ends = (entities.start - origin).tolist(), (entities.end - origin).tolist()
-        labels = map(self.labels.__getitem__, entities.label.tolist())
-        found = tuple(map(PredictedEntity, starts, ends, labels, mentions, entities.score.tolist()))
-        return list(map(Prediction, texts, [found[a:b] for a, b in pairwise(firsts)]))
+    def _rule_matches(self, texts: list[str]) -> RuleMatches | None:
+        return self._rules and RuleMatches(self._rules, Texts.of(texts), self._first_of_always)
+
+    def _links(self, entities: Entities, mentions: list[str], labels: list[str]) -> list[list[Any]]:
+        """The ids, names and link scores. An entity that was found with an id is not linked."""
+        ids, names, scores = columns = np.full((3, len(mentions)), None)
+        number = entities.entries
+        for entries in self._entry_lists:
+            own = np.flatnonzero((number >= 0) & (number < len(entries)))
+            if len(own := own[entries.named[number[own]]]):
+                for column, values in ((ids, entries.ids), (names, entries.names)):
+                    column[own] = [value or None for value in values.take(number[own]).strings()]
+            number = number - len(entries)
+        if self._linker:
+            asked = [i for i, own_id in enumerate(ids.tolist()) if own_id is None]
+            links = self._linker([mentions[i] for i in asked], labels=[labels[i] for i in asked])
+            for i, nearest in zip(asked, links, strict=True):
+                if nearest:
+                    ids[i], names[i], scores[i] = nearest[0]
+        return list(columns.tolist())
 
     def least_sure(self, texts: Iterable[Item], count: int) -> list[Item]:
         """The `count` strings or documents that are most worth labelling, the least sure first.
@@ -168,8 +198,8 @@ class Tagger:
             raise LatticeError(f"count is {count}", "Give 1 or more.")
         if isinstance(model := self._model, Dictionary):
             hint = "Label some texts at random first, and train a model on them."
-            raise LatticeError("a dictionary is equally sure of every text", hint, model.path)
-        uncertainty = getattr(model, "uncertainty", None) or model.doubts
+            cause = "a dictionary is equally sure of every text"
+            raise LatticeError(cause, hint, model.terms.paths[0])
         best: dict[str, tuple[float, Any]] = {}
         with progress.task("Choosing") as advance:
             for chunk in _chunks([texts] if isinstance(texts, str) else texts, Document):
@@ -178,8 +208,8 @@ class Tagger:
                     text = item if isinstance(item, str) else item.text
                     if text.strip() and text not in best:
                         new.setdefault(text, item)
-                rules = self._rules.matches([*new]) if self._rules else None
-                scores = uncertainty([*new], rules).tolist()
+                whole, _ = unwrap([*new])
+                scores = model.uncertainty(whole, self._rule_matches(whole)).tolist()
                 best |= zip(new, zip(scores, new.values(), strict=True), strict=True)
                 best = dict(heapq.nlargest(count, best.items(), key=lambda pair: pair[1][0]))
                 advance(len(chunk))
@@ -187,15 +217,22 @@ class Tagger:
 
     def words(self, text: str) -> list[Word]:
         """The words that are matched in a text. A model first puts the text into its own forms."""
-        if not isinstance(network := self._model, Network):
+        if isinstance(self._model, Dictionary):
             return list(matched_words(self.lexicon, text))
-        windows, lexicon = network.inputs.lattices([text]), self.lexicon
-        shift = windows.offset.repeat(windows.word_bounds[1:] - windows.word_bounds[:-1])
+        windows, lexicon = self._model.inputs.lattices([text]), self.lexicon
+        shift = windows.offset.repeat(np.diff(windows.word_bounds))
         spans = zip((windows.head + shift).tolist(), (windows.tail + shift).tolist(), strict=True)
         labels = lexicon.labels(windows.row).named(lexicon.label_names)
         return [
-            Word(text[h : t + 1], h, t).labelled(labels.get(i)) for i, (h, t) in enumerate(spans)
+            Word(text[h : t + 1], h, t, labels=labels.get(i, ())) for i, (h, t) in enumerate(spans)
         ]
+
+    def scored_as(self, gold_label: str) -> str | None:
+        """The name that a gold label is scored by, or None if `labels` leaves it out."""
+        if gold_label in self.labels or not self._labels.selects:
+            return gold_label
+        numbers = self._labels.numbers(gold_label)
+        return self._labels.given_name(self._labels.own[numbers[0]]) if numbers else None
 
     def with_threshold(self, threshold: Threshold) -> Self:
         """A tagger that shares everything else with this one."""
@@ -211,9 +248,6 @@ class Tagger:
         elif thresholds := self._thresholds | given:
             by_number = np.array([thresholds.get(label, np.nan) for label in self._model.labels])
             self._model, self._thresholds = replace(self._model, thresholds=by_number), thresholds
-
-
-words_read = Tagger.words
 
 
 def _chunks(texts: object, *other_kinds: type) -> Iterator[list[Any]]:
