@@ -227,3 +227,8 @@ def test_the_real_codes(real_data, caplog):
     [source] = lexicon.report["sources"]
     assert (len(lexicon.entries), source["ids"], source["aliases"]) == (9_867, 9_867, 3_625)
     assert (lexicon.entries[0][:3], caplog.text) == (("操作和介入NEC", "00", ("手术",)), "")
+
+
+def test_the_manual_shows_the_file_as_it_is(fixtures):
+    manual = (fixtures.parent / "docs" / "lexicons.md").read_text("utf-8")
+    assert (fixtures / "patterns.csv").read_text("utf-8") in manual
