@@ -102,6 +102,7 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
         ("类型名称,名称\nLOC,兰州\nLOC,西宁\n", PLACES),
         ('{"label":"LOC","pattern":"兰州"}\n{"label":"LOC","pattern":"西宁"}\n', PLACES),
         ('{"label":"LOC","pattern":[{"TEXT":"New"},{"TEXT":"York"}]}', {"New York": ["LOC"]}),
+        ('```json\n// places\n[{"word":"兰州","type":"LOC"}]\n```', {"兰州": ["LOC"]}),
         ("兰州大学@@3@@nt\n", {"兰州大学": ["nt"]}),
         ("```csv\n# places\n兰州,LOC\n西宁,LOC\n```\n", PLACES),
         ("甲\tN/A\n乙\t7\n丙\t9\n", {word: [] for word in "甲乙丙"}),
@@ -238,7 +239,7 @@ def test_one_column_has_a_header_only_in_a_csv_file_or_a_sheet(entries):
         ("".join(f"词{n}\t释义{n}\n" for n in range(30)), ("词0", []), "'释义0' is not read"),
         (workbook([["说明"]], [["兰州", "LOC"]]), ("兰州", ["LOC"]), "sheet Sheet1: not read"),
         ("药名,剂型\n甲,a1\n乙,a1\n丙,a1\n", ("甲", ["a1"]), "is read as the header"),
-        ("我的词典\n" + "兰州,LOC\n" * 10, ("我的词典", []), "If it is a title"),
+        ("我的词典\n" + "兰州,LOC\n" * 4, ("我的词典", []), "If it is a title"),
         ("兰州,LOC\n西宁,ｌｏｃ.\n", ("兰州", ["LOC"]), "'LOC' and 'ｌｏｃ.' are two labels"),
     ],
     ids=range(14),
@@ -383,7 +384,7 @@ def test_real_dictionaries(real_data, name, format, counts):
             {"头孢": ["药品"], "面": [], "青霉素": ["药品"]},
             "read as labels",
         ),
-        ("1、兰州\n2、西宁\n", {"1、兰州": [], "2、西宁": []}, "is read as a word"),
+        ("1、兰州\n2、西宁\n", {"兰州": [], "西宁": []}, "is read as '兰州'"),
     ],
 )
 def test_what_stands_around_the_words_is_reported(write, caplog, content, expected, warning):

@@ -314,9 +314,18 @@ def test_real_files_read_as_gensim_reads_them(real_data, name, shape, options):
     assert np.array_equal(lexicon.vectors(range(len(lexicon))), peer.vectors)
 
 
-@pytest.mark.parametrize("row", ["7 {}", "LOC {}", "{0} {0}市"])
-def test_a_list_with_more_than_words_warns(report, row):
-    content = "\n".join(map(row.format, ["重庆", "合肥", "芜湖"]))
+@pytest.mark.parametrize("row", ["     7 {}", "12. {}", "1）{}", "LOC {}"])
+def test_what_stands_before_every_word_is_no_part_of_it(write, caplog, row):
+    path = write("\n".join(map(row.format, ["重庆", "合肥", "芜湖"])))
+    lexicon = Lexicon.open(path)
+    assert lexicon.words(range(3)) == ["重庆", "合肥", "芜湖"]
+    assert lexicon.label_names == (("LOC",) if "LOC" in row else ())
+    assert "is read as '重庆'. If that is wrong, add gaz_format='words'" in caplog.text
+    assert "重庆" not in Lexicon.open(path, gaz_format="words")
+
+
+def test_a_list_with_more_than_words_warns(report):
+    content = "重庆 重庆市\n合肥 合肥市\n"
     [warning] = report(content)["warnings"]
     assert "put each word first" in warning["text"]
     assert report(content, gaz_format="words")["warnings"] == []

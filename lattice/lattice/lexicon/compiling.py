@@ -14,7 +14,7 @@ from lattice.lexicon.cache import cached
 from lattice.lexicon.entries import Entries, Labels
 from lattice.lexicon.formats.rows import warn_of
 from lattice.lexicon.matching.folding import Folding
-from lattice.lexicon.matching.trie import Trie
+from lattice.lexicon.matching.trie import Rows, Trie
 from lattice.lexicon.options import MAX_SOURCES
 from lattice.lexicon.sources import SourceFile
 from lattice.lexicon.stored import LEXICON, stored_folding, stored_words
@@ -71,7 +71,7 @@ def open_compiled(spec: LexiconSpec, *, patterns: bool) -> Arrays:
 
 def _compile(spec: LexiconSpec, writer: ArrayWriter) -> Fields:
     base: Mapping[str, Array] = spec.base or {}
-    before = spec.base.fields if spec.base else {"sources": [], "whole_size": 0}
+    before: Fields = spec.base.fields if spec.base else {"sources": [], "whole_size": 0}
     sources, fold = list(before["sources"]), spec.folding.texts
     if len(sources) + len(spec.files) > MAX_SOURCES:
         cause = f"a lexicon is made from at most {MAX_SOURCES} files"
@@ -187,7 +187,7 @@ def write_part(whole: Arrays, rows: Ints, folder: Path, basis: Floats | None = N
     writer.finish(fields | {"words": len(rows), "origins": _counted(made.origins)})
 
 
-def _word_labels(entries: Entries, rows: Ints, n_labels: int) -> tuple[Labels, int]:
+def _word_labels(entries: Entries, rows: Rows, n_labels: int) -> tuple[Labels, int]:
     """The distinct labels that one file gives each word, where `rows` are those of its terms.
 
     Also counts the terms that repeat a word to some purpose: to give it an id, or another label.
@@ -217,7 +217,11 @@ def _common_width(spec: LexiconSpec, read: Sequence[Arrays]) -> int:
 
 
 def _stacked(
-    base: Arrays | None, read: Sequence[Arrays], kept: list[Ints], rows: list[Ints], n_words: int
+    base: Arrays | None,
+    read: Sequence[Arrays],
+    kept: Sequence[Ints],
+    rows: Sequence[Ints],
+    n_words: int,
 ) -> tuple[Matrices, Ints]:
     """Every matrix, and each word's row if they were stacked, or -1. Its first vector wins.
 

@@ -176,8 +176,11 @@ class Entries:
         """Runs that number their sources and their labels alike."""
         firsts = list(zip(runs, bounds_of(np.array(list(map(len, runs)))).tolist(), strict=False))
         cells = [replace(run.label_cells, index=run.label_cells.index + at) for run, at in firsts]
+        texts: dict[str, Any] = {
+            name: Texts.joined(getattr(run, name) for run in runs) for name in TEXT_COLUMNS
+        }
         return cls(
-            **{name: Texts.joined(getattr(run, name) for run in runs) for name in TEXT_COLUMNS},
+            **texts,
             term_entries=np.concatenate([run.term_entries + at for run, at in firsts]),
             source=np.concatenate([run.source for run in runs]),
             lines=np.concatenate([run.lines for run in runs]),
@@ -213,17 +216,14 @@ class Entries:
     @classmethod
     def stored(cls, arrays: Mapping[str, Array], fields: Mapping[str, Any]) -> "Entries":
         """Those of a lexicon's folder, or of one file's."""
-        numbers = {name: arrays.get(array_name(name), _NONE) for name in NUMBER_COLUMNS}
-        blank = Texts(np.empty(0, np.uint32), np.zeros(len(numbers["lines"]) + 1, np.int64))
-        texts: dict[str, Any] = {}
+        columns: dict[str, Any] = {x: arrays.get(array_name(x), _NONE) for x in NUMBER_COLUMNS}
         for name in TEXT_COLUMNS:
-            codes, bounds = (arrays.get(array_name(f"{name}-{x}")) for x in ("codes", "bounds"))
-            texts[name] = blank if codes is None or bounds is None else Texts(codes, bounds)
-        if not len(numbers["term_entries"]):
-            texts["terms"] = Texts.of([])
+            size = len(columns["term_entries" if name == "terms" else "lines"])
+            codes = arrays.get(array_name(f"{name}-codes"), np.empty(0, np.uint32))
+            bounds = arrays.get(array_name(f"{name}-bounds"), np.zeros(size + 1, np.int64))
+            columns[name] = Texts(codes, bounds)
         return cls(
-            **texts,
-            **numbers,
+            **columns,
             label_cells=Labels.stored(arrays, "entry-"),
             label_names=fields.get("labels", ()),
             files=[source["name"] for source in fields.get("sources", ())],

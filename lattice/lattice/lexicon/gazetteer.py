@@ -11,7 +11,7 @@ from lattice.io.files import StrPath, write_text
 from lattice.lexicon.formats.word_lists import word_list_row
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.matching.folding import Folding
-from lattice.lexicon.matching.matches import Match, Matches, as_texts
+from lattice.lexicon.matching.trie import Match, Matches, as_texts
 from lattice.lexicon.options import MAX_WORD
 from lattice.lexicon.sources import Paths
 from lattice.texts import Texts

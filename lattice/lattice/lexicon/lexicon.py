@@ -19,8 +19,7 @@ from lattice.lexicon.compiling import LexiconSpec, open_compiled, write_part
 from lattice.lexicon.entries import Entries, EntryIndex, Labels
 from lattice.lexicon.formats.models import find_pipeline
 from lattice.lexicon.matching.folding import Folding
-from lattice.lexicon.matching.matches import Match, Matches, as_texts
-from lattice.lexicon.matching.trie import Trie
+from lattice.lexicon.matching.trie import Match, Matches, Trie, as_texts
 from lattice.lexicon.options import NORMALIZATIONS
 from lattice.lexicon.sources import Paths, PerFile, paths_of, source_files, table_files
 from lattice.lexicon.stored import LEXICON, open_saved, stored_folding, stored_words
@@ -192,6 +191,11 @@ class Lexicon:
         """Normalised vectors, [len(rows), dim]."""
         return self._vectors.normalized(_checked(rows), self.normalize)
 
+    def coordinates(self, rows: Ints) -> Floats:
+        """What an exported network reads of these words: their vectors in its `basis`."""
+        assert isinstance(self._vectors, ProjectedVectors)
+        return self._vectors.coordinates(rows, self.normalize)
+
     def origins(self, rows: Rows) -> NDArray[np.uint8]:
         """Which rule gave each word its vector, as an index into `vectors.ORIGINS`."""
         return self._arrays["origins"].take(_checked(rows))
@@ -277,18 +281,24 @@ class Lexicon:
         """Hash every stored array, and name the first that is damaged."""
         self._arrays.verify()
 
-    def save(self, folder: StrPath, rows: Rows | None = None) -> None:
-        """Fill a new or empty folder that `open` takes. `rows` keeps just those, renumbered."""
+    def save(
+        self, folder: StrPath, rows: Rows | None = None, *, basis: Floats | None = None
+    ) -> None:
+        """Fill a new or empty folder that `open` takes. `rows` keeps just those, renumbered.
+
+        With a `basis` of orthonormal rows [k, dim], it is the compact lexicon of an exported model.
+        """
         if "basis" in self._arrays:
             raise partial_vectors()
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise LatticeError("is not empty", "Save the lexicon in a new folder.", folder)
-        if rows is None:
+        if rows is None and basis is None:
             self._arrays.copy_to(folder)
         else:
-            write_part(self._arrays, np.unique(_checked(rows)), folder)
+            kept = np.arange(len(self)) if rows is None else np.unique(_checked(rows))
+            write_part(self._arrays, kept, folder, basis)
 
 
 def _checked(rows: Rows) -> Ints:

@@ -16,7 +16,7 @@ from lattice.io.files import StrPath
 from lattice.io.outputs import check_output, writing
 from lattice.lexicon.formats.models import require_gensim
 from lattice.lexicon.lexicon import Lexicon
-from lattice.lexicon.matching.matches import Matches
+from lattice.lexicon.matching.trie import Matches
 from lattice.lexicon.options import MAX_WIDTH, MAX_WORD, UNITS
 from lattice.lexicon.sources import Paths, paths_of
 

@@ -45,6 +45,7 @@ _TOTAL = re.compile(r"(?i)(?:[合总共]\s*计|总数|total|sum)[:：]?|共计?\
 _BETWEEN_LABELS = re.compile("[|,;，；、]")
 # Names of drugs and operations hold , and 、 anywhere, and ; inside brackets.
 _BETWEEN_ALIASES = re.compile("[|｜\r\n]|[;；](?![^(（|]{0,200}[)）])")
+_REMARKS = re.compile(r"(?m)^(?:#|//|```).*")  # around JSON
 _CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
 _CODE = re.compile(r"[!-~]*\d[!-~]*")
 _NAME_THEM = "A header with the names `word`, `label`, `id` or `aliases` chooses the columns."
@@ -188,7 +189,7 @@ class Dictionary:
         labels = self._guessed_labels([c for c in texts if c != word], word, rows)
         for row in rows:
             row.cells.extend([""] * (max([word, *labels]) + 1 - len(row.cells)))
-        is_labelled = labels and 10 * len(values[labels[0]]) > 9 * len(rows)
+        is_labelled = labels and 10 * len(values[labels[0]]) > 9 * max(len(rows) - 1, 3)
         first_cells = [cell for row in rows[:1] for cell in row.cells if cell]
         if is_labelled and len(first_cells) == 1 and not split_labels(first_cells[0], ())[1]:
             self.warn(f"{_shown(rows[0])} is read as a word. If it is a title, remove it.")
@@ -277,7 +278,7 @@ def _is_unlike_the_rest(values: Values, rows: Sequence[Row]) -> bool:
 def is_json_dictionary(start: str) -> bool:
     """Whether JSON begins with an object that has a term. One with a `text` is a document."""
     try:
-        first, _ = json.JSONDecoder().raw_decode(start.lstrip("[ \t\n"))
+        first, _ = json.JSONDecoder().raw_decode(_REMARKS.sub("", start).lstrip("[ \t\n"))
     except (ValueError, RecursionError):
         return False
     if not isinstance(first, dict) or "text" in first:
@@ -289,6 +290,7 @@ def is_json_dictionary(start: str) -> bool:
 def read_json(text: str, log: ReadLog) -> Iterator[ListRow]:
     """Objects, one per line or in an array, whose keys are headings. As in spaCy's files for its
     entity ruler, `pattern` is a plain term."""
+    text = _REMARKS.sub("", text)
     is_array = text.lstrip().startswith("[")
     objects: list[tuple[int, dict[str, str]]] = []
     for line, row in enumerate([text] if is_array else text.split("\n"), 1):

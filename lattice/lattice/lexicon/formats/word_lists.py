@@ -35,8 +35,10 @@ _JIEBA = re.compile(
 _SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAGS})$")
 _HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
 _RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
-_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|^\d+[、.)）]\D|、.+、.+、")
+_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|、.+、.+、")
 _IF_WRONG = ". If that is wrong, add {gaz_format}."
+# Before a word: its number or count, as in `1、兰州` and `7 兰州`, or its label.
+_PREFIX = re.compile(rf"(?:\d+(?:[、.)）]|{_GAP})|({USUAL_LABEL.pattern}){_GAP})\s*+(?=[^\d\s])")
 _LONGEST_ROW = 4 * MAX_WORD  # a longer one is not worth parsing: its word is over the limit
 
 
@@ -86,6 +88,11 @@ def read_word_list(text: str, format: str, log: ReadLog, *, detected: bool) -> I
     parse = _parser(text, format)
     takes_labels = format != "pinyin" and (detected or format != "words")
     known = {label for each in ",，;|" for label in suffix_labels(text, each)} if detected else ()
+    if detected and format == "words" and (row := _prefixed_row(text)):
+        parse = _without_prefix
+        log.warn(
+            f"{quoted(row)} is read as {quoted(parse(row)[0][0])}{_IF_WRONG}", gaz_format=format
+        )
     header = _RIME_HEADER.match(text) if format == "pinyin" else None
     first = header[0].count("\n") + 2 if header else 1
     for line, row in enumerate(io.StringIO(text), 1):
@@ -144,6 +151,18 @@ def _parser(text: str, format: str) -> Parser | None:
         return [] if row.startswith("#") else [(_chinese_field(row), [])]
 
     return {"jieba": jieba, "hanlp": hanlp, "lac": lac, "pinyin": pinyin}.get(format)
+
+
+def _prefixed_row(text: str) -> str | None:
+    """The first row with something before its word, if nearly all rows are so."""
+    rows = [row for line in text[:4096].split("\n") if (row := line.strip())]
+    prefixed = list(filter(_PREFIX.match, rows))
+    return prefixed[0] if 10 * len(prefixed) > 9 * max(len(rows), 2) else None
+
+
+def _without_prefix(row: str) -> list[tuple[str, list[str]]]:
+    found = _PREFIX.match(row)
+    return [(row[found.end() :], list(filter(None, found.groups()))) if found else (row, [])]
 
 
 def _chinese_field(row: str) -> str:

@@ -5,20 +5,27 @@ depth's table; but at depth 1 by its character, so that matching can begin at de
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lattice.errors import Hint, LatticeError
-from lattice.kernels import is_interpreting
+from lattice.kernels import is_interpreting, kernel
 from lattice.lexicon.arrays import Array, ArrayWriter
 from lattice.lexicon.matching.folding import Codes
-from lattice.lexicon.matching.matches import Matches
-from lattice.lexicon.matching.perfect_hash import CELLS_PER_BUCKET, EMPTY, Keys, PerfectHash
-from lattice.lexicon.matching.scan import scan
+from lattice.lexicon.matching.perfect_hash import (
+    CELLS_PER_BUCKET,
+    EMPTY,
+    GOLDEN,
+    MULTIPLIERS,
+    Keys,
+    PerfectHash,
+)
 from lattice.texts import Ints, Texts, bounds_of
 
 Rows = NDArray[np.int32]
@@ -30,10 +37,39 @@ _STOP = 2**21 - 1  # no character has this code, so no edge does
 _REACH_BITS = 10  # enough for the longest word
 _MAX_REACH = 2**_REACH_BITS - 1
 _STRIDE = 1 << 16  # heads that step together: few enough to stay in the CPU's cache
+_HEADS = 1024  # that step together in the kernel, so that their cache misses overlap
 _CALL = 2500  # what a call without the kernel costs, in characters of a large batch
 # Loading numba takes as long as matching this many characters without the kernel. So a short job
 # never loads it, and a long one loses at most that time by waiting.
 KERNEL_FROM = 25_000_000
+
+
+class Match(NamedTuple):
+    """Heads and tails count characters from 0, and both are inclusive."""
+
+    word: str  # as the text spells it
+    head: int
+    tail: int
+    row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One cell per match: by text, then by head, and longest first within a head."""
+
+    text_index: NDArray[np.int32]
+    head: NDArray[np.int32]
+    tail: NDArray[np.int32]
+    row: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+
+def as_texts(texts: Sequence[str] | Texts) -> Texts:
+    if isinstance(texts, str):  # it would pass for a sequence of one-character texts
+        raise TypeError("give a list of strings, not one string")
+    return texts if isinstance(texts, Texts) else Texts.of(texts)
 
 
 class Trie:
@@ -44,7 +80,7 @@ class Trie:
         # An edge's value is the row of the word that it ends, or -1.
         self._levels = [PerfectHash(buckets[a:b].ravel(), pilots[a:b]) for a, b in pairwise(firsts)]
         shifts = [65 - size.bit_length() for size in sizes.tolist()]
-        self._layout = np.array([firsts[:-1], shifts], np.uint64).T.copy()  # as `scan` takes it
+        self._layout = np.array([firsts[:-1], shifts], np.uint64).T.copy()  # as `_scan` takes it
         pilots.flags.writeable = cells.flags.writeable = False  # or numba would compile again
         self._work = 0  # done so far without the kernel
 
@@ -124,7 +160,7 @@ class Trie:
         count = 2 * len(codes)  # enough for ordinary text
         while True:
             out = np.empty((4, count), np.int32)
-            count = scan(codes, bounds, *tables, out, _STRIDE, MAX_DENSITY * _STRIDE)
+            count = _scan(codes, bounds, *tables, out, _STRIDE, MAX_DENSITY * _STRIDE)
             if count < 0:
                 raise _too_dense()
             if count <= out.shape[1]:
@@ -213,6 +249,81 @@ def _insert(
         index, at, ends = index.take(longer), at.take(longer), ends.take(longer)
         levels.append(level)
     return levels, earliest
+
+
+@kernel
+def _scan(
+    codes: NDArray[np.uint32],
+    bounds: NDArray[np.int64],
+    levels: NDArray[np.uint64],
+    pilots: NDArray[np.uint16],
+    cells: NDArray[np.uint64],
+    out: NDArray[np.int32],
+    stride: int,
+    most: int,
+) -> int:
+    """Count the matches, and write them into `out` [4, n] if they fit.
+
+    `levels` holds each depth's first bucket and its bucket shift. The count is -1 if the heads
+    of any `stride` begin more than `most` matches.
+    """
+    # Indexes are unsigned so that they need no test for being negative. No branch depends on what
+    # the trie holds: a cell is always written, and kept by moving past it.
+    u = np.uint64
+    size = min(len(codes), _HEADS)
+    owners, ends = np.empty(size, np.uint32), np.empty(size, np.uint32)  # per head
+    alive, keys = np.empty(size, np.uint32), np.empty(size, np.uint64)  # per head in the trie
+    slots, room = np.empty(size, np.uint64), np.empty(size, np.int64)
+    found = np.empty((size * min(len(levels), len(codes)) + 1, 3), np.int32)  # head, reach, row
+    total = checked = text = 0
+    for start in range(0, len(codes), _HEADS):
+        n, ahead = min(_HEADS, len(codes) - start), codes[start:]
+        n_alive = n_found = u(0)
+        for head in range(n):
+            while bounds[text + 1] <= start + head:
+                text += 1
+            owners[head], ends[head] = text, 0
+            room[head] = bounds[text + 1] - start - head  # characters left in its text
+            alive[n_alive], keys[n_alive] = head, ahead[head]
+            n_alive += u(room[head] > 1)
+        for reach in range(1, len(levels)):
+            if not n_alive:
+                break
+            first, shift = levels[reach, 0], levels[reach, 1]
+            for i in range(n_alive):
+                key = keys[i] = keys[i] << u(21) | u(ahead[u(alive[i]) + u(reach)])
+                pilot = pilots[first + (key * GOLDEN >> shift)]
+                slots[i] = key * MULTIPLIERS[pilot] >> shift - u(3) & ~u(1)
+            for i in range(n_alive):
+                cell = first * u(8) + slots[i]
+                # An edge's row, or -1; and 2**32 more where there is no such edge.
+                keys[i] = cells[cell + u(1)] & u(2**32 - 1) | u(cells[cell] != keys[i]) << u(32)
+            kept = u(0)
+            for i in range(n_alive):
+                at, edge = alive[i], keys[i]
+                found[n_found, 0], found[n_found, 1], found[n_found, 2] = at, reach, np.int32(edge)
+                is_word = u(edge < u(2**31))
+                n_found += is_word
+                ends[at] += is_word
+                alive[kept], keys[kept] = at, slots[i]
+                kept += u(edge < u(2**32)) & u(room[at] > reach + 1)
+            n_alive = kept
+        if total + np.int64(n_found) <= out.shape[1]:
+            for head in range(1, n):
+                ends[head] += ends[head - 1]
+            for i in range(n_found):  # shortest first, so each head's cells fill from their end
+                at = np.uint32(found[i, 0])
+                ends[at] -= 1
+                place, owner = u(total) + u(ends[at]), owners[at]
+                offset = start + np.int64(at) - bounds[owner]
+                out[0, place], out[1, place] = owner, offset
+                out[2, place], out[3, place] = offset + found[i, 1], found[i, 2]
+        total += int(np.int64(n_found))
+        if total - checked > most:
+            return -1
+        if (start + _HEADS) % stride == 0:
+            checked = total
+    return total
 
 
 @cache
