@@ -131,6 +131,17 @@ def test_the_users_own_column_is_no_label(tmp_path):
     assert spans_of(save_table(tmp_path / "a.csv", rows)) == [("王安来了", [])]
 
 
+def test_columns_headed_as_mentions_are_the_only_ones_read(save, caplog):
+    path = save("客户,TEXT,ENTITIES:LOC,商品\n王安,王安在兰州买茶,兰州,茶\n")
+    assert spans_of(path) == [("王安在兰州买茶", [(3, 5, "LOC")])]
+    assert "not read as labels: '客户', '商品'" in caplog.text
+
+
+def test_corrections_outrank_the_json_in_any_case(save):
+    path = save('TEXT,ENTITIES:LOC,ENTITIES\n去兰州,兰州,"[[0, 1, ""LOC""]]"\n')
+    assert spans_of(path) == [("去兰州", [(1, 3, "LOC")])]
+
+
 def test_cells_with_no_numbers_keep_the_offsets_beside_them(tmp_path):
     rows = [
         ["text", "entities:LOC", "entities"],

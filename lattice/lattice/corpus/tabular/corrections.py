@@ -57,7 +57,7 @@ class MentionColumns:
         headed = {
             i: m[1] for i, name in enumerate(names) if (m := MENTIONS_HEADING.fullmatch(name))
         }
-        spans = next((i for i, name in enumerate(names) if name == ENTITIES), None)
+        spans = max((i for i, name in enumerate(names) if name.lower() == ENTITIES), default=None)
         first = min(headed, default=len(names))
         own = {text, spans, *headed, *(i for i, n in enumerate(names) if n in (PREDICTED, SCORE))}
         blank = tuple(i for i in range(len(names)) if i not in own)
@@ -79,17 +79,17 @@ class MentionColumns:
             if 2 * sum(quotes(r[self.text], r[i]) for r in given) > len(given)
         }
         named = {i: label for i in filled if (label := self._label_named(self.names[i]))}
-        if self.added_from is not None:
-            new = {i for i in filled if i > self.added_from}  # a person added these
-            chosen = (new & (quoting | named.keys())) | (quoting & named.keys())
-        else:  # a customer's name may stand in the text too, so one column needs a label's name
-            new = set()
-            chosen = quoting | named.keys() if self.labels or quoting & named.keys() else set()
+        # The columns after `predict`'s first are a person's, added for the corrections.
+        new = {i for i in filled if self.added_from is not None and i > self.added_from}
+        chosen = (quoting & named.keys()) | (new & (quoting | named.keys()))
+        # A customer's name may stand in the text too, so a label's name must vouch for the rest.
+        if (chosen or self.labels) and not any(map(MENTIONS_HEADING.fullmatch, self.names)):
+            chosen = quoting | named.keys()
         # A note, an id or another text is no label, whatever it holds.
         roles = {i: role_of(self.names[i], HEADINGS) for i in filled if i not in named}
         other = {i for i, role in roles.items() if role in ("text", "remark")}
         labels = {i: named.get(i, self.names[i]) for i in chosen - other if self.names[i]}
-        unread = sorted((quoting | new) - other - labels.keys())
+        unread = sorted((quoting | new | named.keys()) - other - labels.keys())
         blank = tuple(i for i in self.blank if i not in filled)
         return replace(self, labels={**self.labels, **labels}, unread=tuple(unread), blank=blank)
 

@@ -95,6 +95,8 @@ def _fields(documents: Sequence[Document], redactors: Sequence[_Redactor]) -> It
         fields = document.fields
         if isinstance(fields, SheetRow):
             cells = [list(map(redactor.value, row)) for row in fields.rows]
+            for row in cells:
+                row[fields.columns.keys[document.read_from[0]]] = redactor.text
             yield SheetRow(fields.columns, cells)
         else:
             yield fields and {key: redactor.field(key, value) for key, value in fields.items()}
