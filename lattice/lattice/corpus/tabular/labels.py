@@ -92,7 +92,9 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
     keys = {column_key(names[i]): i for i in reversed(others)}
     holding = [i for i in others if _holds_labels(names[i], [(r[text], r[i]) for r in rows])]
     # A person's labels come before the predictions that stand beside them.
-    holding.sort(key=lambda i: (names[i].lower().startswith(ENTITIES), column_key(names[i]) != "label"))
+    holding.sort(
+        key=lambda i: (names[i].lower().startswith(ENTITIES), column_key(names[i]) != "label")
+    )
     by_people = [i for i in holding if not names[i].lower().startswith(ENTITIES)]
     parts = {role: i for i in reversed(others) if (role := role_of(names[i], _SPAN_HEADINGS))}
     if parts.keys() == {*_EDGES, "text"} and not all(r[parts["text"]] in r[text] for r in rows):

@@ -75,9 +75,10 @@ def _task(record: Record, data: dict[str, Any]) -> dict[str, Any]:
     prediction: dict[str, Any] = {"model_version": "flat-lattice", "result": _regions(predicted)}
     if predicted:  # annotators can then take the least sure tasks first
         prediction["score"] = min(entity.score or 0.0 for entity in predicted)
-    task = {"data": data | {"text": record.document.text}, "predictions": [prediction]}
+    data["text"] = record.document.text
+    task = {"data": data, "predictions": [prediction]}
     if record.predicted is not None:
-        task["data"] = {**task["data"], "predicted": record.summary, "score": record.score}
+        data |= {"predicted": record.summary, "score": record.score}
         task["annotations"] = [{"result": _regions(record.entities)}]
     return task
 

@@ -58,7 +58,7 @@ def write_parquet(
     names = [name for name in types if name not in own] + own
     schema = pa.schema([(name, _storable(types[name])) for name in names], metadata)
     with pq.ParquetWriter(file, schema) as writer:
-        group, size = [], 0
+        group, size = list[Any](), 0
         for table in chain([first], waiting):
             if size >= ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))

@@ -173,7 +173,7 @@ def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list
     is_table = isinstance(first[0][0].document.fields, SheetRow)
     is_plain = first[0][0].document.fields is None and not keys
     for part in rest if is_table or is_plain else spooled(rest):
-        plain, lines = _header(Columns((*keys, "text")), (), own)[0], []
+        plain, lines = _header(Columns((*keys, "text")), (), own)[0], list[Line]()
         for record, others in part:
             added, row = _entity_cells(record, labels, output), record.document.fields
             if isinstance(row, SheetRow):

@@ -37,7 +37,7 @@ def tagged_text(parts: Parts, output: Output) -> Iterator[bytes]:
 
 def tags_of(text: str, entities: Iterable[Span | Entity], scheme: str) -> list[str]:
     """Each character's tag, for entities that do not overlap."""
-    first, middle, last, only = SCHEMES[scheme_named(scheme)]
+    first, middle, last, only = tuple(SCHEMES[scheme_named(scheme)])
     tags = ["O"] * len(text)
     for entity in entities:
         label, width = re.sub(r"\s", "_", entity.label), entity.end - entity.start
