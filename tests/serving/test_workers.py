@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -146,3 +149,31 @@ def test_at_the_limit_of_open_files_it_recovers_and_the_log_stays_small(fixtures
         assert server.client.post("/predict", json={"texts": ["北京"]}).status_code == 200
     assert "out of system resource" in server.said
     assert len(server.said) < 3000
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl on PATH")
+def test_the_manuals_recipes_run_as_one_shell_session(fixtures, tmp_path):
+    page = (fixtures.parent / "docs/deployment.md").read_text("utf-8")
+    lines = "".join(re.findall(r"^```console\n(.*?)^```", page, re.M | re.S)).splitlines()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = "\n".join(line[2:] for line in lines if line.startswith("$ "))
+    script = script.replace(":8000", f":{port}").replace(
+        "lattice serve", f"{shlex.quote(sys.executable)} -m lattice_cli serve --port {port}"
+    )
+    (tmp_path / "fixtures").symlink_to(fixtures)
+    shell = subprocess.Popen(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env=os.environ | {"no_proxy": "127.0.0.1"},
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        start_new_session=True,
+    )
+    try:
+        printed = shell.communicate(timeout=2 * PATIENCE)[0]
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)  # the group that this test started
+    assert shell.returncode == 0
+    assert printed.strip() == "".join(line for line in lines if not line.startswith("$ "))

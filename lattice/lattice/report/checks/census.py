@@ -34,8 +34,8 @@ class Occurrences:
         return self.counts.total()
 
     def commonest(self, most: int) -> tuple[Frequent, ...]:
-        found = self.counts.most_common(most)
-        return tuple(Frequent(text, count, *self.firsts[text]) for text, count in found)
+        commonest = self.counts.most_common(most)
+        return tuple(Frequent(text, count, *self.firsts[text]) for text, count in commonest)
 
 
 @dataclass
@@ -47,7 +47,7 @@ class SplitCensus:
     first_entities: dict[str, Example] = field(default_factory=dict)  # by label
     # Two arrays per shard, with one cell per document: its text's hash, and its first sample.
     hashes: list[Ints] = field(default_factory=lambda: [np.empty(0, np.int64)])
-    openers: list[Ints] = field(default_factory=lambda: [np.empty(0, np.int64)])
+    first_samples: list[Ints] = field(default_factory=lambda: [np.empty(0, np.int64)])
 
 
 class Census:
@@ -75,11 +75,11 @@ class Census:
         census.words += len(lattices.head)
         census.lengths.update((texts.lengths + np.diff(lattices.word_bounds)).tolist())
 
-        openers = np.flatnonzero(lattices.offset == 0)
-        bounds = np.append(texts.bounds[openers], len(texts.codes))
+        first_samples = np.flatnonzero(lattices.offset == 0)
+        bounds = np.append(texts.bounds[first_samples], len(texts.codes))
         documents = shard.texts(bounds[:-1], bounds[1:])
         census.hashes.append(np.fromiter(map(hash, documents), np.int64, len(documents)))
-        census.openers.append(first + openers)
+        census.first_samples.append(first + first_samples)
 
         vocabulary = self.dataset.vocabulary
         unknown = np.flatnonzero(vocabulary.ids(texts.codes) == vocabulary.id(UNKNOWN))
@@ -91,7 +91,7 @@ class Census:
         """The first sample of each document of `split` whose whole text `other` has too."""
         own, others = self.splits[split], self.splits.get(other, SplitCensus())
         shared = np.isin(np.concatenate(own.hashes), np.concatenate(others.hashes))
-        return np.concatenate(own.openers)[shared]
+        return np.concatenate(own.first_samples)[shared]
 
     def _add_entities(self, shard: "_Shard", table: pa.Table) -> None:
         lattices, bounds = shard.lattices, shard.lattices.texts.bounds
@@ -104,14 +104,14 @@ class Census:
         # A span as one number, which ascends with the words' order: by start, then longest first.
         word_keys = (word_start << 32) - word_end
         keys = (start << 32) - end
-        found = np.searchsorted(word_keys, keys)
-        matched = np.append(word_keys, 0)[found] == keys  # no span's key is 0
+        word = np.searchsorted(word_keys, keys)
+        matched = np.append(word_keys, 0)[word] == keys  # no span's key is 0
 
         edges = np.zeros(bounds[-1] + 1, np.bool_)
         edges[start] = edges[end] = True
         edges_so_far = np.cumsum(edges, dtype=np.int32)
         crosses = edges_so_far[word_end - 1] > edges_so_far[word_start]
-        crosses[found[matched]] = False  # an entity around a nested one
+        crosses[word[matched]] = False  # an entity around a nested one
         shard.count(self.crossing, word_start[crosses], word_end[crosses])
 
         cut = end > np.repeat(bounds[1:], n_entities)

@@ -44,14 +44,14 @@ class DictionaryCensus:
 
     def add(self, split: str, first: int, lattices: Lattices, gold: set[Span]) -> None:
         """Count a shard, whose first sample has the index `first` in its split."""
-        found = list(self._tagged(split, lattices))
+        tagged = list(self._tagged(split, lattices))
         scorer = self._scorers[split]
         scorer.gold.update(span.label for span in gold)
-        scorer.predicted.update(span.label for span, _, _ in found)
-        scorer.correct.update(span.label for span, _, _ in found if span in gold)
+        scorer.predicted.update(span.label for span, _, _ in tagged)
+        scorer.correct.update(span.label for span, _, _ in tagged if span in gold)
         if split == "test":
             return  # to prune a dictionary by test's gold would inflate the final score
-        for span, row, sample in found:
+        for span, row, sample in tagged:
             if span in gold:
                 self._right[row, span.label] += 1
             else:
@@ -99,7 +99,7 @@ class DictionaryCensus:
 
 
 def dictionaries_finding(dictionaries: Sequence[DictionaryFigures]) -> Finding:
-    sentences, examples, strange = [], [], 0
+    sentences, examples, unknown = [], [], 0
     for each in dictionaries:
         split = each.fairest_split
         precision, recall = (each.splits[split][key] for key in ("precision", "recall"))
@@ -113,7 +113,7 @@ def dictionaries_finding(dictionaries: Sequence[DictionaryFigures]) -> Finding:
         rows = [row for scores in each.splits.values() for row in scores["labels"].items()]
         if lacking := sorted(set(each.labels) - {label for label, row in rows if row["gold"]}):
             sentence += say(" It has labels that no gold entity has: {}.", listed(lacking))
-        strange += len(lacking)
+        unknown += len(lacking)
         sentences.append(sentence)
         for term in each.worst_terms[:EXAMPLES]:
             text = say(
@@ -121,4 +121,4 @@ def dictionaries_finding(dictionaries: Sequence[DictionaryFigures]) -> Finding:
             )
             examples.append(Example(text, term.split, term.index))
     message = say(" ").join(sentences)
-    return Finding("dictionaries", "warn" if strange else "pass", strange, message, tuple(examples))
+    return Finding("dictionaries", "warn" if unknown else "pass", unknown, message, tuple(examples))

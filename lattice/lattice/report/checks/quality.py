@@ -21,6 +21,7 @@ from lattice.report.checks.findings import (
     LabelFigures,
     SplitFigures,
     Status,
+    commonest_missed,
 )
 from lattice.report.selection import Selection
 
@@ -58,24 +59,24 @@ def quality_findings(census: Census, splits: Splits, labels: Labels) -> Iterator
 
 
 def _sizes(census: Census, splits: Splits) -> Finding:
-    doubts = []
+    problems = []
     if "train" not in splits:
-        doubts.append(say(" There is no train split."))
+        problems.append(say(" There is no train split."))
     elif not splits["train"].entities:
-        doubts.append(say(" Train has no entities to learn from."))
+        problems.append(say(" Train has no entities to learn from."))
     elif "dev" not in splits or not census.dataset.labelled("dev"):
-        doubts.append(
+        problems.append(
             say(" There is no labelled dev split, so training will hold out a share of train.")
         )
     for name, split in splits.items():
         if name != "train" and census.dataset.labelled(name) and split.entities < SMALL_SPLIT:
-            doubts.append(
+            problems.append(
                 say(" Scores on {} will be rough: it has {} entities.", name, split.entities)
             )
     sizes = listed(f"{name} {split.documents:,}" for name, split in splits.items())
     count = sum(split.documents for split in splits.values())
     return Finding(
-        "splits", _warn_if(doubts), count, say("Documents: {}.", sizes) + "".join(doubts)
+        "splits", _warn_if(problems), count, say("Documents: {}.", sizes) + "".join(problems)
     )
 
 
@@ -190,8 +191,8 @@ def _unknown_characters(census: Census, splits: Splits) -> Finding:
             message + say(" Check {encoding}, or give another {vocab}."), encoding=..., vocab=...
         )
     examples = tuple(
-        Example(f"{found.text} U+{ord(found.text):04X} ×{found.count:,}", found.split, found.index)
-        for found in census.unknown.commonest(EXAMPLES)
+        Example(f"{each.text} U+{ord(each.text):04X} ×{each.count:,}", each.split, each.index)
+        for each in census.unknown.commonest(EXAMPLES)
     )
     return Finding("unknown_characters", _warn_if(many), count, message, examples)
 
@@ -232,10 +233,9 @@ def _coverage(labels: Labels) -> Finding:
         message = Hint(
             message + say(" Adding a word list of your field to {gaz} may help."), gaz=...
         )
-    missed = [(found, name) for name, label in labels.items() for found in label.missed]
     examples = tuple(
-        Example(say("lacks {} ({}) ×{:,}", found.text, name, found.count), found.split, found.index)
-        for found, name in sorted(missed, key=lambda pair: -pair[0].count)[:EXAMPLES]
+        Example(say("lacks {} ({}) ×{:,}", each.text, name, each.count), each.split, each.index)
+        for name, each in commonest_missed(labels, EXAMPLES)
     )
     return Finding("coverage", _warn_if(low), count, message, examples)
 
@@ -282,12 +282,14 @@ def _crossing_words(census: Census, splits: Splits) -> Finding:
     return Finding("crossing_words", "pass", count, message, examples)
 
 
-def _warn_if(found: object) -> Status:
-    return "warn" if found else "pass"
+def _warn_if(condition: object) -> Status:
+    return "warn" if condition else "pass"
 
 
-def _examples(found: Iterable[Frequent]) -> tuple[Example, ...]:
-    return tuple(Example(f"{each.text} ×{each.count:,}", each.split, each.index) for each in found)
+def _examples(frequent: Iterable[Frequent]) -> tuple[Example, ...]:
+    return tuple(
+        Example(f"{each.text} ×{each.count:,}", each.split, each.index) for each in frequent
+    )
 
 
 def _firsts(census: Census, labels: list[str]) -> tuple[Example, ...]:
