@@ -1,1 +1,0 @@
-from lattice.report.mistakes import *  # noqa: F403

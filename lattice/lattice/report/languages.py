@@ -1,1 +1,0 @@
-from lattice.drawing.languages import *  # noqa: F403

@@ -1,1 +1,0 @@
-"""Lattices, checks and scores as HTML."""
