@@ -25,7 +25,7 @@ EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",
     "onnx": "export",
-    "onnxruntime": "serve",
+    "prometheus_client": "serve",
     "fastapi": "serve",
     "uvicorn": "serve",
     "dask": "cluster",

@@ -74,7 +74,6 @@ def test_the_summary_and_the_warnings(run, corpus_file, word_list, tmp_path):
     assert "new.jsonl has every label\n" in result.stdout
     warnings = " ".join(result.stderr.split())
     assert "none.jsonl has no entity, so" in warnings
-    assert "dev has no entity of TITLE." in warnings
 
 
 @pytest.mark.parametrize("change", [{"documents": 5}, {"labels": ["PER"]}, {"labels": None}])
@@ -93,3 +92,43 @@ def test_the_stored_example_and_shard_dataset():
     assert known(lattice.Dataset(STORED)).known_labels.tolist() == expected
     assert collate(list(ShardDataset(STORED)))["known_labels"].tolist() == expected
     assert lattice.check(STORED).status != "fail"
+
+
+OLD = [Document(f"{TEXT}{n}", (NAME, LOC)) for n in range(200)]
+NEW = [Document(f"{TEXT}新{n}", (NAME, LOC, TITLE)[: 2 + n % 2]) for n in range(40)]
+
+
+def test_a_new_label_stops_a_build_until_an_option_says_why(build):
+    expected = r"(?s)TITLE is in 20 of the 40 .*1\.jsonl, and in none of the 200 .*0\.jsonl"
+    with pytest.raises(LatticeError, match=expected) as caught:
+        build(OLD, NEW, labels_per_file=False)
+    assert caught.value.options == {"labels_per_file": True, "same_labels": True}
+    assert known(build(OLD, NEW, labels_per_file=False, same_labels=True)).known_labels is None
+    assert known(build(OLD, NEW)).known_labels[:, 2].tolist() == [False] * 200 + [True] * 40
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        (OLD[:15], NEW),  # too small to tell
+        (OLD, [*OLD, *NEW[:6]]),  # a rare label
+        (OLD, NEW[1:2]),  # one document says nothing of a file
+    ],
+)
+def test_a_label_may_be_missing_by_chance(build, files):
+    assert build(*files, labels_per_file=False).entity_types("train") == ("LOC", "NAME", "TITLE")
+
+
+@pytest.mark.parametrize("old_files", [1, 10, 200])
+def test_the_files_of_one_folder_are_told_apart(
+    corpus_file, word_list, tmp_path, small_slices, old_files
+):
+    (tmp_path / "files").mkdir()
+    for number in range(old_files):
+        corpus_file(f"files/{number:03d}.jsonl", *OLD[number::old_files])
+    corpus_file("files/new.jsonl", *NEW)
+    options = {"train": tmp_path / "files", "gaz": word_list("重庆"), "output": tmp_path / "data"}
+    with pytest.raises(LatticeError, match=r"TITLE is in 20 of the 40 documents of \S*new\.jsonl"):
+        lattice.build(**options, jobs=1)
+    dataset = lattice.build(**options, jobs=1, labels_per_file=True)
+    assert known(dataset).known_labels.tolist() == [[True, True, False]] * 200 + [[True] * 3] * 40

@@ -139,7 +139,7 @@ def build(
             "corrections": list(corrections.files),
         }
         warnings = [*label_warnings(splits), *match_warnings(splits, lexicon, words.rows())]
-        warnings += per_file_warnings(splits, per_file) if labels_per_file else []
+        warnings += per_file_warnings(per_file) if labels_per_file else []
         del lexicon  # it may be mapped from `output`, which Windows could then not replace
         work.rename(aside(stage) / work.name)  # NFS keeps open files: none may reach the dataset
         DATASET.write(stage, manifest)

@@ -39,7 +39,7 @@ class FileCounts:
 
 def count_files(spans: Spans, reading: Reading) -> Iterator[FileCounts]:
     """The counts of one slice's files."""
-    first, sizes = 0, getattr(reading, "file_documents", [(reading.file, reading.documents)])
+    first, sizes = 0, reading.file_documents
     for number, (file, size) in enumerate(sizes):
         bounds = spans.bounds[first : first + size + 1]
         has = np.zeros((size, len(spans.labels)), np.bool_)

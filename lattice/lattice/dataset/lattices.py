@@ -12,7 +12,7 @@ from lattice.dataset.windows import find_cuts
 from lattice.texts import Floats, Ints, Texts, bounds_of, ranges
 
 if TYPE_CHECKING:
-    from lattice.lexicon.matching.matches import Matches
+    from lattice.lexicon.matching.trie import Matches
 
 
 class Matcher(Protocol):

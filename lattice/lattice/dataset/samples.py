@@ -21,9 +21,6 @@ class Word(NamedTuple):
     id: int | None = None  # None without a dataset
     labels: tuple[str, ...] = ()  # what its dictionaries call it
 
-    def labelled(self, labels: tuple[str, ...] | None) -> "Word":
-        return self._replace(labels=labels or ())
-
     def to_dict(self) -> dict[str, Any]:
         place = {"word": self.word, "head": self.head, "tail": self.tail, "id": self.id}
         return place | ({"labels": list(self.labels)} if self.labels else {})

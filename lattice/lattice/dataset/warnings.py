@@ -56,7 +56,7 @@ def match_warnings(splits: Sequence[SplitBuild], lexicon: Lexicon, matched: Ints
         )
     seen = int(np.bitwise_or.reduce(lexicon.membership(matched)))
     for number, source in enumerate(lexicon.sources):
-        if not seen >> number & 1:
+        if source.words and not seen >> number & 1:  # patterns are no words
             rows = np.flatnonzero(lexicon.membership(np.arange(len(lexicon))) >> number & 1)
             first = ", ".join(repr(word[:40]) for word in lexicon.words(rows[:5]))
             found = f"Its first words were read as {first}." if first else "None of them was kept."
@@ -68,7 +68,7 @@ def match_warnings(splits: Sequence[SplitBuild], lexicon: Lexicon, matched: Ints
             )
 
 
-def per_file_warnings(splits: Sequence[SplitBuild], files: Sequence[FileLabels]) -> Iterator[str]:
+def per_file_warnings(files: Sequence[FileLabels]) -> Iterator[str]:
     """Where `labels_per_file` does less than its user may think."""
     if not files:
         yield no_effect("labels_per_file", "where every train file has the same labels")
@@ -79,13 +79,4 @@ def per_file_warnings(splits: Sequence[SplitBuild], files: Sequence[FileLabels])
                 f"{file.file} has no entity, so with {{labels_per_file}} it teaches nothing. "
                 "To teach that its texts hold none, join it to another train file.",
                 labels_per_file=...,
-            )
-    train, *scored = splits
-    partial = [n for n in train.counts.entity_types if any(n not in f.labels for f in files)]
-    for split in scored:
-        lacking = [name for name in partial if name not in split.counts.entity_types]
-        if split.labelled and lacking:
-            yield (
-                f"{split.name} has no entity of {', '.join(lacking[:10])}. If it was not labelled "
-                "for them, score it on its own labels, with `lattice evaluate --labels`."
             )

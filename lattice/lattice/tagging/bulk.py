@@ -147,7 +147,7 @@ class Job:
             file,
             self.form,
             tagger.labels,
-            ids=getattr(tagger, "has_ids", False),
+            ids=tagger.has_ids,
             source=Path(source),
         )
 

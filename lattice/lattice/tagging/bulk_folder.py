@@ -14,8 +14,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from lattice import progress
-from lattice.corpus.discovery.companions import brat_text
-from lattice.corpus.discovery.files import entries_in, refuse_output
+from lattice.corpus.discovery.files import brat_text, entries_in, refuse_output
 from lattice.corpus.reading import read_in_parts
 from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, sha256
@@ -80,7 +79,7 @@ def _tag_file(job: Job, task: tuple[Path, Path], workers: Workers | None = None)
     file, result = task
     if not result.exists():  # a cluster runs a task again if its worker died just after it
         with writing(result) as path:
-            job.write(read_in_parts(file, job.reading), file, path, workers)
+            job.write(read_in_parts(file, job.reading, "tag"), file, path, workers)
 
 
 def _files_in(source: Path, output: Path) -> list[str]:

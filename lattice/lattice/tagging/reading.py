@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.documents import Document, chunks
+from lattice.corpus.formats.reader import Purpose
 from lattice.corpus.options import SPLITS, ReadOptions
 from lattice.corpus.reading import read_in_parts
 from lattice.dataset.manifest import DATASET
@@ -29,6 +30,7 @@ def parts_of(
     """The documents, some at a time.
 
     The default split is test, else dev, else train; with `labelled`, the first that has labels.
+    Without it, a file's labels need not be read.
     """
     if isinstance(source, str | PathLike) and not _is_dataset(source):
         return _corpus_parts(source, split, options, labelled)
@@ -72,15 +74,16 @@ def _corpus_parts(
 ) -> Parts:
     """A folder or archive of several splits gives one of them, as its dataset would."""
     splits = _splits_in(source, options)
+    purpose: Purpose = "read" if labelled else "tag"
     if split and split not in splits:
         cause = f"not a dataset, and no file in it is named as a {split} split"
         hint = Hint("Name the split's own file, without {split}.", split=...)
         raise LatticeError(cause, hint, source)
     if not split and len(splits) < 2:
-        return read_in_parts(source, options)
+        return read_in_parts(source, options, purpose)
 
     def parts(name: str) -> Parts:
-        return chain.from_iterable(read_in_parts(path, options) for path in splits[name])
+        return chain.from_iterable(read_in_parts(path, options, purpose) for path in splits[name])
 
     def has_labels(name: str) -> bool:
         return any(document.entities is not None for document in next(parts(name), ()))
