@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
@@ -58,9 +59,10 @@ class Inline(LineReader):
     @classmethod
     def open(cls, file: CorpusFile) -> "Inline":
         def score(style: str) -> tuple[int, int]:
-            sure = sum(_marks(row, style) for row in file.rows)
-            return sure, sum(any(_pairs(row[:JUDGED], style)) for row in file.rows)
+            sure = sum(_marks(row, style) for row in rows)
+            return sure, sum(any(_pairs(row[:JUDGED], style)) for row in rows)
 
+        rows = list(islice(filter(is_marked, file.rows), 10)) or file.rows
         return cls(labelled=True, variant=max(_STYLES, key=score))
 
     def parse(self, line: str) -> Record:

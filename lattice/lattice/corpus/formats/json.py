@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+import msgspec
+
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.keyed import KeyedReader, Values, conventions_of
 from lattice.corpus.formats.reader import (
@@ -92,12 +94,13 @@ class Json(KeyedReader):
     def values(self, part: Segment, file: str) -> Values:
         if self.by_line:
             for line, source in enumerate(split_lines(part.data, file, part.line), part.line):
-                if has_content(source := source.strip().lstrip("\ufeff")) or self.keeps_blanks:
+                source = source.strip().lstrip("\ufeff")
+                if source[:1] == "{" or has_content(source) or self.keeps_blanks:
                     yield line, _parsed(source or "{}", file, line)
             return
         for row in part.data.decode().split("\0")[:-1]:
             number, _, source = row.partition("\t")
-            value = _DECODER.decode(source)
+            value = _parsed(source, file, int(number))
             yield from ((int(number), each) for each in _inner(value, self.conventions.text_key))
 
     def sources(self, file: CorpusFile, size: int) -> Iterator[tuple[str, Values]]:
@@ -144,15 +147,18 @@ def _inner(value: Any, wanted: str | None) -> list[Any]:
 
 
 def _whole_object(line: str) -> dict[str, Any] | None:
+    line = line.strip().lstrip("\ufeff")
     with suppress(LatticeError):
-        if isinstance(value := _parsed(line.lstrip("\ufeff"), "", 1), dict):
-            return value
+        return dict(_parsed(line, "", 1)) if line[:1] + line[-1:] == "{}" else None
     return None
 
 
 def _parsed(source: str, file: str, line: int) -> Any:
     try:
-        value = _DECODER.decode(source)
+        try:
+            value = msgspec.json.decode(source)
+        except msgspec.DecodeError:  # it is quicker, but takes no NaN, bare tab or half a pair
+            value = _DECODER.decode(source)
     except (ValueError, RecursionError) as error:
         raise _invalid(error, file, line) from None
     _check_nesting(source, file, line)

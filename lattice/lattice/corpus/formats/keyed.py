@@ -13,7 +13,7 @@ from lattice.corpus.documents import Document
 from lattice.corpus.formats.joining import Row, joined
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import CORRECTIONS, CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import Record, RecordReader, first_records, judge
+from lattice.corpus.formats.records import SURROGATE, Record, RecordReader, first_records, judge
 from lattice.corpus.formats.schemas import UIE, read_record, text_key
 from lattice.corpus.formats.spans import ccks_counting
 from lattice.errors import LatticeError
@@ -102,13 +102,23 @@ class KeyedReader(RecordReader):
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         if self.joins:
             return self.collect(pickle.loads(segment.data), lambda record: record, diagnostics)
-        parse = self._text_alone if self.usual_keys else self.parse
-        return self.collect(self.values(segment, diagnostics.file), parse, diagnostics)
+        values = self.values(segment, diagnostics.file)
+        if not self.read_from:
+            return self.collect(values, self.parse, diagnostics)
+        documents, key = [], self.read_from[0]
+        for line, value in values:
+            text = value.get(key) if type(value) is dict else None
+            if type(text) is str and not SURROGATE.search(text):  # nearly always, so be quick
+                documents.append(Document(text, None, value.get("id"), value, self.read_from))
+            else:
+                documents += self.collect([(line, value)], self._odd_text, diagnostics)
+        return documents
 
     def parse(self, value: Any) -> Record:
         return read_record(value, self.conventions)
 
-    def _text_alone(self, value: Any) -> Record:
+    def _odd_text(self, value: Any) -> Record:
+        """A record whose text is null, damaged or absent."""
         key = self.read_from[0]
         if isinstance(value, dict) and isinstance(text := value.get(key), str | None):
             record = Record(

@@ -62,7 +62,7 @@ def place(
     Another way than the `expected` one is taken only if the spans' own texts vouch for it, or if
     it alone keeps them within the text.
     """
-    in_units = expected._replace(name="in UTF-16 units", utf16=True)
+    in_units = Counting("in UTF-16 units", expected.start_shift, expected.end_shift, utf16=True)
     units_differ = bool(_ASTRAL.search(text)) and (
         converted(text, spans, expected) != converted(text, spans, in_units)
     )

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -25,7 +25,7 @@ Raw = TypeVar("Raw")
 # Their exports hold tasks that give no labels, too: those that are not done, or were rejected.
 _TOOLS = LABEL_STUDIO, PRODIGY = "Label Studio", "Prodigy"
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ def tagged(tokens: list[str], tags: list[str] | None, id: Any = None, shape: str
 
 def label_named(label: Any) -> str:
     name = str(label).strip() if type(label) in (str, int) else ""
-    if not 0 < len(name) <= MAX_LABEL or _SURROGATE.search(name):
+    if not 0 < len(name) <= MAX_LABEL or SURROGATE.search(name):
         cause = f"a span has the label {quoted(label)}"
         raise LatticeError(cause, f"Give it a name of 1 to {MAX_LABEL} characters.")
     return name
@@ -103,7 +103,7 @@ class RecordReader(Reader):
             lines.append(line)
             for kind, found in record.findings:
                 diagnostics.add(kind, line, found)
-        sentences = iter(self._assemble(records, lines, diagnostics))
+        sentences = self._assemble(records, lines, diagnostics)
         documents = []
         for record, line in zip(records, lines, strict=True):
             text, entities = record.content, None
@@ -112,9 +112,9 @@ class RecordReader(Reader):
                 text, entities = sentence.text, None if record.labels is None else sentence.entities
             elif record.labels is not None:
                 entities = checked(text, record.labels, diagnostics, line)
-            if _SURROGATE.search(text):
+            if SURROGATE.search(text):
                 diagnostics.add("lone_surrogates", line, quoted(text))
-                text = _SURROGATE.sub("\ufffd", text)
+                text = SURROGATE.sub("\ufffd", text)
             documents.append(Document(text, entities, record.id, record.fields, record.read_from))
             if diagnostics.building and is_empty(documents[-1]):
                 diagnostics.add("empty_records", line)
@@ -136,11 +136,13 @@ class RecordReader(Reader):
             "A text with no entities has an empty list of them.",
         )
 
-    def _assemble(self, records: list[Record], lines: list[int], diagnostics: Diagnostics) -> Block:
+    def _assemble(
+        self, records: list[Record], lines: list[int], diagnostics: Diagnostics
+    ) -> Iterator[Document]:
         """The records that are made of tokens, all at once."""
         chosen = [i for i, record in enumerate(records) if isinstance(record.content, list)]
         if not chosen:
-            return Block.of([])
+            return iter(())
         words = list(chain.from_iterable(records[i].content for i in chosen))
         tag_lists: Iterable[Any] = (
             records[i].labels or ["O"] * len(records[i].content) for i in chosen
@@ -153,7 +155,7 @@ class RecordReader(Reader):
             return lines[chosen[int(np.searchsorted(bounds, token, "right")) - 1]]
 
         words = list(map(without_position, words)) if self.positions else words
-        return assemble(Sentences(words, tags, ids, bounds, line_of), diagnostics)
+        return iter(assemble(Sentences(words, tags, ids, bounds, line_of), diagnostics))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,14 +206,16 @@ def checked(
     text: str, given: Sequence[Any], diagnostics: Diagnostics, line: int
 ) -> tuple[Entity, ...]:
     """A text's entities by start, longest first, and each only once. What is odd is counted."""
-    entities = sorted(dict.fromkeys(given), key=lambda entity: (entity.start, -entity.end))
-    diagnostics.add_many(
-        "repeated_spans", len(given) - len(entities), lambda _: (line, quoted(text))
-    )
+    entities = sorted(given, key=lambda entity: (entity.start, -entity.end))
+    overlap = any(second.start < first.end for first, second in pairwise(entities))
+    if overlap:
+        entities = list(dict.fromkeys(entities))
+        repeats = len(given) - len(entities)
+        diagnostics.add_many("repeated_spans", repeats, lambda _: (line, quoted(text)))
     for entity in entities:
         if entity.label.isdecimal():
             diagnostics.add("numbered_labels", line, _shown(entity, text))
-    if any(second.start < first.end for first, second in pairwise(entities)):
+    if overlap:
         spans = Block.of([Document("", tuple(entities))]).spans
         assert spans is not None
         crossed = crossing((entity.start, entity.end) for entity in entities)

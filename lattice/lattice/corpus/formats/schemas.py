@@ -76,7 +76,7 @@ def _usual_key(keys: tuple[str, ...]) -> str | None:
 def _keyed(fields: Fields, conventions: Conventions, passed: tuple[str, ...] = ()) -> Record:
     """A text or tokens under one key, and tags or spans under another that is not `passed`."""
     key = text_key(fields, conventions)
-    tokens_key = next((each for each in TOKEN_KEYS if _is_content(fields.get(each))), None)
+    tokens_key = next((k for k in TOKEN_KEYS if k in fields and _is_content(fields[k])), None)
     passed += _PREDICTION_KEYS if _is_corrected(fields) else ()
     beside = _written_beside(fields)
     others = {k: v for k, v in fields.items() if k not in _NEVER_LABELS and k not in (key, *beside)}
