@@ -234,9 +234,12 @@ def test_a_threshold_can_be_read_off_each_labels_curve(browse):
     curves = {"LOC": POINTS, "ORG": POINTS[:1], "PER": []}
     page = browse(evaluated(scores("LOC", "ORG", "PER") | unseen, curves=curves))
     assert "F1, not seen in train\n20.00" in page.inner_text(".tiles")
-    assert page.locator("#thresholds h2").all_inner_texts() == ["LOC", "ORG"]
+    assert page.locator("#thresholds h2").all_inner_texts() == [
+        "LOC: best F1 100.0",
+        "ORG: best F1 70.0",
+    ]
     panel = page.locator("#thresholds .panel").first
-    assert panel.locator("summary").inner_text() == "--threshold LOC=0.4 F1 100.0"
+    assert panel.locator("summary").inner_text() == "--threshold LOC=0.4"
     assert panel.locator(".ringed").text_content() == "threshold 0.4: precision 70.0, recall 84.0"
 
     def middle(selector):

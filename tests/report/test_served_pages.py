@@ -155,8 +155,8 @@ def test_nested_entities_and_their_entries_each_get_a_row_even_on_a_phone(visit,
     page.wait_for_selector("#result td")
     rows = page.locator("u").evaluate_all("all => all.map(u => u.style.gridRowStart)")
     assert len(set(rows)) == 3
-    entries = page.locator("td.entry").all_inner_texts()
-    assert entries == ["北方工业大学（北京） · 007 · similarity 0.80", "", ""]
+    entries = page.locator("td small").all_inner_texts()
+    assert entries == ["北方工业大学（北京） · 007 · similarity 0.80"]
     check_looks(page)
 
 
