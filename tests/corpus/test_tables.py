@@ -4,6 +4,7 @@ import json
 import logging
 
 import pytest
+import xlsxwriter
 
 import lattice
 from lattice import Document, Entity, LatticeError, read_corpus
@@ -260,6 +261,15 @@ def test_every_sheet_with_a_text_column_is_read(write, caplog):
     path = write("a.xlsx", [["请勿修改表头。"]], ORDERS, [["text"], [TRUCK]])
     assert texts(path) == [*TEXTS, TRUCK]
     assert "sheet Sheet1 is left out" in caplog.text
+
+
+def test_sheets_named_as_splits_are_not_built_as_one(tmp_path, caplog):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        for name in ("train", "测试集"):
+            book.add_worksheet(name).write_column(0, 0, ["text", TRUCK])
+    assert texts(path) == [TRUCK, TRUCK] and "cannot be kept apart" in caplog.text
+    with pytest.raises(LatticeError, match="train and 测试集 cannot be kept apart"):
+        list(slices(path, ReadOptions()))
 
 
 def test_a_folder_of_tables_builds(write, tmp_path, fixtures):

@@ -32,8 +32,8 @@ _PLACE = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>(?!</)""")  # 
 _SHARED = re.compile(rb""" t=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,10})""")
 # A cell with a formula or an error: its attributes, and its saved value if it has one.
 _COMPUTED = re.compile(
-    rb"<c (?=[^<>]*(?:t=.e.[^<>/]*>|>\s*<f\b))([^<>]*)>\s*"
-    rb"(?:<f\b[^<>]*/>|<f\b[^<>]*>[^<]*</f>)?\s*(?:<v>([^<]*))?"
+    rb"<c ([^<>]*+)(?<!/)>\s*+(?=<f\b|<v>#)"
+    rb"(?:<f\b[^<>]*+>(?:[^<]*+</f>)?)?\s*+(?:<v>([^<]*))?"
 )
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, SyntaxError)
 _TIMES = (datetime.date, datetime.datetime)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
@@ -31,14 +32,15 @@ from lattice.corpus.tabular.rows import (
 )
 from lattice.corpus.tabular.texts import TextColumn, find_text, header_of, holds_tokens
 from lattice.corpus.tags import parse_tag
-from lattice.errors import Hint, LatticeError
+from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.headers import ColumnError, name_unread
 from lattice.io.tables import DELIMITERS, Row, Table, delimited, workbook_tables
 from lattice.io.workbooks import is_workbook
 
 log = logging.getLogger(__name__)
 
-Group = tuple[list[Row], Record | None]  # one document's rows, and its record if that is known
+# One document: its rows' lines, their cells, and its record if that is known. Tuples pickle fast.
+Group = tuple[list[int], list[list[str]], Record | None]
 
 _EXTENSION = re.compile(r"\.[ct]sv(?:\.gz|\.bz2|\.xz)?\Z", re.IGNORECASE)
 _SPLIT = re.compile(r"(?:train|dev|val|valid|validation|test|训练|验证|测试)集?", re.IGNORECASE)
@@ -61,7 +63,7 @@ class Sheet:
         names = text.names
         rows = [row.cells for row in table.head[text.start :]]
         if _is_guarded(names, table.delimiter):
-            names, rows = tuple(map(unguarded, names)), [[*map(unguarded, row)] for row in rows]
+            names, rows = tuple(unguarded(names)), list(map(unguarded, rows))
         labels = find_labels(names, text.column, rows)
         mentions = tuple(labels.mentions.labels) if labels.mentions else ()
         return cls(table.name, Columns(names, table.sheet, mentions), text, labels, table.delimiter)
@@ -74,29 +76,31 @@ class Sheet:
         rows = (row for row in rows if len(names) < 2 or row.cells != names)
         if self.labels.mentions and not tagging:
             placed = self.labels.mentions.records(self._own_rows(rows), self.name)
-            return (([row], record) for row, record in placed)
+            return (([line], [cells], record) for (line, cells), record in placed)
         if self.labels.span:
-            return ((group, None) for group in self._by_text(rows))
-        if self.labels.annotation is not None:
-            tasks = groupby(rows, lambda row: (self.id_of(row), row.cells[text]))
-            return ((list(task), None) for _, task in tasks)
-        return (([row], None) for row in rows)
+            joined = self._by_text(rows)
+        elif self.labels.annotation is not None:
+            tasks = groupby(rows, lambda row: (self.id_of(row.cells), row.cells[text]))
+            joined = (list(task) for _, task in tasks)
+        else:
+            return (([line], [cells], None) for line, cells in rows)
+        return (([row.line for row in own], [row.cells for row in own], None) for own in joined)
 
     def parse(self, group: Group, conventions: Conventions, *, tagging: bool) -> Record:
-        rows, record = group
-        text = rows[0].cells[self.text.column]
+        lines, rows, record = group
+        text = str(rows[0][self.text.column])
         read = partial(self.labels.record, text, conventions=conventions)
         try:
             if self.labels and not self.labels.mentions:
-                record = read([row.cells for row in rows])
+                record = read(rows)
         except LatticeError:
             if not tagging:  # read the rows apart, so that the error names the faulty one
-                first_records(((row.line, [row.cells]) for row in rows), read, self.name)
+                first_records(zip(lines, ([row] for row in rows), strict=True), read, self.name)
                 raise
         return record or Record(text, None)
 
-    def id_of(self, row: Row) -> str | None:
-        return None if self.columns.id is None else str(row.cells[self.columns.id])
+    def id_of(self, cells: list[str]) -> str | None:
+        return None if self.columns.id is None else str(cells[self.columns.id])
 
     def _fitted(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows with as many cells as the header has."""
@@ -105,11 +109,11 @@ class Sheet:
         for line, cells in rows:
             if self.delimiter and width == 1:  # nothing to separate, so they belong to the text
                 cells = [self.delimiter.join(cells).rstrip(self.delimiter)]
-            if extra := "".join(cells[width:]).strip():
+            if len(cells) > width and (extra := "".join(cells[width:]).strip()):
                 cause = f"the row has more cells than the {width} columns: {quoted(extra)} is left"
                 hint = f"Put quotation marks around a cell that holds {self.delimiter!r}."
                 raise LatticeError(cause, hint, self.name, line)
-            yield Row(line, [*map(unguarded, cells[:width])] if guarded else cells[:width])
+            yield Row(line, unguarded(cells[:width]) if guarded else cells[:width])
 
     def _own_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Of several rows that gave one text, `predict` fills its columns in the first alone."""
@@ -153,8 +157,8 @@ class Tables(RecordReader):
             if holds_tokens(table) or (not wanted and _is_uer(file, table)):
                 return False
             regular = 2 * sum(1 < width <= len(header.names) for width in widths) >= len(widths)
-            headed = len(header.names) > 1 and (widths or table.fault or file.eager)
-            return bool(wanted or by_name or (headed and regular))
+            has_rows = widths or table.fault or file.eager
+            return bool(wanted or by_name or (len(header.names) > 1 and has_rows and regular))
         regular = len({*widths, *table.widths[header.start - 1 : header.start]}) == 1
         headed = len(header.names) > 1 and header and widths and (regular or by_name)
         if not (wanted or by_name or headed) or _is_uer(file, table) or TokenColumns.fits(file):
@@ -193,33 +197,32 @@ class Tables(RecordReader):
             length = 0
             for group in sheet.groups(table, tagging=self.tagging) if sheet else ():
                 groups.append(group)
-                length += sum(8 * len(cells) + 3 * sum(map(len, cells)) for _, cells in group[0])
+                for cells in group[1]:
+                    length += 8 * len(cells) + 3 * len("".join(cells))
                 if length >= size:
-                    yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0].line)
+                    yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0])
                     groups, length = [], 0
             if groups:
-                yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0].line)
+                yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0])
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         sheet, groups = pickle.loads(segment.data)
-        diagnostics.file = sheet.name
+        diagnostics.file, column = sheet.name, sheet.text.column
         if diagnostics.building and self.labelled and not sheet.labels:
             why = "it has no labels, and other sheets have"
             diagnostics.add("files_left_out", segment.line, why)
             return []
-        parse = partial(sheet.parse, conventions=self.conventions, tagging=self.tagging)
-        read = self.collect(((group[0][0].line, group) for group in groups), parse, diagnostics)
+        if sheet.labels or diagnostics.building:
+            parse = partial(sheet.parse, conventions=self.conventions, tagging=self.tagging)
+            read = self.collect(((group[0][0], group) for group in groups), parse, diagnostics)
+            contents = [(document.text, document.entities) for document in read]
+        else:
+            contents = [(str(rows[0][column]), None) for _, rows, _ in groups]
         keys = list(sheet.columns.keys)
-        read_from = tuple(keys[i] for i in (sheet.text.column, *sheet.labels.columns))
+        read_from = tuple(keys[i] for i in (column, *sheet.labels.columns))
         return [
-            Document(
-                document.text,
-                document.entities,
-                sheet.id_of(rows[0]),
-                SheetRow(sheet.columns, [row.cells for row in rows]),
-                read_from,
-            )
-            for document, (rows, _) in zip(read, groups, strict=True)
+            Document(text, entities, sheet.id_of(rows[0]), SheetRow(sheet.columns, rows), read_from)
+            for (text, entities), (_, rows, _) in zip(contents, groups, strict=True)
         ]
 
     def _report(self, file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
@@ -236,9 +239,12 @@ class Tables(RecordReader):
                 note = f"{table.name}: the text is taken from {quoted(names[sheet.text.column])}."
                 log.info(Hint(f"{note} {{text_column}} chooses another column.", text_column=...))
         splits = [table.sheet for table, _ in found if _SPLIT.fullmatch(table.sheet or "")]
-        if len(splits) > 1 and not self.tagging:  # a model would learn from its own test set
-            cause = f"the sheets {' and '.join(map(str, splits))} would be read as one split"
-            raise LatticeError(cause, "Save each as a file of its own, or hide some.", file.name)
+        if len(splits) > 1 and not self.tagging:
+            cause = f"the sheets {' and '.join(map(str, splits))} cannot be kept apart as splits"
+            hint = "Save each as a file of its own, or hide some."
+            if file.purpose == "build":  # a model would learn from its own test set
+                raise LatticeError(cause, hint, file.name)
+            log.warning("%s: %s. %s", file.name, cause, hint)
 
 
 def _sample(file: CorpusFile) -> Table:
@@ -275,14 +281,17 @@ def _token_columns(file: CorpusFile, tables: list[Table]) -> Reader:
         if not holds_tokens(table):
             log.warning("%s is left out: it has no tags, and other sheets have.", table.name)
             continue
-        start, base = int(not any(map(parse_tag, table.head[0].cells))), len(lines)
+        tagged = (place for place, row in enumerate(table.head) if any(map(parse_tag, row.cells)))
+        start, base = next(tagged, 0), len(lines)
         used = table.columns(start)
         for line, cells in table.rows(start):
             lines += [""] * (base + line - 1 - len(lines))
             lines.append("\t".join(re.sub("[\t\r\n]", " ", cells[i]) for i in used))
         lines.append("")
-    content = "\n".join(lines).encode()
-    stream = io.BufferedReader(io.BytesIO(content))
+    if file.options.text_column:
+        log.warning(no_effect("text_column", f"on {file.name}, which has one token per row"))
+    content = "\n".join(lines).encode("utf-8-sig")  # the mark outranks any encoding that was named
+    stream: Any = io.BufferedReader(io.BytesIO(content))
     file.member = replace(file.member, size=len(content), stream=stream, path=None)
     return TokenColumns.open(file)
 

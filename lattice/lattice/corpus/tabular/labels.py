@@ -11,6 +11,7 @@ from typing import Any
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.formats.inline import is_marked
 from lattice.corpus.formats.offsets import Conventions
+from lattice.corpus.formats.reader import CORRECTIONS
 from lattice.corpus.formats.records import LABEL_STUDIO, Record
 from lattice.corpus.formats.schemas import read_record
 from lattice.corpus.tabular.corrections import MentionColumns
@@ -62,7 +63,7 @@ class Labels:
     @property
     def variant(self) -> str:
         if self.beside:
-            return "corrections"
+            return CORRECTIONS
         if self.mentions:
             return "mentions" if self.mentions.spans is None else "predictions"
         if self.annotation is not None:

@@ -13,8 +13,6 @@ from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
 from lattice.corpus.mentions import Mention, align
 
-MAX_CELL = 32_767  # Excel's limit, in UTF-16 units
-
 _BETWEEN = "; "
 _NUMBERED = re.compile(r"(.+?)\s*[#＃](\d{1,6})", re.DOTALL)
 _ITEM = r"[^;；\r\n]+"
@@ -32,11 +30,6 @@ def numbers_of(
 ) -> dict[Entity, int]:
     """The number of each entity that a plain list would not put back in its place."""
     mentions = [Mention(text[e.start : e.end], e.label) for e in entities]
-    counts = Counter(string for string, _ in mentions)
-    if len(text) > MAX_CELL:  # no spreadsheet shows it, so nobody would read the numbers
-        return {}
-    if len(set(mentions)) == len(counts) and all(text.count(s) == n for s, n in counts.items()):
-        return {}
     aligned = align(text, mentions, placed)
     unclear = {text[e.start : e.end] for e in {*entities, *placed} ^ {*aligned.entities}}
     unclear |= {mention.text for mention in aligned.ambiguous}
@@ -45,16 +38,13 @@ def numbers_of(
     return {e: starts[m.text].index(e.start) + 1 for e, m in pairs if m.text in unclear}
 
 
-def cells_of(
-    text: str, entities: Iterable[Entity], numbers: Mapping[Entity, int]
-) -> dict[str, str]:
-    """The cell of each label that has any entities."""
+def cells_of(text: str, mentions: Iterable[tuple[str, str, int | None]]) -> dict[str, str]:
+    """The cell of each label, from each entity's text, label and number."""
     items: dict[str, list[str]] = {}
-    for entity in entities:
-        item = text[entity.start : entity.end]
-        if numbers and (number := numbers.get(entity)):
+    for item, label, number in mentions:
+        if number:
             item += f" #{number}" if f"{item}#{number}" in text else f"#{number}"  # as in 6#1单元
-        items.setdefault(entity.label, []).append(item)
+        items.setdefault(label, []).append(item)
     return {label: _BETWEEN.join(each) for label, each in items.items()}
 
 
@@ -67,7 +57,7 @@ def place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) ->
     editable = [entity for entity in written if entity.label in cells]
     fixed = [entity for entity in written if entity.label not in cells]
     filled = {label: cell.strip() for label, cell in cells.items() if cell.strip()}
-    as_written = cells_of(text, editable, written)
+    as_written = cells_of(text, ((text[e.start : e.end], e.label, written[e]) for e in editable))
     if filled == {label: cell.strip() for label, cell in as_written.items() if cell.strip()}:
         return Placed(tuple(written))
 

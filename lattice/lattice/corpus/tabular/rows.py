@@ -1,7 +1,7 @@
 """A document's row of a table, and the columns that `predict` adds beside it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -44,8 +44,10 @@ class Columns:
         """A distinct key for each column, in order."""
         keys: dict[str, int] = {}
         for column, name in enumerate(self.names):
-            is_free = name and name not in keys
-            keys[name if is_free else f"{name or 'column'} {column + 1}"] = column
+            key = name or f"column {column + 1}"
+            while key in keys:
+                key += f"_{column + 1}"
+            keys[key] = column
         return keys
 
 
@@ -74,10 +76,10 @@ class SheetRow(Mapping[str, Any]):
         return sum(1 for _ in self)
 
 
-def guarded(cell: str) -> str:
-    """The cell as a CSV holds it, so that no spreadsheet runs it."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+def guarded(cells: Iterable[str]) -> list[str]:
+    """A row as a CSV holds it, so that no spreadsheet runs a cell."""
+    return [f"'{c}" if c and c[0] in "'=+-@\t\r" and _FORMULA.match(c) else c for c in cells]
 
 
-def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+def unguarded(cells: Iterable[str]) -> list[str]:
+    return [c[1:] if c and c[0] == "'" and _FORMULA.match(c) else c for c in cells]

@@ -58,7 +58,7 @@ def find_text(table: Table, wanted: str | None) -> TextColumn:
     rows = [row.cells for row in table.head[place:]]
     column: int | None = None
     if not wanted and ENTITIES in names:
-        cells = [[*map(unguarded, row)] for row in rows] if table.delimiter else rows
+        cells = list(map(unguarded, rows)) if table.delimiter else rows
         spanned = spanned_columns(names, cells)
         column = spanned[0] if len(spanned) == 1 else None
     if not wanted and column is None and "tokens" in names:  # tags belong to these

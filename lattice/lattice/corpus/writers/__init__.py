@@ -166,11 +166,3 @@ def _printable(data: bytes, format: str, *, terminal: bool) -> bytes:
 
 def _escape(found: re.Match[bytes]) -> bytes:
     return b"\\u%04x" % ord(found[0].decode())
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("columns", "uer", "UER_HEADER"):
-        raise AttributeError(name)
-    from lattice.corpus.writers import tags
-
-    return getattr(tags, name)

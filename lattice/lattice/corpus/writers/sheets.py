@@ -8,11 +8,13 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, BinaryIO
 
+import msgspec
+
 from lattice.corpus.documents import Entity
-from lattice.corpus.tabular.mentions import MAX_CELL, cells_of, numbers_of
+from lattice.corpus.tabular.mentions import cells_of, numbers_of
 from lattice.corpus.tabular.rows import (
     ENTITIES,
     MENTIONS_HEADING,
@@ -26,6 +28,7 @@ from lattice.corpus.writers import Output
 from lattice.corpus.writers.records import (
     Parts,
     Record,
+    Span,
     as_json,
     as_string,
     other_fields,
@@ -39,7 +42,8 @@ from lattice.io.workbooks import Value
 
 log = logging.getLogger(__name__)
 
-MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384  # Excel's own limits
+# Excel's own limits. A cell's length is in UTF-16 units.
+MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767
 
 Line = tuple[Columns, list[str]]  # a row to write, with its table's header
 
@@ -58,24 +62,23 @@ _NUMBER_FORMATS = {
 
 def delimited(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[bytes]:
     """CSV with the byte-order mark by which Excel knows UTF-8."""
-    first, digits = None, None
+    first, digits, is_tsv = None, None, output.format == "tsv"
     for lines in _lines(parts, output, labels):
-        buffer = io.StringIO(newline="")
-        writer = csv.writer(buffer, delimiter="\t" if output.format == "tsv" else ",")
-        for columns, cells in lines:
-            if first is None:
-                buffer.write("\ufeff")
-                writer.writerow(map(guarded, (first := columns).names))
-            if columns.names != first.names:
-                raise LatticeError(
-                    f"one CSV cannot hold tables with different columns: "
-                    f"{', '.join(first.names)}; and {', '.join(columns.names)}",
-                    Hint("Use {output}, which gives each table a sheet.", output="FILE.xlsx"),
-                )
-            digits = digits or next(filter(_LOSES_DIGITS.fullmatch, cells), None)
-            if cells:
-                writer.writerow(map(guarded, cells))
-        yield buffer.getvalue().encode(errors="backslashreplace")
+        rows = [cells for _, cells in lines if cells]
+        head = "" if first else "\ufeff"
+        if first is None:
+            rows.insert(0, list(first := lines[0][0].names))
+        if other := next((columns.names for columns, _ in lines if columns.names != first), None):
+            raise LatticeError(
+                f"one CSV cannot hold tables with different columns: "
+                f"{', '.join(first)}; and {', '.join(other)}",
+                Hint("Use {output}, which gives each table a sheet.", output="FILE.xlsx"),
+            )
+        numbers = filter(str.isdecimal, chain.from_iterable(rows))
+        digits = digits or next(filter(_LOSES_DIGITS.fullmatch, numbers), None)
+        writer = csv.writer(buffer := io.StringIO(), delimiter="\t" if is_tsv else ",")
+        writer.writerows(map(guarded, rows))
+        yield (head + buffer.getvalue()).encode(errors="backslashreplace")
     if digits:
         note = f"Excel changes a cell such as {digits} when it opens a CSV. {{output}} keeps it."
         log.info(Hint(note, output="FILE.xlsx"))
@@ -159,11 +162,11 @@ def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list
     keys: dict[str, None] = {}  # of all the records that are no table's rows
 
     def noted(part: list[Record]) -> list[tuple[Record, dict[str, Any]]]:
-        fields = list(zip(part, other_fields(part, ["text"]), strict=True))
-        for record, others in fields:
-            if not isinstance(record.document.fields, SheetRow):
-                keys.update(dict.fromkeys(others))
-        return fields
+        """Each record with its other fields, unless it has its row."""
+        loose = [record for record in part if type(record.document.fields) is not SheetRow]
+        fields = dict(zip(map(id, loose), other_fields(loose, ["text"]), strict=True))
+        keys.update(dict.fromkeys(chain.from_iterable(fields.values())))
+        return [(record, fields.get(id(record), {})) for record in part]
 
     noting = map(noted, filter(None, parts))
     if (first := next(noting, None)) is None:
@@ -173,7 +176,7 @@ def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list
     is_table = isinstance(first[0][0].document.fields, SheetRow)
     is_plain = first[0][0].document.fields is None and not keys
     for part in rest if is_table or is_plain else spooled(rest):
-        plain, lines = _header(Columns((*keys, "text")), (), own)[0], list[Line]()
+        plain, lines = _header(Columns((*keys, "text")), own)[0], list[Line]()
         for record, others in part:
             added, row = _entity_cells(record, labels, output), record.document.fields
             if isinstance(row, SheetRow):
@@ -187,23 +190,20 @@ def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list
 def _sheet_lines(
     record: Record, row: SheetRow, own: tuple[str, ...], added: list[str], output: Output
 ) -> Iterator[Line]:
-    text, *labels = (row.columns.keys[key] for key in record.document.read_from)
     # The old labels would leak a mention, or rival the gold to correct.
-    dropped = tuple(labels) if output.redact or output.to_correct else ()
-    columns, kept = _header(row.columns, dropped, own, text)
+    read = record.document.read_from
+    dropped = read[1:] if output.redact or output.to_correct else ()
+    columns, kept = _header(row.columns, own, text := row.columns.keys[read[0]], dropped)
     for cells in row.rows:
         if cells[text] != record.document.text:  # tokens, or a cell that was merged with that above
             cells = [*cells[:text], record.document.text, *cells[text + 1 :]]
-        yield columns, [*(cells[i] for i in kept), *added]
+        yield columns, [*map(cells.__getitem__, kept), *added]
         added = [""] * len(added)
 
 
 @lru_cache(maxsize=16)
 def _header(
-    columns: Columns,
-    dropped: tuple[int, ...],
-    own: tuple[str, ...],
-    text: int = -1,
+    columns: Columns, own: tuple[str, ...], text: int = -1, dropped: tuple[str, ...] = ()
 ) -> tuple[Columns, list[int]]:
     """The header to write, and which of the user's columns it has.
 
@@ -218,24 +218,33 @@ def _header(
             names[column] = f"{earlier}:{found[1]}"
         elif column in columns.mentions:
             names[column] = f"{earlier}:{name}"
-    kept = [column for column in range(len(names)) if column not in dropped]
+    kept = [column for key, column in columns.keys.items() if key not in dropped]
     names = renamed([names[column] for column in kept], (PREDICTED, *own))
     return Columns((*names, *own), columns.sheet), kept
 
 
 def _entity_cells(record: Record, labels: Sequence[str], output: Output) -> list[str]:
-    entities = [Entity(e.start, e.end, e.label) for e in record.entities]
-    if numbers := numbers_of(record.document.text, entities):
-        for span, entity in zip(record.entities, entities, strict=True):
-            span.occurrence = numbers.get(entity)
-    cells = cells_of(record.document.text, entities, numbers)
-    spans = as_json(record.entities).decode()
+    text, entities = record.document.text, record.entities
+    _number(text, entities)
+    cells = cells_of(text, [(e.text, e.label, e.occurrence) for e in entities])
+    spans = as_json(entities).decode()
     if output.format == "xlsx" and _length(spans) > MAX_CELL:  # only the short form fits
-        spans = (
-            as_json([(e.start, e.end, e.label) for e in entities]).decode().replace("], [", "],[")
-        )
+        spans = msgspec.json.encode([(e.start, e.end, e.label) for e in entities]).decode()
     beside = [record.summary, _cell(record.score, output)] if output.to_correct else []
-    return [*(cells.get(label, "") for label in labels), *beside, spans]
+    return [*map(cells.get, labels, repeat("")), *beside, spans]
+
+
+def _number(text: str, spans: Sequence[Span]) -> None:
+    """Give a number to each mention whose place would otherwise be in doubt."""
+    if len(text) > MAX_CELL:  # no spreadsheet shows it, so nobody would read the numbers
+        return
+    mentions = {span.text for span in spans}
+    if len(spans) == len(mentions) == sum(map(text.count, mentions)):
+        return
+    entities = [Entity(span.start, span.end, span.label) for span in spans]
+    numbers = numbers_of(text, entities)
+    for span, entity in zip(spans, entities, strict=True):
+        span.occurrence = numbers.get(entity)
 
 
 def _cell(value: Any, output: Output) -> str:

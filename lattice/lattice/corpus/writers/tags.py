@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.documents import Document, Entity
+from lattice.corpus.documents import Entity
 from lattice.corpus.options import SCHEMES, scheme_named
 from lattice.corpus.writers import Output
 from lattice.corpus.writers.records import Parts, Record, Span
@@ -16,13 +16,11 @@ from lattice.errors import Hint, LatticeError
 
 log = logging.getLogger(__name__)
 
-UER_HEADER = "pred_label\n"
-
 
 def tagged_text(parts: Parts, output: Output) -> Iterator[bytes]:
     scheme, is_uer = output.scheme or "BIO", output.format == "uer"
     if is_uer:
-        yield b"text_a\tlabel\tpredicted\tscore\n" if output.to_correct else UER_HEADER.encode()
+        yield b"text_a\tlabel\tpredicted\tscore\n" if output.to_correct else b"pred_label\n"
     for part in counting_nested(parts, "To keep them, use {output_format}."):
         lines = []
         for record in part:
@@ -91,11 +89,3 @@ def _to_correct(record: Record, tags: Sequence[str], *, is_uer: bool) -> str:
     row = [" ".join(text), " ".join(tags), record.summary, score]
     csv.writer(line := io.StringIO(), delimiter="\t").writerow(row)
     return line.getvalue().removesuffix("\r\n") + "\n"
-
-
-def columns(document: Document, scheme: str = "BIO") -> str:
-    return _rows(document.text, tags_of(document.text, document.entities or (), scheme))
-
-
-def uer(document: Document, scheme: str = "BIO") -> str:
-    return " ".join(tags_of(document.text, document.entities or (), scheme)) + "\n"
