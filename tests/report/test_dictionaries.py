@@ -30,7 +30,7 @@ def test_words_carry_their_labels(make_dataset, dictionary, matched_only):
     afresh = lattice.inspect(PHARMACY[0], lexicon=data.lexicon)
     for (sample,) in (data.samples("train"), lattice.inspect(data), afresh):
         assert [word.labels for word in pickle.loads(pickle.dumps(sample)).words] == expected
-        assert sample.words[0] == ("重庆人", 0, 2, sample.words[0].id)
+        assert sample.words[0] == ("重庆人", 0, 2, sample.words[0].id, ("PER",))
 
 
 def test_inspect_shows_them(run, browse, make_dataset, dictionary):
@@ -51,8 +51,8 @@ def test_scores_are_those_of_evaluate(fixtures, dictionary, tmp_path, monkeypatc
         assert figures.name == file.name
         for split in data.splits:
             expected = evaluate(file, data, split=split)
-            del expected["sentence_accuracy"]
-            assert figures.splits[split] == expected
+            keys = "precision", "recall", "f1", "labels"
+            assert figures.splits[split] == {key: expected[key] for key in keys}
 
 
 def test_worst_terms_come_from_train_and_dev(run, make_dataset, dictionary):

@@ -57,7 +57,8 @@ def test_no_english_is_left_on_either_page(run, browse, fixtures, tmp_path):
         ours = "header, .tiles, .panels, .findings, .toolbar, .legend, h3, #more"
         texts = page.locator(ours).all_text_contents()
         texts += page.locator("[title]").evaluate_all("all => all.map(each => each.title)")
-        rest = re.sub("|".join(sorted(KEPT, key=len, reverse=True)), " ", " ".join(texts))
+        kept = sorted([*KEPT, str(terms), str(data)], key=len, reverse=True)
+        rest = re.sub("|".join(map(re.escape, kept)), " ", " ".join(texts))
         assert re.findall("[A-Za-z]{2,}", rest) == []
     assert lattice.check(data).checks[0].message == "Every file has its recorded hash."
 

@@ -1,6 +1,7 @@
 """Who shares a batch, who waits for whom, and who is turned away."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 
 import pytest
@@ -14,7 +15,8 @@ from tests.serving.servers import PATIENCE
 def in_a_loop(test):
     @wraps(test)
     def run(**values):
-        asyncio.run(asyncio.wait_for(test(**values), PATIENCE))
+        with ThreadPoolExecutor(1) as thread:  # a browser's loop may be running in this one
+            thread.submit(asyncio.run, asyncio.wait_for(test(**values), PATIENCE)).result()
 
     return run
 

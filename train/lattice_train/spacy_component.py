@@ -81,7 +81,7 @@ class Component:
         from lattice_train import Tagger
 
         files: dict[str, Any] = dict(self._files)
-        return Tagger.load(*files.pop("model"), device=self._device, **files, **self._options)
+        return Tagger.load(files.pop("model")[0], device=self._device, **files, **self._options)
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -19,6 +19,10 @@ def _printed(value: object) -> object:
     return legible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _percent(share: float, digits: int = 0) -> str:
+    return f"{100 * share:.{digits}f}"
+
+
 def _digest(script: str) -> str:
     """By which a content security policy allows one script."""
     return "sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -44,5 +48,5 @@ _environment.filters |= {
     "legible": legible,
     "shortened": shortened,
     "number": "{:,}".format,
-    "percent": lambda share, digits=0: f"{100 * share:.{digits}f}",
+    "percent": _percent,
 }

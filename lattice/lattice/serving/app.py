@@ -193,5 +193,6 @@ class _Metrics:
     def text(self) -> bytes:
         registry = self._registry
         if METRICS_VARIABLE in os.environ:
-            MultiProcessCollector(registry := prometheus.CollectorRegistry())
+            registry = prometheus.CollectorRegistry()
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         return prometheus.generate_latest(registry)

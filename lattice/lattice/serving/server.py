@@ -153,7 +153,8 @@ class _Supervisor(Multiprocess):
             log.warning("Worker %d ended with status %d, and is replaced.", dead.pid, dead.exitcode)
         self._pids |= {worker.pid for worker in before}
         for pid in self._pids - {worker.pid for worker in self.processes}:  # by a reload too
-            mark_process_dead(pid)  # its counts stay in the sums, and its queue leaves them
+            # Its counts stay in the sums, and its queue leaves them.
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
             self._pids.remove(pid)
 
     def _load_tagger(self) -> str:
