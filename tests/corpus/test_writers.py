@@ -290,6 +290,14 @@ def test_doccanos_corrected_export_has_the_same_offsets(rows, tmp_path, caplog):
     assert not caplog.records
 
 
+def test_our_untouched_pre_labels_do_not_outvote_a_correction(tmp_path):
+    record = json.loads(text("doccano", [found(Document("张三丰来了"), "张三", "PER")])) | {"id": 1}
+    with zipfile.ZipFile(path := tmp_path / "export.zip", "w") as export:
+        export.writestr("admin.jsonl", json.dumps(record))
+        export.writestr("lisi.jsonl", json.dumps(record | {"label": [[0, 3, "PER"]]}))
+    assert spans_of(path) == [("张三丰来了", [(0, 3, "PER")])]
+
+
 def test_label_studios_corrected_exports_have_the_same_offsets(rows, tmp_path):
     [task] = json.loads(text("label-studio", rows(["label", "内容"], ["物流", EMOJI])))
     added = {"start": 11, "end": 13, "text": "西宁", "labels": ["LOC"]}

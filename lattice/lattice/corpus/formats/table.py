@@ -19,8 +19,8 @@ from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import JUDGED, CorpusFile, Reader, Segment, UnreadLabelsError
 from lattice.corpus.formats.records import Record, RecordReader, first_records
 from lattice.corpus.formats.uer import Uer
-from lattice.corpus.tabular.corrections import HOW_TO_HEAD
 from lattice.corpus.tabular.labels import Labels, find_labels
+from lattice.corpus.tabular.mentions import HOW_TO_HEAD
 from lattice.corpus.tabular.rows import (
     ENTITIES,
     MENTIONS_HEADING,

@@ -14,7 +14,7 @@ from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import CORRECTIONS
 from lattice.corpus.formats.records import LABEL_STUDIO, Record
 from lattice.corpus.formats.schemas import read_record
-from lattice.corpus.tabular.corrections import MentionColumns
+from lattice.corpus.tabular.mentions import MentionColumns
 from lattice.corpus.tabular.rows import ENTITIES, PREDICTED, SCORE
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError

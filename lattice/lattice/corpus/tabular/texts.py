@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from lattice.corpus.tabular.corrections import spanned_columns
+from lattice.corpus.tabular.mentions import spanned_columns
 from lattice.corpus.tabular.rows import ENTITIES, HEADINGS, MENTIONS_HEADING, unguarded
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint
