@@ -120,6 +120,7 @@ def test_a_term_as_written_wins_over_a_folded_one(tmp_path_factory, rows, asked)
         ("pattern,label\n1[3-9]\\d{9},TEL\n", [(None, None, ("TEL",), [], r"1[3-9]\d{9}")]),
         ("正则\n\\d+(元|块)\n", [(None, None, (), [], r"\d+(元|块)")]),
         ("regex\tid\n\\d{1,3}\t01\n", [(None, "01", (), [], r"\d{1,3}")]),
+        (",pattern,label\n0,a+,A\n", [(None, None, ("A",), [], "a+")]),  # as pandas saves it
         ('{"regex":"a+","label":"A"}', [(None, None, ("A",), [], "a+")]),
         (
             "label,pattern\nA,[\\u4e00-\\u9fa5]省\n",
@@ -130,7 +131,7 @@ def test_a_term_as_written_wins_over_a_folded_one(tmp_path_factory, rows, asked)
             [("兰州", None, ("LOC",), ["兰州"], None), ("金额", None, ("MONEY",), [], r"\d+元")],
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_patterns(write, tmp_path, caplog, content, expected):
     Lexicon.open(write(content), patterns=True).save(tmp_path / "saved")

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -154,20 +155,26 @@ class Entries:
     @classmethod
     def of(cls, rows: Sequence[ListRow], label_ids: dict[str, int]) -> "Entries":
         """The entries of one file's rows. Labels that are new are added to `label_ids`."""
-        terms = [row.aliases if row.pattern else (row.word, *row.aliases) for row in rows]
+        lines, words, _, ids, aliases, patterns = zip(*rows, strict=True) if rows else [()] * 6
+        terms = names = Texts.of(words)
+        n_terms = np.ones(len(rows), np.intp)
+        if any(aliases) or any(patterns):
+            own = [row.aliases if row.pattern else (row.word, *row.aliases) for row in rows]
+            terms = Texts.of(list(chain.from_iterable(own)))
+            n_terms = np.fromiter(map(len, own), np.intp)
         labels = [
             (number, 0, label_ids.setdefault(name, len(label_ids)))
             for number, row in enumerate(rows)
             for name in row.labels
         ]
         return cls(
-            Texts.of([term for own in terms for term in own]),
-            Texts.of([row.word for row in rows]),
-            Texts.of([row.id for row in rows]),
-            Texts.of([row.pattern for row in rows]),
-            np.arange(len(rows)).repeat(np.fromiter(map(len, terms), np.intp)),
+            terms,
+            names,
+            Texts.of(ids),
+            Texts.of(patterns),
+            np.arange(len(rows)).repeat(n_terms),
             np.zeros(len(rows), np.int32),
-            np.array([row.line for row in rows], np.int32),
+            np.array(lines, np.int32),
             Labels(*np.array(labels, np.int32).reshape(-1, 3).T),
         )
 

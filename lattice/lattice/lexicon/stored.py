@@ -1,4 +1,16 @@
-"""The stored lexicon: what its record must hold. docs/lexicons.md describes the arrays."""
+"""The stored lexicon: what its record must hold, and its arrays.
+
+word-codes, word-bounds   the words' code points end to end, and where each begins
+membership, origins       per word: a bit for each file that holds it; the rule for its vector
+ranks                     in a part of a lexicon, each word's row in the whole
+vectors-N                 each vector file's matrix, not normalised
+parts, part-bounds        per word, the rows of the stacked matrices whose mean is its vector
+trie-*                    per depth, a perfect hash from (parent, character) to a word's row
+label-*, entry-*          the words' `Labels` (from format 2), and the `Entries` (from format 3)
+characters-*, bigrams-*   sorted code points, and their vectors
+simplified                each traditional character, followed by its simplified form
+basis                     in an export, the directions in which `vectors-0` gives coordinates
+"""
 
 from collections.abc import Mapping
 from pathlib import Path

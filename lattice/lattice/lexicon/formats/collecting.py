@@ -51,9 +51,6 @@ class WordCollector:
         writer.add("word-bounds", np.int64, [words.bounds])
         writer.add("vector-rows", np.int32, self._vector_rows)
         entries.write(writer)
-        if self._label_ids:
-            cells = entries.labels(entries.term_entries)
-            writer.add("labels", np.int32, [np.column_stack([cells.index, cells.label])])
         held = {
             "labels": list(self._label_ids),
             "ids": int(np.count_nonzero(entries.ids.lengths)),
@@ -116,6 +113,8 @@ class WordCollector:
     def _cleaned(self, row: ListRow) -> ListRow | None:
         """The row with its usable terms, trimmed; None if nothing is left to match."""
         line, word, labels, id, aliases, pattern = row
+        if word.isalnum() and len(word) <= MAX_WORD and not (aliases or pattern):  # as most are
+            return row
         if aliases:
             aliases = [term for alias in aliases if (term := self._term(alias, line))]
         if pattern:
@@ -166,8 +165,10 @@ class WordCollector:
         return True
 
     def _check_terms(self, entries: Entries) -> None:
-        terms = entries.terms.strings()
-        if odd := [number for number, term in enumerate(terms) if PATTERN_LIKE.search(term)]:
+        marks = np.flatnonzero(np.isin(entries.terms.codes, Texts.of(["\\[{*+"]).codes))
+        marked = np.unique(entries.terms.bounds.searchsorted(marks, "right") - 1)
+        terms = dict(zip(marked.tolist(), entries.terms.take(marked).strings(), strict=True))
+        if odd := [number for number, term in terms.items() if PATTERN_LIKE.search(term)]:
             self._log.warn(
                 f"terms that look like a pattern, but are matched as written: {len(odd):,}. "
                 f"The first is on line {entries.lines[entries.term_entries[odd[0]]]}: "

@@ -30,7 +30,6 @@ _SAMPLE_LINES = 200
 _BLOCK = 4 << 20
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
-_BYTE_ORDERS = {b"\xff\xfe": "-le", b"\xfe\xff": "-be", b"\0\0": "-be"}  # for the report
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 # Loose on purpose: a row of bad numbers is a faulty vector, and must not pass for a word.
 _NUMERIC = re.compile(rb"[-+]?(?:[\d.,]*\d[\d.,]*+(?:e[-+]?\d+)?|nan|inf(?:inity)?),?", re.I)
@@ -77,7 +76,7 @@ def read_member(
         try:
             yield from _read_text(_counted(_blocks(text), advance), format, size, log)
         finally:  # the encoding may show late, and the caller may stop early
-            log.encoding = text.encoding + _BYTE_ORDERS.get(head[:2], "")
+            log.encoding = text.encoding
 
 
 def _blocks(text: Text) -> Iterator[bytes]:

@@ -125,22 +125,29 @@ class Dictionary:
         header, log, names = self.header, self._log, self.header.names
         for title in header.titles:
             log.skip("title", title.line, _shown(title))
-        unnamed = {c for c, name in enumerate(names) if not name} if header else set()
+        width = max((column + 1 for column, name in enumerate(names) if name), default=0)
+        unnamed = [column for column in range(width) if not names[column]]
         is_reported = False
         for row, following in pairwise(chain(self._table.rows(header.start), [None])):
             assert row is not None
             cells = row.cells
             if is_remark(cells[0]) and not any(cells[1:]):
                 continue
-            if header and following is None and _is_total(cells):
+            if not header:
+                yield row
+            elif following is None and _is_total(cells):
                 log.skip("remarks", row.line, _shown(row))
-            elif not header or not all(map(str.__eq__, map(_stripped, cells), names)):
-                stray = [*cells[len(names) :], *(cells[c] for c in unnamed)] if header else ()
-                if any(map(str.strip, stray)) and header.columns("pattern"):
+            elif names[0] not in cells[0] or tuple(map(_stripped, cells[: len(names)])) != names:
+                if "".join(cells[width:]).strip() and header.columns("pattern"):
                     advice = "Put a pattern that holds the separator in quotation marks."
                     log.bad_row(row.line, "the row has more cells than the header", advice)
                     continue
-                if not is_reported and (texts := [c for c in stray if _is_text(c.strip())]):
+                stray = cells[width:] + [cells[column] for column in unnamed]
+                if (
+                    stray
+                    and not is_reported
+                    and (texts := [c for c in stray if _is_text(c.strip())])
+                ):
                     is_reported = True
                     found = f"as {quoted(texts[0])} on line {row.line}"
                     self.warn(f"cells with no heading above them, such {found}, are not read.")

@@ -9,12 +9,12 @@ NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?%?")
 LABEL = r"[^\W\d][\w.-]{0,31}+"
 # Labels so usual that one row is enough to show what a file is.
 USUAL_LABEL = re.compile(
-    r"n[rstz][a-z]{0,2}|PER|LOC|ORG|GPE|MISC|TIME|DATE|PERSON|LOCATION|ORGANI[SZ]ATION|PRODUCT"
+    r"n[rstz][a-z]{0,2}|nw|PER|LOC|ORG|GPE|MISC|TIME|DATE|PERSON|LOCATION|ORGANI[SZ]ATION|PRODUCT"
     r"|per|loc|org|gpe|person|location|organi[sz]ation|(?:PER|LOC|ORG|GPE)\.N[AO]M"
     r"|人名|地名|人物|地点|机构名?|组织名|组织机构名?"
 )
 # The tags of jieba, ICTCLAS, HanLP and LAC that do not mark a name or a kind of thing.
-_PARTS_OF_SPEECH = re.compile(
+PART_OF_SPEECH = re.compile(
     r"[a-z]|a[dgln]|b[gl]|cc|d[fgl]|eng|m[gq]|n[glx]|pba|pbei|q[gtv]|r[gr]|r[yz][stv]?|tg"
     r"|u(?:[dgjlvz]|de[123]|deng|dh|guo|le|lian|ls|suo|yy|zhe|zhi)|v(?:[dfgilnqx]|shi|you)|xc|[yz]g"
 )
@@ -31,11 +31,11 @@ _TONES = re.compile(r"[\d:\u0300-\u036f]")
 
 
 def without_parts_of_speech(tags: Iterable[str]) -> list[str]:
-    return [tag for tag in tags if not _PARTS_OF_SPEECH.fullmatch(tag)]
+    return [tag for tag in tags if not PART_OF_SPEECH.fullmatch(tag)]
 
 
 def are_usual(values: Sequence[str]) -> bool:
-    return all(USUAL_LABEL.fullmatch(v) or _PARTS_OF_SPEECH.fullmatch(v) for v in set(values))
+    return all(USUAL_LABEL.fullmatch(v) or PART_OF_SPEECH.fullmatch(v) for v in set(values))
 
 
 def repeat(values: Sequence[str]) -> bool:
@@ -88,7 +88,7 @@ def split_labels(row: str, known: Container[str]) -> tuple[str, list[str]]:
         while len(fields) > 1:
             if (last := fields[-1].strip()) in known or USUAL_LABEL.fullmatch(last):
                 labels.insert(0, last)
-            elif last and not (NUMBER.fullmatch(last) or _PARTS_OF_SPEECH.fullmatch(last)):
+            elif last and not (NUMBER.fullmatch(last) or PART_OF_SPEECH.fullmatch(last)):
                 break
             fields.pop()
         if labels and (word := separator.join(fields).strip()):

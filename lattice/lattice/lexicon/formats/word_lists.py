@@ -8,6 +8,7 @@ from lattice.errors import LatticeError
 from lattice.lexicon.formats.rows import ListRow, ReadLog, escaped, is_remark, quoted
 from lattice.lexicon.formats.tags import (
     LABEL,
+    PART_OF_SPEECH,
     USUAL_LABEL,
     are_readings,
     are_usual,
@@ -23,16 +24,11 @@ Parser = Callable[[str], list[tuple[str, list[str]]]]  # a row's words, with the
 
 _SPACES = " \u3000\xa0"
 _GAP = f"(?<![{_SPACES}])[{_SPACES}]++"
-# jieba's own parts of speech. A tag after a frequency may be anything.
-_TAGS = (
-    r"a[dgn]?|b|c|d[fg]?|e|eng|f|g|h|i|j|k|l|m[gq]?|n[gstzw]?|nr(?:t|fg)?|o|p|q|r[grz]?|s|tg?"
-    r"|u[dgjlvz]?|v[dginq]?|w|x|y|zg?"
-)
+_TAG = f"{PART_OF_SPEECH.pattern}|{USUAL_LABEL.pattern}"  # one after a frequency may be anything
 _JIEBA = re.compile(
-    rf"{_GAP}(?:-?[0-9]+(?:\.[0-9]+)?(?:{_GAP}([A-Za-z_]+|{USUAL_LABEL.pattern}))?"
-    rf"|({_TAGS}|{USUAL_LABEL.pattern}))$"
+    rf"{_GAP}(?:-?[0-9]+(?:\.[0-9]+)?(?:{_GAP}([A-Za-z_]+|{USUAL_LABEL.pattern}))?|({_TAG}))$"
 )
-_SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAGS})$")
+_SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAG})$")
 _HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
 _RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
 _MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|、.+、.+、")
@@ -90,24 +86,24 @@ def read_word_list(text: str, format: str, log: ReadLog, *, detected: bool) -> I
     known = {label for each in ",，;|" for label in suffix_labels(text, each)} if detected else ()
     if detected and format == "words" and (row := _prefixed_row(text)):
         parse = _without_prefix
-        log.warn(
-            f"{quoted(row)} is read as {quoted(parse(row)[0][0])}{_IF_WRONG}", gaz_format=format
-        )
+        [(word, _)] = parse(row)
+        log.warn(f"{quoted(row)} is read as {quoted(word)}{_IF_WRONG}", gaz_format=format)
     header = _RIME_HEADER.match(text) if format == "pinyin" else None
     first = header[0].count("\n") + 2 if header else 1
     for line, row in enumerate(io.StringIO(text), 1):
         # Lists that were joined end to end keep their byte-order marks.
         if line < first or not (row := row.removeprefix("\ufeff").strip(" \t\n")):
             continue
-        word, *fields = row.split("\t")
-        if is_remark(row) and format != "pinyin":  # there, comments are part of the format
+        word, tab, rest = row.partition("\t")
+        if word.isalnum() and (not tab or rest.isdigit()) and format != "pinyin":  # as most are
+            yield ListRow(line, word)
+        elif is_remark(row) and format != "pinyin":  # there, comments are part of the format
             log.skip("remarks", line, quoted(row))
-        elif (fields and format != "pinyin") or len(row) > _LONGEST_ROW:
-            tags = [tag for each in fields if re.fullmatch(LABEL, tag := each.strip())]
-            is_tagged = takes_labels and not are_readings([(word, " ".join(tags))])
-            yield ListRow(
-                line, word.rstrip(" "), without_parts_of_speech(tags if is_tagged else ())
-            )
+        elif (tab and format != "pinyin") or len(row) > _LONGEST_ROW:
+            tags = [tag for each in rest.split("\t") if re.fullmatch(LABEL, tag := each.strip())]
+            if not takes_labels or are_readings([(word, " ".join(tags))]):
+                tags = []
+            yield ListRow(line, word.rstrip(" "), without_parts_of_speech(tags))
         else:
             for word, tags in parse(row) if parse else [(row, [])]:
                 if detected and word == row:
