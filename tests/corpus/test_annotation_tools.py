@@ -203,6 +203,13 @@ def test_label_studios_span_is_put_on_its_own_text(save, refusal, to_name):
     assert counts(path, text_column="title") == {"other_labels": 1}
 
 
+def test_a_task_with_no_spans_is_read_on_the_text_that_the_others_mark(save, refusal):
+    data = {"title": "合肥下雨", "text": "合肥很冷"}
+    on_title, unmarked = task(data, ("title", REGION)), task({**data, "title": "你好"})
+    assert agreed(save(on_title + unmarked)) == [RAIN, Document("你好", ())]
+    assert "text_column" in refusal(on_title + task(data, ("text", REGION))).options
+
+
 def test_label_studio_copies_a_spans_text_from_the_screen(save):
     region = {"start": 2, "end": 15, "text": "Blue River公司", "labels": ["ORG"]}
     path = save(task({"text": "他在Blue  River公司上班"}, ("text", region)))

@@ -232,6 +232,8 @@ def test_each_column_of_entities_tags_is_a_layer(save, rows, found):
         "71,去,O/71,兰,B-LOC/71,州,I-LOC/72,到,O/72,家,O",
         'id,word,tag/"71","去","O"/"71","兰州","B-LOC"/"72","到","O"/"72","家","O"',
         "Sentence #,Word,Tag/Sentence: 1,去,O/,兰,B-LOC/,州,I-LOC/Sentence: 2,到,O/,家,O",
+        "71, 去, O/71, 兰, B-LOC//71, 州, I-LOC/,,/72, 到, O/72, 家, O",
+        "\t去\tO/2\t兰\tB-LOC/3\t州\tI-LOC//1\t到\tO/2\t家\tO",
         "s0 去 O/s0 兰 B-LOC/s0 州 I-LOC/s1 到 O/s1 家 O",
         "1 去 O/2 兰 B-LOC/3 州 I-LOC/1 到 O/2 家 O",
         "7;0;去;O/7;1;兰;B-LOC/7;2;州;I-LOC/8;0;到;O/8;1;家;O",

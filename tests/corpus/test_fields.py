@@ -69,6 +69,15 @@ def test_labels_that_a_build_would_refuse_do_not_stop_tagging(save):
     assert [document.fields for document in to_tag(save(json_lines(rows)))] == rows
 
 
+def test_only_sure_labels_give_way_to_new_ones(save):
+    for fields, read_from in [
+        ({"tags": {"city": "合肥"}}, ()),
+        ({"label": [[0, 2, "X"]]}, ("label",)),
+    ]:
+        (document,) = to_tag(save(json_lines([{"text": "合肥", **fields}])))
+        assert document.read_from == ("text", *read_from)
+
+
 def test_a_field_that_is_not_there_is_refused_with_those_that_are(save):
     for options in ({"text_column": "message"}, {}):
         with pytest.raises(LatticeError, match="'id', 'body'") as caught:

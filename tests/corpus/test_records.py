@@ -230,7 +230,7 @@ def test_the_manuals_examples(save, fixtures):
     lines = manual.partition("## Labels within a line")[2].partition("\n## ")[0]
     examples += [line.replace("\\|", "|") for line in re.findall(r"\| `(.*?下雨.*?)` \|", lines)]
     found = [agreed(save(example)) for example in dict.fromkeys(examples)]
-    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 24
+    assert found == [[Document("合肥下雨", (Entity(0, 2, "LOC"),))]] * 27
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from lattice import LatticeError
-from lattice.corpus.diagnostics import Reading
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.slices import slices
@@ -123,7 +122,6 @@ def test_slices_of_a_large_file_travel_light(save):
     documents, reading = built(path, 100_000)
     assert documents[:-1] == CORPUS * 2000
     assert reading.notes["orphan_tags"].examples[0].line == 38_001
-    assert Reading.load(json.loads(json.dumps(reading.dump()))) == reading
 
     save("\ufeff" + CLEAN.replace("雨", "雪") * 2000)
     assert next(slices(path, ReadOptions(), 100_000)).key != key

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import msgspec
-
 from lattice.corpus.tags import scheme_of
 from lattice.errors import Hint, LatticeError
 
@@ -182,14 +180,6 @@ class Reading:
             for kind, finding in self.notes.items()
         }
         return {**{key: getattr(self, key) for key in detected + _COUNTED}, "notes": notes}
-
-    def dump(self) -> dict[str, Any]:
-        """Everything, as JSON for `load`. `to_json` is for users, and is too brief to merge."""
-        return {k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(self).items()}
-
-    @classmethod
-    def load(cls, dumped: Mapping[str, Any]) -> "Reading":
-        return msgspec.convert(dumped, cls)
 
 
 def quoted(value: object) -> str:

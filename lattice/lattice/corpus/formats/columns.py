@@ -80,10 +80,10 @@ class Columns(Reader):
             cell = rf"[^{mark}\n]"
             before = rf"(?:{cell}*+{mark}){{{numbered}}}"
             if first := re.escape(self.layout.first_number):
-                boundary += rf"|\n(?={before}{first}{mark})"
+                boundary += rf"|\n(?={before}[ \"]*{first}\"?{mark})"
             else:  # after a row whose number the next does not repeat
                 row = rf"^(?!#){before}({cell}*+){mark}.*\n"
-                boundary += rf"|{row}(?=(?!#){before}(?!\1{mark}){cell}++{mark})"
+                boundary = rf"{row}(?:{blank}\n)*+(?=(?!#){before}(?!\1{mark}){cell}++{mark})"
         return file.cut(size, re.compile(boundary.encode(), re.MULTILINE))
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
@@ -117,6 +117,7 @@ class Columns(Reader):
         token_ids = ids[kinds < BLANK]
         edges = np.concatenate([[0], tokens_before[kinds[others] <= BREAK], [len(token_ids)]])
         if self.layout.numbered is not None:
+            edges = edges[[0, -1]] if self.layout.numbers_sentences else edges
             edges = np.union1d(edges, self._first_tokens(rows, token_ids))
         bounds = edges[np.diff(edges, prepend=-1) > 0]
 

@@ -13,11 +13,18 @@ from lattice.corpus.documents import Document
 from lattice.corpus.formats.joining import Row, joined
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import CORRECTIONS, CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import SURROGATE, Record, RecordReader, first_records, judge
+from lattice.corpus.formats.records import (
+    LABEL_STUDIO,
+    SURROGATE,
+    Record,
+    RecordReader,
+    first_records,
+    judge,
+)
 from lattice.corpus.formats.schemas import UIE, read_record, text_key
 from lattice.corpus.formats.spans import ccks_counting
 from lattice.errors import LatticeError
-from lattice.io.headers import ColumnError, choose_column
+from lattice.io.headers import ColumnError, choose_column, unclear
 
 Values = Iterable[tuple[int, Any]]  # each with its line or row
 
@@ -57,9 +64,11 @@ class KeyedReader(RecordReader):
             unit=conventions.unit or (units.pop() if len(units) == 1 else None),
             usual=mode([each.name for each in countings] or [""]),
         )
-        reader = replace(reader, conventions=conventions)
         if len(records) < len(values):
-            records = first_records(first, reader.parse, file.name)
+            records = first_records(
+                first, replace(reader, conventions=conventions).parse, file.name
+            )
+        reader = replace(reader, conventions=_with_marked_text(conventions, records, file.name))
         repeats = any(r.shape == UIE for r in records) or any("annotation_id" in o for o in objects)
         joins = bool(file.companions) or (repeats and not file.eager)
         reader = replace(reader, joins=joins, **judge(records))
@@ -73,7 +82,9 @@ class KeyedReader(RecordReader):
         texts = [each for each in objects if isinstance(each.get(key, 0), str | None)]
         if not texts or any(isinstance(record.content, list) for record in records):
             return None
-        labels = {other for r in records if r.labels for other in r.read_from[1:]}
+        # New labels replace old ones. A user's own {"city": "合肥"} could pass for mentions.
+        labelled = (record for record in records if record.labels and record.shape != "mentions")
+        labels = {other for record in labelled for other in record.read_from[1:]}
         return replace(
             self,
             conventions=self.conventions._replace(text_key=key),
@@ -129,6 +140,15 @@ class KeyedReader(RecordReader):
             if value.keys() <= set(self.usual_keys):  # Spark leaves out a field that is null
                 return record.noting("missing_texts", True, quoted(value))
         return self.parse(value)
+
+
+def _with_marked_text(conventions: Conventions, records: list[Record], file: str) -> Conventions:
+    """Where Label Studio's spans are on a title, a task with none says nothing of its body."""
+    tasks = (r for r in records if r.shape == LABEL_STUDIO and r.labels and r.read_from)
+    marked = list(dict.fromkeys(task.read_from[0] for task in tasks))
+    if len(marked) > 1:
+        raise unclear("the tasks have spans on several texts:", marked, "text_column", file)
+    return conventions if marked in ([], ["text"]) else conventions._replace(text_key=marked[0])
 
 
 def conventions_of(file: CorpusFile, keys: Iterable[str]) -> Conventions:

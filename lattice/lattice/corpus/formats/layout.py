@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -21,7 +22,8 @@ _HEADER = re.compile(
 _QUOTED = re.compile(r'\A"(.+)"\Z')  # as a spreadsheet saves a cell
 _QUOTED_CHARACTER = re.compile(r'"(?:[^"]|"")"')
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
-_NUMBER = re.compile(r'"?(?:(?a:[\w :#.-]){0,40}?\d(?a:[\w.-]){0,40})?"?')  # 7, s7, Sentence: 7
+_OPENING_TAG = re.compile(r"B[-_]\D")  # not a size such as S-XL, nor the aircraft B-2
+_NUMBER = re.compile(r"(?:[\w :#.-]{0,40}?\d[\w.-]{0,40})?", re.ASCII)  # 7, s7, Sentence: 7
 # The labels of tags that mark grammar, and not entities.
 _GRAMMAR = {
     *(tag.upper() for tag in PARTS_OF_SPEECH),
@@ -43,13 +45,18 @@ class Layout(NamedTuple):
     width: int = 1  # fields from the token on
     positions: bool = False
 
+    @property
+    def numbers_sentences(self) -> bool:
+        return self.numbered is not None and not self.first_number
+
     def without_numbers(self, line: str) -> tuple[str, str]:
         """A row's cell in the column `numbered`, and the row from its token on."""
         if not self.leading:
             return "", line
         *numbers, rest = line.split(self.leading_separator, self.leading)
-        is_whole = len(numbers) == self.leading and self.numbered is not None
-        return numbers[self.numbered or 0] if is_whole else "", rest
+        if self.numbered is None or len(numbers) < self.leading:
+            return "", rest
+        return numbers[self.numbered].strip(' "'), rest
 
     def fields(self, line: str) -> list[str]:
         """A line's fields. Only a spreadsheet's separator can leave the first one empty."""
@@ -79,7 +86,9 @@ class Sample:
         lines = [row for row in file.rows if not BREAK_ROW.fullmatch(row.strip())]
         lines = [line for line in lines if not COMMENT_ROW.fullmatch(line)]
         tables = {mark: _table(lines, Layout(mark)) for mark in _SEPARATORS}
-        separator = max(tables, key=lambda mark: sum(map(_has_tag, tables[mark])))
+        tagged = {mark: sum(map(_has_tag, table)) for mark, table in tables.items()}
+        # `去, O` would split at its space too.
+        separator = max(tagged, key=lambda mark: (tagged[mark], bool(mark) == bool(tagged[mark])))
         top = next(iter(tables[separator]), [])
         is_header = len(top) > 1 and not _has_tag(top) and any(map(_HEADER.fullmatch, top[1:]))
         header = lines.pop(0) if is_header else None
@@ -117,7 +126,7 @@ class Sample:
         """Whether these rows are tokens and tags, be they damaged, rather than lines of prose."""
         table, rows = self.table, len(self.table)
         tagged = (_tag(row, column) for column in self.tag_columns for row in table)
-        if rows > 1 and any(_has_type(tag) and not tag[2:3].isdecimal() for tag in tagged):
+        if rows > 1 and any(map(_OPENING_TAG.match, tagged)):
             return True
         tags = [tag.upper() for row in table if (tag := _tag(row, -1))]
         lone = sum(map(_is_lone_character, table))
@@ -187,21 +196,27 @@ def _with_numbers(lines: list[str], layout: Layout) -> Layout:
     for column in range(3):
         trial = layout._replace(leading=column + 1, leading_separator=mark, numbered=column)
         numbers = [trial.without_numbers(line)[0] for line in lines]
-        if not any(numbers) or not all(map(_NUMBER.fullmatch, numbers)):
+        if not any(numbers) or not _mostly(map(_NUMBER.fullmatch, numbers)):
             break
         rest = _table(lines, trial)
         # `A1 n B-X` may be a token, its part of speech and its tag.
-        is_sure = "".join(numbers).isdecimal() or not all(row[0].isascii() for row in rest)
-        if not is_sure or 2 * sum(map(_has_tag, rest)) <= len(rest):
+        is_sure = _mostly(map(str.isdecimal, numbers)) or not all(row[0].isascii() for row in rest)
+        if not (is_sure and _mostly(map(_has_tag, rest))):
             break
         repeats = sum(number in ("", before) for before, number in pairwise(numbers))
+        first = next((number for number in "01" if number in numbers), "")
         if repeats and 2 * repeats >= len(numbers) - 1:
             layout = trial._replace(first_number="")
-        elif layout.numbered is None or layout.first_number:
-            layout = trial._replace(first_number=numbers[0])
+        elif first and not layout.numbers_sentences:
+            layout = trial._replace(first_number=first)
         else:
             layout = trial._replace(numbered=layout.numbered)
     return layout
+
+
+def _mostly(tests: Iterable[object]) -> bool:
+    results = [bool(test) for test in tests]
+    return 2 * sum(results) > len(results)
 
 
 def _tag(row: list[str], column: int) -> str:
@@ -221,13 +236,13 @@ def _tag_columns(table: Table) -> list[int]:
 def _marks_entities(table: Table, column: int) -> bool:
     """Whether a column's tags are not those of words, parts of speech or chunks."""
     tags = [tag for row in table if (tag := parse_tag(_tag(row, column))) and tag.letter != "O"]
-    return 2 * sum(not tag.label or tag.label.upper() in _GRAMMAR for tag in tags) <= len(tags)
+    return not _mostly(not tag.label or tag.label.upper() in _GRAMMAR for tag in tags)
 
 
 def _mostly_agree(table: Table, one: int, other: int) -> bool:
     pairs = [(_tag(row, one), _tag(row, other)) for row in table]
     runs = [list(run) for outside, run in groupby(pairs, ("O", "O").__eq__) if not outside]
-    return 2 * sum(all(a == b for a, b in run) for run in runs) > len(runs)
+    return _mostly(all(a == b for a, b in run) for run in runs)
 
 
 def _is_lone_character(fields: list[str]) -> bool:

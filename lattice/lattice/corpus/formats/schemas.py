@@ -134,7 +134,7 @@ def _written_beside(fields: Fields) -> list[str]:
 
 
 def _no_text(fields: Fields, key: str | None) -> LatticeError:
-    if key and fields.get(key) is not None:
+    if key and key in fields:
         return NotCorpusError(f"{key} holds {quoted(fields[key])}, which is no text", SEE)
     hint = Hint(f"Name its key with {{text_column}}. {SEE}", text_column=...)
     return NotCorpusError(f"a record has no text: its keys are {listed(fields)}", hint)
