@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -150,7 +151,7 @@ def list_column(bounds: Ints, values: pa.Array) -> pa.Array:
 def integers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.signedinteger]:
     """Read-only."""
     whole = pa.concat_arrays(column.chunks) if isinstance(column, pa.ChunkedArray) else column
-    return np.from_dlpack(whole)
+    return cast(NDArray[np.signedinteger], np.from_dlpack(whole))
 
 
 def whole_column(table: pa.Table, name: str) -> pa.Array:
