@@ -33,6 +33,7 @@ from lattice.workers import WorkerError, Workers, check_workers, start_workers
 
 _LISTS = ("gaz", "exclude", "always", "never", "link")  # the options of a tagger that name files
 _BEFORE_COMPILING = 60_000  # steps that Python takes sooner than numba loads
+_PART_CHARACTERS, _PART_DOCUMENTS = 50_000, 4096  # either makes a part large enough
 
 Found = list[tuple[PredictedEntity, ...]]  # for each text of a part
 
@@ -133,6 +134,8 @@ class Job:
     ) -> None:
         """Read and write here; and tag here too, unless there are `workers`."""
         waiting: deque[list[Document]] = deque()
+        if Path(source).is_file() or Path(source).is_dir():  # a pipe's lines are answered at once
+            parts = _merged(parts)
 
         def texts() -> Iterator[list[str]]:
             for part in parts:
@@ -169,6 +172,20 @@ class Job:
         if tagger.fingerprint != self.fingerprint:
             raise WorkerError("a worker found another model here", hint, self.model)
         return tagger
+
+
+def _merged(parts: Parts) -> Parts:
+    """Small files and Parquet's batches, together: a tagger is slow on a few texts at a time."""
+    merged: list[Document] = []
+    characters = 0
+    for part in parts:
+        merged += part
+        characters += sum(len(document.text) for document in part)
+        if characters >= _PART_CHARACTERS or len(merged) >= _PART_DOCUMENTS:
+            yield merged
+            merged, characters = [], 0
+    if merged:
+        yield merged
 
 
 def _takes_a_folder(source: StrPath, output: StrPath) -> bool:
