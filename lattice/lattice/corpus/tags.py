@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,9 +99,9 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     tag = ids.take(at)
     follows = np.append(False, ids != 0)  # the token before it is in an entity of its sentence
     follows[bounds] = False
-    own = gather(kind, tag)  # 0 if it has no label, which agrees with any label
-    joins = gather(continues, tag) & follows.take(at)
-    joins[1:] &= ~gather(closes, tag[:-1]) & ((own[1:] == own[:-1]) | (own[1:] == 0))
+    own = kind.take(tag)  # 0 if it has no label, which agrees with any label
+    joins = continues.take(tag) & follows.take(at)
+    joins[1:] &= ~closes.take(tag[:-1]) & ((own[1:] == own[:-1]) | (own[1:] == 0))
 
     first = np.flatnonzero(~joins)
     last = np.append(first, len(at))[1:] - 1
@@ -112,14 +111,6 @@ def decode_tags(tags: Sequence[Tag], ids: Ints, bounds: Ints) -> Decoded:
     numbers = {name: number for number, name in enumerate(labels)}
     label = np.array([numbers.get(name, -1) for name in names])[opener]
     return Decoded(at[first], at[last], label, tuple(labels), continues[opener], ~closes[tag[last]])
-
-
-def gather(table: NDArray[Any], ids: Ints) -> NDArray[Any]:
-    """`table[ids]`, in steps: `take` is the fastest way, but widens all its ids at once."""
-    found, step = np.empty(len(ids), table.dtype), 1 << 15
-    for at in range(0, len(ids), step):
-        table.take(ids[at : at + step], out=found[at : at + step], mode="clip")
-    return found
 
 
 def flatten(spans: Spans) -> Mask:

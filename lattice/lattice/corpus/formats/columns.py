@@ -4,7 +4,6 @@ A corpus of millions of rows has only thousands of different ones. Arrow numbers
 lines, Python parses each of those once, and all else is done on arrays of the numbers.
 """
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,17 +20,14 @@ from lattice.corpus.formats.reader import (
     CorpusFile,
     Reader,
     Segment,
-    line_feeds,
     or_text,
 )
 from lattice.corpus.formats.records import checked
 from lattice.corpus.formats.tokens import TAG_FORMS, Sentences, assemble, without_position
-from lattice.corpus.tags import gather, parse_tag
-from lattice.errors import Hint, LatticeError
+from lattice.corpus.tags import parse_tag
+from lattice.errors import LatticeError
 from lattice.io.text import decode
 from lattice.texts import Ints
-
-log = logging.getLogger(__name__)
 
 # The kinds of row. The first three hold a token.
 TOKEN, EMPTY_TOKEN, BARE_TAG, BLANK, BREAK, COMMENT, SKIPPED = range(7)
@@ -54,11 +50,7 @@ class Columns(Reader):
 
     @classmethod
     def fits(cls, file: CorpusFile) -> bool:
-        sample = Sample(file)
-        if file.eager and sample.has_tagged_character():
-            warning = f"{file.name} is read as plain text. For columns, add {{format}}."
-            log.warning(Hint(warning, format="columns"))
-        return not file.eager and sample.is_columns()
+        return not file.eager and Sample(file).is_columns()
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Columns":
@@ -95,7 +87,7 @@ class Columns(Reader):
         row_kinds, tokens = [row.kind for row in rows], [row.token for row in rows]
         first_line = segment.line
         del segment  # reusing its memory costs far less than getting more from the system
-        kinds = gather(np.array(row_kinds, np.uint8), ids)  # line by line
+        kinds = np.array(row_kinds, np.uint8).take(ids)  # line by line
 
         def note(name: str, at: Ints) -> None:
             def example(i: int) -> tuple[int, str]:
@@ -208,8 +200,8 @@ def _number_lines(data: bytes) -> tuple[list[bytes], Ints]:
     import pyarrow as pa
 
     data = data if data.endswith(b"\n") else data + b"\n"
-    ends = ((np.flatnonzero(feeds) + (at + 1)).astype(np.int32) for at, feeds in line_feeds(data))
-    offsets = np.concatenate([np.zeros(1, np.int32), *ends])
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends], dtype=np.int32)
     buffers, count = [None, pa.py_buffer(offsets), pa.py_buffer(data)], len(offsets) - 1
     numbered = pa.Array.from_buffers(pa.binary(), count, buffers).dictionary_encode()
     ids = np.frombuffer(numbered.indices.buffers()[1], np.int32, count)

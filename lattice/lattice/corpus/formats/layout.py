@@ -96,9 +96,6 @@ class Sample:
         self.table = _table(lines, self._layout)
         self.tag_columns = _tag_columns(self.table)
 
-    def has_tagged_character(self) -> bool:
-        return any(_has_tag(row) and _is_lone_character(row) for row in self.table)
-
     def is_columns(self) -> bool:
         # Test sets are handed out as sentences in one column, with no tags.
         table = self.table

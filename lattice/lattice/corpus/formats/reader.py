@@ -10,7 +10,6 @@ from itertools import count
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.documents import Block, Document
@@ -123,7 +122,7 @@ class CorpusFile:
                 data = bytes(memoryview(held)[: found.end()])
                 del held[: len(data)]
                 yield Segment(data, line, offset)
-                line += sum(int(np.count_nonzero(feeds)) for _, feeds in line_feeds(data))
+                line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 offset, searched = offset + len(data), 0
             self._check_length(held, len(held) - 256, size, boundary, line)
         if held:
@@ -189,12 +188,6 @@ class Reader(ABC):
 def or_text(advice: str) -> Hint:
     """A hint for a fault that may only mean that the format was guessed wrongly."""
     return Hint(f"{advice} If this file is plain text, add {{format}}.".lstrip(), format="text")
-
-
-def line_feeds(data: bytes) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-    """Which bytes are line feeds, from each offset on, in steps that fit the CPU's cache."""
-    view, step = np.frombuffer(data, np.uint8), 1 << 17
-    return ((at, view[at : at + step] == ord("\n")) for at in range(0, len(view), step))
 
 
 def has_content(line: str) -> bool:

@@ -102,12 +102,12 @@ def spans_of(item: Any) -> list[Span]:
     raise LatticeError(f"{quoted(item)} is neither a span nor a tag", SEE)
 
 
-def ccks_counting(values: Sequence[Any]) -> Counting:
+def ccks_counting(records: Sequence[dict[str, Any]]) -> Counting:
     """How a file's `start_pos` counts: from 1 in CCKS 2020's task 8, but from 0 in others."""
     spans = [
         (record["originalText"], span["start_pos"], span.get("label_type"))
-        for record in values
-        if isinstance(record, dict) and isinstance(record.get("originalText"), str)
+        for record in records
+        if isinstance(record.get("originalText"), str)
         for span in (record["entities"] if isinstance(record.get("entities"), list) else ())
         if isinstance(span, dict) and isinstance(span.get("start_pos"), int)
     ]

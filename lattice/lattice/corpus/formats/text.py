@@ -25,6 +25,7 @@ _TAGS = re.compile(
     rf"(?<![A-Za-z]){_TAG}[ ,'\"\x02]{{1,4}}{_TAG}"  # in a run
     rf"|(?:^|\t)[^\x00-\x7f]{{1,8}}[ \t/:]?{_TAG}(?:\t|$)"  # after a token
 )
+_ONE_CHARACTER = re.compile(rf"\s*[^\x00-\x7f]\d*(?:[\s,]+{_TAG})?\s*")
 _OPENING_TAG = re.compile(r"(?<![A-Za-z])B[-_][^\W\d]\w")
 _OTHER_LABELS = re.compile(
     r"""[(\[]\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)"""  # tuples
@@ -72,11 +73,9 @@ class PlainText(Reader):
         ):
             found = [(kind, n, quoted(row)) for n, row in file.numbered_rows if shows(row[:JUDGED])]
             file.findings += found[:1]
-        single = [row for row in file.rows if len(row.strip()) == 1]
-        if (
-            len(single) >= max(1 if file.eager else 3, 0.9 * len(file.rows))
-            and not "".join(single).isascii()
-        ):
+        # A pipe shows only its first line, which may be a row of columns.
+        single = [row for row in file.rows if _ONE_CHARACTER.fullmatch(row)]
+        if len(single) >= max(1 if file.eager else 3, 0.9 * len(file.rows)):
             file.findings.append(("single_characters", file.first_line, quoted(single[0])))
         return True
 

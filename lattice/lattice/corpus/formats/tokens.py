@@ -11,7 +11,7 @@ from lattice.characters import LETTER, classes
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block
 from lattice.corpus.options import SCHEMES
-from lattice.corpus.tags import OUTSIDE, Tag, decode_tags, gather, parse_tag
+from lattice.corpus.tags import OUTSIDE, Tag, decode_tags, parse_tag
 from lattice.errors import Hint, LatticeError
 from lattice.texts import Ints, Texts, ranges
 
@@ -36,11 +36,11 @@ def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
     tags, tag_ids = _parse_tags(sentences, diagnostics)
     found = decode_tags(tags, tag_ids, sentences.bounds)
     words, ids, bounds = Texts.of(sentences.words), sentences.ids, sentences.bounds
-    codes = gather(words.codes[words.bounds[:-1]], ids)  # each token's first character
+    codes = words.codes[words.bounds[:-1]].take(ids)  # each token's first character
     starts, ends = found.first, found.last + 1
     if len(words.codes) > len(words):
         # Put in the other characters and the spaces, each before the token of this number.
-        long = np.flatnonzero(gather(words.lengths > 1, ids))
+        long = np.flatnonzero((words.lengths > 1).take(ids))
         more = words.lengths[ids[long]] - 1
         tails, spaces = np.repeat(long + 1, more), _spaced(words, ids, long, bounds)
         added = words.codes[ranges(words.bounds[ids[long]] + 1, more)]
@@ -113,7 +113,7 @@ def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Ta
         SCHEMES[diagnostics.scheme] if diagnostics.scheme else (tag.letter for tag in tags)
     )
     table = np.fromiter(map(numbers.__getitem__, sentences.tags), np.min_scalar_type(len(tags)))
-    return list(tags), gather(table, sentences.ids)
+    return list(tags), table.take(sentences.ids)
 
 
 def _spaced(words: Texts, ids: Ints, long: Ints, bounds: Ints) -> Ints:
