@@ -37,12 +37,6 @@ def inside_runs(texts: Texts) -> Mask:
     return inside
 
 
-def runs(texts: Texts) -> tuple[Ints, NDArray[np.uint8]]:
-    """Where a letter is followed by a letter, or a digit by a digit, and which of the two it is."""
-    [at] = inside_runs(texts)[1:].nonzero()
-    return at, classes(texts.codes[at])
-
-
 @cache
 def _width_table() -> NDArray[np.uint32]:
     table = np.arange(0x10000, dtype=np.uint32)

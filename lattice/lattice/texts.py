@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,8 @@ class Texts:
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Texts":
         joined = "".join(texts).encode("utf-32-le", "surrogatepass")
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        return cls(np.frombuffer(joined, np.uint32), bounds_of(lengths))
+        bounds = np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1)
+        return cls(np.frombuffer(joined, np.uint32), bounds)
 
     @classmethod
     def joined(cls, runs: Iterable["Texts"]) -> "Texts":
@@ -60,12 +61,3 @@ def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
     bounds = bounds_of(lengths)
     joined: NDArray[np.int64] = np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths)
     return joined
-
-
-def padded_places(bounds: Ints, chosen: Ints, least: int = 0) -> NDArray[np.int64]:
-    """[chosen, longest]: the places of each chosen run, and then `bounds[-1]` for the padding."""
-    if len(chosen) == 1 and (stop := bounds[chosen[0] + 1]) - (start := bounds[chosen[0]]) >= least:
-        return np.arange(start, stop)[None]  # one sentence's time goes mostly to small calls
-    starts, stops = bounds[chosen, None], bounds[chosen + 1, None]
-    places = starts + np.arange((stops - starts).max(initial=least))
-    return np.where(places < stops, places, bounds[-1])

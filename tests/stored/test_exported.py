@@ -34,6 +34,8 @@ def test_the_same_entities(folder):
 
 if __name__ == "__main__":
     target = Path(sys.argv[1]) / "exported"
-    lattice_train.export(target.with_name("flat"), target, never=FIXTURES / "never.txt")
+    built_in = {"never": FIXTURES / "never.txt", "always": FIXTURES / "patterns.csv"}
+    built_in |= {"link": FIXTURES / "dictionary.csv", "threshold": 0.3}
+    lattice_train.export(max(STORED.glob("v*/flat")), target, **built_in)
     expected = json.dumps(results(target), ensure_ascii=False)
     target.with_suffix(".json").write_text(expected + "\n", "utf-8")

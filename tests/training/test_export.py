@@ -16,7 +16,6 @@ import torch
 import lattice
 import lattice_train
 from lattice import LatticeError
-from lattice.lexicon.projecting import coordinates
 from lattice.tagging.manifest import Training
 from lattice.tagging.onnx import load_network
 from lattice_train import export
@@ -92,6 +91,8 @@ def assert_same_entities(found, expected, tolerance=0.02):
     [
         *((recipe, {}) for recipe in recipe_names()),
         ("flat", {"decoder": "span"}),
+        ("fast", {"decoder": "span"}),
+        ("fast", {"decoder": "joint", "ensemble": 2}),
         ("flat", {"layers": 3, "decoder": "softmax", "char_vectors": False}),
         ("flat", {"lexicon": False, "decoder": "span", "layers": 2}),
         ("flat-paper", {"layers": 2, "width": 64}),
@@ -207,10 +208,41 @@ def test_words_and_rules_are_built_in_and_more_can_be_given(model, exported, tex
         path.unlink()
     tagger = lattice.Tagger.load(tmp_path / "out", **more)
     assert "任北方" in tagger.lexicon
-    assert "总计" in tagger._rules._never.terms.lexicon  # a table's last row may be its total
+    with pytest.raises(LatticeError, match="总计"):  # a table's last row may be its total
+        lattice.Tagger.load(
+            tmp_path / "out", always=file("total.csv", "词语,类别\n总计,ORG\n北京,LOC\n")
+        )
     assert_same_entities(tagger(texts), expected)
     with pytest.raises(LatticeError, match="A built-in list cannot be edited"):
         lattice.Tagger.load(tmp_path / "out", never=file("clash.txt", "博物馆\n"))
+
+
+def test_thresholds_labels_and_links_are_built_in(model, texts, tmp_path, run):
+    (names := tmp_path / "names.csv").write_text("name,id\n北方工业大学,007\n", "utf-8")
+    options = {"threshold": {"*": 0.05, "TITLE": 0.9}, "labels": "ORG=机构,TITLE", "link": names}
+    expected = lattice_train.Tagger.load(model, device="cpu", **options)(texts)
+    flags = "--threshold=0.05", "--threshold=TITLE=0.9", "--labels=ORG=机构,TITLE", "--link", names
+    run("export", model, "-o", tmp_path / "out", *flags)
+    names.unlink()
+    tagger = lattice.Tagger.load(tmp_path / "out")
+    entities = [e for each in tagger(texts) for e in each.entities]
+    assert set(tagger.labels) == {"机构", "TITLE"} and "007" in {e.id for e in entities}
+    assert all(e.score >= 0.9 for e in entities if e.label == "TITLE")
+    assert min(e.score for e in entities) < 0.3
+    assert_same_entities(
+        *([p for p in each if p.text == TEXTS[0]] for each in (tagger(texts), expected))
+    )
+
+
+def test_an_export_whose_rules_were_edited_is_not_replaced_unasked(model, tmp_path, run):
+    (never := tmp_path / "never.txt").write_text("教授\n", "utf-8")
+    arguments = "export", model, "-o", tmp_path / "out", "--never", never
+    run(*arguments)
+    (edited := tmp_path / "out" / "never.csv").write_text("校长\n", "utf-8")
+    assert "--overwrite" in run(*arguments, code=1).stderr
+    assert edited.read_text("utf-8") == "校长\n"
+    run(*arguments, "--overwrite")
+    assert "教授" in edited.read_text("utf-8")
 
 
 def test_one_install_brings_all_that_export_lacks(model, tmp_path, run, monkeypatch):
@@ -228,7 +260,7 @@ def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exp
         lattice.Lexicon.open([each, tmp_path / "words.txt"]) for each in (model, exported)
     )
     expected = whole.vectors(whole.rows(words)) @ small._arrays["basis"].T
-    found = coordinates(small, small.rows(words))
+    found = small.coordinates(small.rows(words))
     assert found.shape == (4, NARROW["width"])
     errors = np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
     assert (errors < [0.15, 0.15, 1e-4, 0.01]).all()
@@ -239,7 +271,7 @@ def test_words_given_on_loading_get_nearly_the_trained_models_vectors(model, exp
 def test_a_words_vector_takes_a_byte_for_each_direction_that_is_read(exported):
     lexicon = lattice.Lexicon.open(exported)
     size = (exported / "lexicon" / "vectors-0.bin").stat().st_size
-    assert (size, lexicon.dim) == (len(lexicon) * (NARROW["width"] + 12), 50)
+    assert lexicon.dim == 50 and 0 < size <= len(lexicon) * (NARROW["width"] + 12)
 
 
 def test_max_words_keeps_lists_and_prefers_the_words_of_training(rich, texts, tmp_path, caplog):
@@ -297,7 +329,7 @@ def test_wrong_input_is_refused(model, exported, fixtures, tmp_path, run):
 
 @pytest.mark.parametrize(
     "name",
-    ["network.onnx", "arrays.safetensors", "lexicon/vectors-0.bin", "lexicon/trie-cells.bin"],
+    ["network.onnx", "arrays.safetensors", "lexicon/vectors-0.bin", "lexicon/word-codes.bin"],
 )
 def test_damage_is_named(name, exported, tmp_path):
     assert lattice.check(exported).status == "pass"

@@ -15,6 +15,7 @@ import lattice
 import lattice_train
 from lattice.decoding.decoders import JointDecoding, load_decoding, store_decoding
 from lattice.decoding.spans import SpanScores
+from lattice.decoding.tags import TagScores, allowed_transitions
 from lattice_train.nn.kernels.crf import on_host
 from lattice_train.serialization import load_model
 from lattice_train.settings import resolve
@@ -167,3 +168,17 @@ def test_a_labels_threshold_removes_or_adds_only_that_labels_entities(problem, o
         assert found == others | {span: p for span, p in usual.items() if p >= chosen}
     for span in by_span(scores.candidates(None, chosen)) if chosen < (own or 1) else ():
         assert span[3] or any(s == span[0] and span[1] < j and i < span[2] for s, i, j, _ in found)
+
+
+@pytest.mark.parametrize("size", [55, 500], ids=["scaled", "in logarithms"])
+def test_long_samples_with_extreme_scores_keep_their_probabilities(size):
+    random, tags = np.random.default_rng(0), 13
+    emissions = random.uniform(-size, size, (3, 300, tags)).astype(np.float32)
+    moves = (
+        np.where(a, random.uniform(-19, 19, a.shape), -np.inf) for a in allowed_transitions(tags)
+    )
+    scores = TagScores(emissions, np.array([0, 300, 7]), *moves)
+    spans, (_, _, marginals, _) = scores.candidates(None, 0.001), scores.forward_backward()
+    ending = np.zeros((3, 300, 3))
+    np.add.at(ending, (spans.sample, spans.end - 1, spans.label), spans.score)
+    np.testing.assert_allclose(ending, marginals[..., 3::4] + marginals[..., 4::4], atol=0.005)

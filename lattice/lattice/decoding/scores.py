@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lattice.kernels import kernel
-from lattice.texts import Doubles, Ints, Longs, Mask, Texts, padded_places
+from lattice.texts import Doubles, Ints, Longs, Mask, Texts
 
 LEAST_THRESHOLD = 0.001  # a less probable span is never listed
 
@@ -24,7 +24,9 @@ class ScoredSpans(NamedTuple):
     score: Doubles  # the posterior probability that the sample holds this very entity
 
     def take(self, chosen: Mask) -> "ScoredSpans":
-        return ScoredSpans._make([column[chosen] for column in self])
+        if np.count_nonzero(chosen) == len(chosen):  # as is usual
+            return self
+        return ScoredSpans._make(column[chosen] for column in self)
 
 
 class Scores(Protocol):
@@ -50,12 +52,14 @@ def allowed_tags(barred: Ints, texts: Texts, chosen: Ints, labels: int) -> Mask 
     """[B, n, K] for the chosen samples, or None if all are. O always is, so each has a path.
 
     For each of the texts' characters, `barred` has 1 if no entity may begin with it, plus 2 if
-    none may end with it. It has a last 0, for the padding.
+    none may end with it.
     """
     if not np.count_nonzero(barred):
         return None
-    places = padded_places(texts.bounds, chosen)
-    return _tags_by_barred_edge(labels).take(barred.take(places), axis=0)
+    starts, lengths = texts.bounds[chosen, None], texts.lengths[chosen, None]
+    at = np.arange(lengths.max())
+    padded = barred.take(starts + at, mode="clip") * (at < lengths)
+    return _tags_by_barred_edge(labels).take(padded, axis=0)
 
 
 @cache
@@ -71,21 +75,19 @@ def choose(spans: ScoredSpans, priority: Doubles, nests: Mask, shares: Mask) -> 
     Spans never cross. `nests` [labels, labels] says whether the row's entities may hold the
     column's, and `shares` whether one span may have both labels.
     """
-    taken = np.zeros(len(priority), np.bool_)
-    places = np.array(spans[:4])
-    _choose(np.lexsort((-priority, spans.sample)), places, nests, shares, taken)
-    return taken
+    return _choose((-priority).argsort(kind="stable"), *spans[:4], nests, shares)
 
 
 @kernel
-def _choose(order: Ints, places: Longs, nests: Mask, shares: Mask, taken: Mask) -> None:
-    sample, start, end, label = places[0], places[1], places[2], places[3]
-    rivals, count = np.empty(len(order), np.int64), 0  # those taken in this sample
+def _choose(
+    order: Ints, sample: Longs, start: Longs, end: Longs, label: Longs, nests: Mask, shares: Mask
+) -> Mask:
+    taken = np.zeros(len(order), np.bool_)
+    # The spans taken in each sample, as a linked list.
+    latest, earlier = np.full(sample.max() + 1 if len(order) else 0, -1), np.full(len(order), -1)
     for i in order:
-        if count and sample[rivals[0]] != sample[i]:
-            count = 0
-        fits = True
-        for j in rivals[:count]:
+        fits, j = True, latest[sample[i]]
+        while fits and j >= 0:
             around = start[i] <= start[j] and end[j] <= end[i]
             inside = start[j] <= start[i] and end[i] <= end[j]
             if around and inside:
@@ -94,8 +96,7 @@ def _choose(order: Ints, places: Longs, nests: Mask, shares: Mask, taken: Mask) 
                 fits = nests[label[i], label[j]] if around else nests[label[j], label[i]]
             else:
                 fits = end[i] <= start[j] or end[j] <= start[i]
-            if not fits:
-                break
+            j = earlier[j]
         if fits:
-            taken[i], rivals[count] = True, i
-            count += 1
+            taken[i], earlier[i], latest[sample[i]] = True, latest[sample[i]], i
+    return taken

@@ -78,16 +78,10 @@ class TagScores:
 
     def _spans(self, allowed: Mask | None, floors: Doubles) -> ScoredSpans:
         """Those that reach their label's floor, or, where that is 0, that lie on the best path."""
-        least, path = floors.min(), np.zeros((0, 0), np.int64)
-        if not least:
-            least, path = (
-                floors.min(initial=1, where=floors > 0),
-                self._barring(allowed).best_tags(),
-            )
-        most = self.emissions[..., 0].size * int(1 / least + 1)  # those with one end add up to 1
-        places, scores = np.empty((4, most), np.int64), np.empty(most)
-        count = _list_spans(*self._posteriors(allowed), self.lengths, floors, path, places, scores)
-        return ScoredSpans._make([*places[:, :count].copy(), scores[:count].copy()])
+        on_path = np.count_nonzero(floors) < len(floors)
+        path = self._barring(allowed).best_tags() if on_path else np.empty((0, 0), np.int64)
+        places, scores = _list_spans(*self._posteriors(allowed), self.lengths, floors, path)
+        return ScoredSpans(places[0], places[1], places[2], places[3], scores)
 
     def _posteriors(self, allowed: Mask | None) -> tuple[Floats, Floats]:
         """Each tag's probability [B, n, K], and [B, n, labels, 2] the probability that an M, and
@@ -221,14 +215,16 @@ def _list_spans(
     lengths: Longs,
     floors: Doubles,
     path: Longs,
-    places: Longs,
-    scores: Doubles,
-) -> int:
-    """Count the spans of `TagScores._spans`, and fill in their sample, start, end, label and score.
+) -> tuple[Longs, Doubles]:
+    """The sample, start, end and label [4, count] of `TagScores._spans`, and their scores.
 
     Each is followed back from its last tag, since a further M can only lower its probability.
     """
-    count = 0
+    least = 1.0
+    for floor in floors:
+        least = min(least, floor if floor else 1.0)
+    most = lengths.sum() * int(1 / least + 1)  # the spans that end at one place add up to 1
+    places, scores, count = np.empty((4, most), np.int64), np.empty(most), 0
     for b in range(len(lengths)):
         for last in range(lengths[b]):
             for label in range(len(floors)):
@@ -245,4 +241,4 @@ def _list_spans(
                         break
                     whole = rest * after_begin[b, t, label, goes_on - begin - 1]
                     t, opens, goes_on, rest = t - 1, begin, begin + 1, rest - whole
-    return count
+    return places[:, :count].copy(), scores[:count].copy()

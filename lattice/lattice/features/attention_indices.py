@@ -17,67 +17,63 @@ from lattice.texts import Floats, Ints
 
 _BLOCK = 64  # queries
 LEAST_WEIGHT = 0.15  # added to a word's likelihood in pooling, so an unlikely word has some say
-ROLES = ("begin", "middle", "end")  # of a character in a word
+ROLES = 3  # a character begins a word, lies within it, or ends it
 
 
 def pooling_indices(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
-    """For each role, every pair of a word and a character that has this role in it.
+    """Every pair of a word and one of its characters, P in all, in order of the character's role.
 
-    `words` [P] are places in [B x m], `characters` [P, 2] are places in [B, n], and `shares`
-    [P, 1] are the word's share of all those in which the character has that role. Since some
-    operators refuse an empty tensor, a first pair has a share of 0.
+    Since some operators refuse an empty tensor, each role has a first pair whose share is 0.
     """
-    words = batch.word_heads, batch.word_reaches, batch.reaches, batch.word_rows, batch.likelihoods
-    places, characters, shares, counts = _pairs(*words, batch.char_ids.shape[1])
-    indices: dict[str, NDArray[Any]] = {}
-    for i, (role, count) in enumerate(zip(ROLES, counts.tolist(), strict=True)):
-        indices[f"{role}_words"] = places[i, :count]
-        indices[f"{role}_characters"] = characters[i, :count]
-        indices[f"{role}_shares"] = shares[i, :count]
-    return indices
+    spans = batch.word_heads, batch.word_reaches, batch.reaches, batch.word_rows
+    counts, words, characters, shares = _pairs(*spans, batch.likelihoods, batch.char_ids.shape[1])
+    return {
+        "pool_counts": counts,  # [3], the pairs of each role
+        "pool_words": words,  # [P], places in [B x m]
+        "pool_characters": characters,  # [P, 2], places in [B, n]
+        "pool_shares": shares,  # [P, 1], of all the words in which the character has that role
+    }
 
 
 def dense_pooling(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
     """The same shares as a matrix [B, 3n, m], which is what format 1 reads."""
-    (samples, n), m, pairs = batch.char_ids.shape, batch.word_rows.shape[1], pooling_indices(batch)
-    weights = np.zeros((samples, n, len(ROLES), m), np.float32)
-    for i, role in enumerate(ROLES):
-        sample, character = pairs[f"{role}_characters"][1:].T
-        weights[sample, character, i, pairs[f"{role}_words"][1:] % m] = pairs[f"{role}_shares"][
-            1:, 0
-        ]
+    (samples, n), m = batch.char_ids.shape, batch.word_rows.shape[1]
+    counts, words, characters, shares = pooling_indices(batch).values()
+    weights = np.zeros((samples, n, ROLES, m), np.float32)
+    np.add.at(weights, (*characters.T, np.arange(ROLES).repeat(counts), words % m), shares[:, 0])
     return {"pool_weights": weights.reshape(samples, -1, m)}
 
 
 @kernel
 def _pairs(
     heads: Ints, reach_index: Ints, reaches: Ints, rows: Ints, likelihoods: Floats, n: int
-) -> tuple[Ints, Ints, Floats, Ints]:
+) -> tuple[Ints, Ints, Ints, Floats]:
+    def cover(b: int, j: int) -> tuple[int, int]:
+        """A word's head and tail. Padding covers nothing."""
+        return heads[b, j], heads[b, j] + (reaches[reach_index[b, j]] if rows[b, j] >= 0 else -1)
+
     samples, m = heads.shape
-    most = 1
-    for index in reach_index.ravel():
-        most += max(reaches[index] - 1, 1)
-    words, characters = np.zeros((3, most), np.int64), np.zeros((3, most, 2), np.int64)
-    shares, counts = np.zeros((3, most, 1), np.float32), np.ones(3, np.int64)
-    totals = np.zeros((3, samples, n), np.float32)
+    counts, totals = np.ones(ROLES, np.int64), np.zeros((samples, n, ROLES), np.float32)
     for b in range(samples):
         for j in range(m):
-            if rows[b, j] < 0:
-                break
-            head, weight = heads[b, j], likelihoods[b, j] + LEAST_WEIGHT
-            tail = head + reaches[reach_index[b, j]]
+            head, tail = cover(b, j)
             for i in range(head, tail + 1):
                 role = 0 if i == head else 2 if i == tail else 1
-                pair = counts[role]
-                words[role, pair], shares[role, pair, 0] = b * m + j, weight
-                characters[role, pair, 0], characters[role, pair, 1] = b, i
-                totals[role, b, i] += weight
+                totals[b, i, role] += likelihoods[b, j] + LEAST_WEIGHT
                 counts[role] += 1
-    for role in range(3):
-        for pair in range(counts[role]):
-            total = totals[role, characters[role, pair, 0], characters[role, pair, 1]]
-            shares[role, pair, 0] /= max(total, 1.0)
-    return words, characters, shares, counts
+    size, following = counts.sum(), counts.cumsum() - counts + 1  # each role's next free pair
+    words, characters = np.zeros(size, np.int64), np.zeros((size, 2), np.int64)
+    shares = np.zeros((size, 1), np.float32)
+    for b in range(samples):
+        for j in range(m):
+            head, tail = cover(b, j)
+            for i in range(head, tail + 1):
+                role = 0 if i == head else 2 if i == tail else 1
+                pair = following[role]
+                words[pair], characters[pair, 0], characters[pair, 1] = b * m + j, b, i
+                shares[pair, 0] = (likelihoods[b, j] + LEAST_WEIGHT) / max(totals[b, i, role], 1.0)
+                following[role] += 1
+    return counts, words, characters, shares
 
 
 def attention_indices(batch: ArrayBatch, heads: int, max_chars: int) -> dict[str, NDArray[Any]]:

@@ -10,7 +10,8 @@ from lattice.dataset.vocabulary import Vocabulary
 from lattice.features.inputs import InputSpec
 from lattice.features.tokens import SourceBits
 from lattice.features.vocabulary import bigrams
-from lattice.texts import Floats, Ints, Texts, padded_places
+from lattice.kernels import kernel
+from lattice.texts import Floats, Ints, Longs, Texts
 
 
 class Shape(NamedTuple):
@@ -21,7 +22,7 @@ class Shape(NamedTuple):
     reaches: int = 0  # A
 
 
-@dataclass(frozen=True)
+@dataclass
 class ArrayBatch:
     """B samples, padded to n characters and m words.
 
@@ -39,7 +40,7 @@ class ArrayBatch:
     word_ids: Ints  # [B, m] int32
     word_rows: Ints  # [B, m] int32; at least 0 for every real word
     word_heads: Ints  # [B, m] int32
-    word_reaches: Ints  # [B, m] int16, the word's place in `reaches`
+    word_reaches: Ints  # [B, m] int32, the word's place in `reaches`
     length_buckets: Ints  # [B, m] int32
     rank_buckets: Ints  # [B, m] int32
     source_bits: Ints  # [B, m] int64
@@ -63,60 +64,91 @@ class Features:
             none, bounds = lattices.row[:0], lattices.word_bounds * 0
             lattices = replace(lattices, word_bounds=bounds, head=none, tail=none, row=none)
         texts, rows = lattices.texts, lattices.row
-        self._texts, self._word_bounds = texts, lattices.word_bounds
-        self._vocabulary, self._lengths = inputs.vocabulary, texts.lengths.astype(np.int32)
-
-        # Each array has a last column that is the padding.
-        self._characters = characters = np.empty((5, len(texts.codes) + 1), np.int32)
-        characters[:, -1] = 0, -1, 0, 0, -1
-        inputs.character_features.fill(texts, characters)
-        table = inputs.bigram_vectors
-        characters[4, :-1] = table.rows(bigrams(texts)) if table else -1
-
-        self._words = words = np.zeros((7, len(rows) + 1), np.int32)
-        self._bits = bits = np.zeros((2, len(rows) + 1), np.int64)
-        self._likelihoods = np.zeros(len(rows) + 1, np.float32)
-        words[0, :-1], words[0, -1], words[1, :-1] = rows, -1, inputs.word_ids.take(rows)
-        words[2, :-1], words[3, :-1] = lattices.head, lattices.tail - lattices.head
-        of_words = inputs.word_features(lattices, hidden)
-        words[4, :-1], words[5, :-1], bits[0, :-1], self._likelihoods[:-1] = of_words
-        if inputs.word_labels:
-            bits[1, :-1], words[6, :-1] = inputs.label_features(lattices, hidden)
+        self._inputs, self._texts = inputs, texts
+        self._bounds = np.array([texts.bounds, lattices.word_bounds], np.int64)
+        self._characters = inputs.character_features(texts)
+        if table := inputs.bigram_vectors:
+            self._characters = np.vstack([self._characters, table.rows(bigrams(texts))], dtype="i4")
+        of_words, self._likelihoods = inputs.word_features(lattices, hidden)
+        labels = inputs.label_features(lattices, hidden) if inputs.word_labels else ()
+        columns = rows, inputs.word_ids.take(rows), lattices.head, lattices.tail
+        self._words = np.array([*columns, *of_words, *labels], np.int64)
 
     def batch(self, chosen: Ints, shape: Shape) -> ArrayBatch:
-        places = padded_places(self._texts.bounds, chosen, shape.characters)
-        char_ids, char_rows, kinds, bigram_ids, bigram_rows = self._characters.take(places, axis=1)
-        places = padded_places(self._word_bounds, chosen, shape.words)
-        rows, ids, heads, reach, lengths, ranks, outermost = self._words.take(places, axis=1)
-        source_bits, label_bits = self._bits.take(places, axis=1)
-        occurs = np.bincount(reach.ravel(), minlength=1)
-        occurs[0] = 1
-        reaches = occurs.nonzero()[0].astype(np.int32)
-        if len(reaches) < shape.reaches:
-            reaches = reaches.take(np.arange(shape.reaches), mode="clip")
-        ids_for_backbone = np.zeros((len(chosen), 0), np.int32)
-        if self._vocabulary:
-            ids_for_backbone = input_ids(self._vocabulary, self._texts.take(chosen), shape)
+        """Of these samples."""
+        features = self._bounds, self._characters, self._words, self._likelihoods
+        lengths, characters, words, bits, likelihoods, reaches = _pad(chosen, *features, *shape)
+        vocabulary = self._inputs.vocabulary
         return ArrayBatch(
-            lengths=self._lengths[chosen],
-            char_ids=char_ids,
-            char_rows=char_rows,
-            bigram_ids=bigram_ids,
-            bigram_rows=bigram_rows,
-            char_kinds=kinds,
-            word_ids=ids,
-            word_rows=rows,
-            word_heads=heads,
-            word_reaches=reaches.searchsorted(reach).astype(np.int16),
-            length_buckets=lengths,
-            rank_buckets=ranks,
-            source_bits=source_bits,
-            likelihoods=self._likelihoods.take(places),
-            label_bits=label_bits,
-            outermost=outermost,
+            lengths=lengths,
+            char_ids=characters[0],
+            char_rows=characters[1],
+            char_kinds=characters[2],
+            bigram_ids=characters[3],
+            bigram_rows=characters[4],
+            word_rows=words[0],
+            word_ids=words[1],
+            word_heads=words[2],
+            word_reaches=words[3],
+            length_buckets=words[4],
+            rank_buckets=words[5],
+            outermost=words[6],
+            source_bits=bits[0],
+            label_bits=bits[1],
+            likelihoods=likelihoods,
             reaches=reaches,
-            input_ids=ids_for_backbone,
+            input_ids=input_ids(vocabulary, self._texts.take(chosen), shape)
+            if vocabulary
+            else np.empty((len(chosen), 0), np.int32),
         )
+
+
+@kernel
+def _pad(
+    chosen: Ints,
+    bounds: Longs,
+    characters: Ints,
+    words: Longs,
+    likelihoods: Floats,
+    n: int,
+    m: int,
+    least_reaches: int,
+) -> tuple[Ints, Ints, Ints, Ints, Floats, Ints]:
+    """The rows for bigrams' vectors and for labels may be missing from the features."""
+    for sample in chosen:
+        n = max(n, bounds[0, sample + 1] - bounds[0, sample])
+        m = max(m, bounds[1, sample + 1] - bounds[1, sample])
+    size = len(chosen)
+    lengths, by_character = np.zeros(size, np.int32), np.zeros((5, size, n), np.int32)
+    by_word, bits = np.zeros((7, size, m), np.int32), np.zeros((2, size, m), np.int64)
+    padded_likelihoods = np.zeros((size, m), np.float32)
+    by_character[1], by_character[4], by_word[0] = -1, -1, -1
+    places = np.zeros(n + 1, np.int32)  # by reach: 1 if it occurs, and later its place in `reaches`
+    for b, sample in enumerate(chosen):
+        start = bounds[0, sample]
+        lengths[b] = bounds[0, sample + 1] - start
+        for row in range(len(characters)):
+            for i in range(lengths[b]):
+                by_character[row, b, i] = characters[row, start + i]
+        for j, word in enumerate(range(bounds[1, sample], bounds[1, sample + 1])):
+            for row in range(6):
+                by_word[row, b, j] = words[row, word]
+            by_word[3, b, j] -= by_word[2, b, j]  # from the tail to the reach
+            places[by_word[3, b, j]] = 1
+            bits[0, b, j], padded_likelihoods[b, j] = words[6, word], likelihoods[word]
+            if len(words) > 7:
+                bits[1, b, j], by_word[6, b, j] = words[7, word], words[8, word]
+    reaches, count = np.zeros(max(n + 1, least_reaches), np.int32), 1
+    places[0] = 0
+    for reach in range(1, n):
+        if places[reach]:
+            reaches[count:], places[reach] = reach, count
+            count += 1
+    for b in range(size):
+        for j in range(m):
+            by_word[3, b, j] = places[by_word[3, b, j]]
+    reaches = reaches[: max(count, least_reaches)]
+    return lengths, by_character, by_word, bits, padded_likelihoods, reaches
 
 
 def make_arrays(

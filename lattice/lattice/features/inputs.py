@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from lattice.characters import DIGIT, LETTER, SPACE, classes
+from lattice.characters import LETTER, SPACE, classes
 from lattice.dataset.lattices import Lattices, cut_lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.errors import Hint, no_effect
 from lattice.features.normalization import Normalizer
 from lattice.features.profile import TextProfile
 from lattice.features.tokens import CharacterFeatures, WordFeatures, WordLabels
-from lattice.features.vocabulary import FeatureVocab, bigram_keys, ids_of
+from lattice.features.vocabulary import FeatureVocab
 from lattice.kernels import kernel
 from lattice.lexicon.lexicon import Lexicon, Source
-from lattice.lexicon.matching.matches import Matches, as_texts
-from lattice.lexicon.sources import Paths, paths_of, source_files
-from lattice.lexicon.stored import stored_words
+from lattice.lexicon.matching.trie import Matches, as_texts
+from lattice.lexicon.sources import Paths, listed_words, paths_of
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.texts import Ints, Mask, Texts
 
@@ -86,8 +85,7 @@ class InputSpec:
                 log.warning(no_effect(name, "on this model, whose recipe reads no words"))
         lexicon = self.lexicon.extended(gaz, **reading)
         self._warn_of_unread_labels(lexicon)
-        lists = (stored_words(file.read()) for file in source_files(paths_of(exclude)))
-        words = Texts.joined(lists).strings()
+        words = listed_words(paths_of(exclude)).strings()
         rows = lexicon.rows([*words, *map(self.normalizer.string, words)])
         return replace(self, lexicon=lexicon, excluded=rows[rows >= 0])
 
@@ -122,18 +120,23 @@ class InputSpec:
         """As `allowed_tags` takes them. No entity begins or ends with white space, or inside a run
         of letters or digits, unless the training text had such entities."""
         profile, kinds = self.profile, classes(texts.codes)
-        whole = np.zeros(DIGIT + 1, np.bool_)
-        whole[LETTER], whole[DIGIT] = not profile.edges_in_letters, not profile.edges_in_digits
-        joined = whole.take(kinds)  # to the next character, if that is of the same class
         if profile.edges_in_letters is None:  # not measured, so trust the pairs that it learned
-            joined &= ids_of(bigram_keys(texts), self.feature_vocab.bigrams) == 0
-        barred = np.zeros(len(kinds) + 1, np.uint8)
+            joined = (kinds >= LETTER) & (self.character_features(texts)[3] == 0)
+        else:
+            joined = self._unbroken_classes.take(kinds)
+        barred = np.zeros(len(kinds), np.uint8)
         _bar_edges(kinds, joined, texts.bounds, barred)
         return barred
+
+    @cached_property
+    def _unbroken_classes(self) -> Mask:
+        edges = self.profile.edges_in_letters, self.profile.edges_in_digits
+        return np.array([False, False, not edges[0], not edges[1]])  # OTHER, SPACE, LETTER, DIGIT
 
 
 @kernel
 def _bar_edges(kinds: Ints, joined: Mask, bounds: Ints, barred: Ints) -> None:
+    """A `joined` character holds on to the next, if that is of its own kind."""
     for text in range(len(bounds) - 1):
         for at in range(bounds[text], bounds[text + 1]):
             if kinds[at] == SPACE:

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lattice.characters import DIGIT, LETTER, LINE_ENDS, SEMICOLONS, SENTENCE_ENDS, runs
+from lattice.characters import (
+    DIGIT,
+    LETTER,
+    LINE_ENDS,
+    SEMICOLONS,
+    SENTENCE_ENDS,
+    classes,
+    inside_runs,
+)
 from lattice.dataset.lattices import Lattices
 from lattice.features.normalization import ALPHANUMERIC, WIDE_ALPHANUMERIC, is_traditional
 from lattice.features.sentences import split_sentences
@@ -36,9 +44,9 @@ class TextProfile:
             census.add(part.texts)
             if (spans := part.entities) is not None:
                 origin = part.texts.bounds[:-1].repeat(np.diff(spans.bounds))
-                at, kinds = runs(part.texts)
-                at_edge = np.isin(at + 1, [origin + spans.start, origin + spans.end])
-                edges += np.bincount(kinds[at_edge], minlength=len(edges))
+                at = np.union1d(origin + spans.start, origin + spans.end)
+                at = at[inside_runs(part.texts).take(at, mode="clip")]
+                edges += np.bincount(classes(part.texts.codes[at]), minlength=len(edges))
         breaks = census.breaks(_MARKS_A_CHARACTER * census.characters.total())
         return cls(breaks, *census.forms(), *(edges[[LETTER, DIGIT]] >= _EDGES).tolist())
 

@@ -12,9 +12,8 @@ from lattice.features.vocabulary import FeatureVocab, ids_of
 from lattice.kernels import kernel
 from lattice.lexicon.lexicon import Lexicon, Source
 from lattice.lexicon.vectors.tables import VectorTable
-from lattice.texts import Floats, Ints, Texts, bounds_of
+from lattice.texts import Floats, Ints, Longs, Texts, bounds_of
 
-Bytes = NDArray[np.uint8]
 SourceBits = NDArray[np.uint64]  # per word; bit i stands for `Lexicon.sources[i]`
 
 # Unicode categories that get a kind of their own; every other character is kind 0.
@@ -23,8 +22,6 @@ _KINDS = {category: kind for kind, category in enumerate(_CATEGORIES, 1)}
 CHARACTER_KINDS = len(_CATEGORIES) + 1
 
 LENGTH_BUCKETS, RANK_BUCKETS = 8, 24  # 2 to 9 characters; powers of two
-_BUCKET_OF_REACH = np.array([0, *range(LENGTH_BUCKETS)], np.uint8)
-_RANK_EDGES = 2 ** np.arange(1, RANK_BUCKETS, dtype=np.int32) - 1
 # A word list has no order of frequency, and its user expects its words to matter.
 _LISTED_RANK = 5000
 _CHARACTER_RANK = 1000
@@ -49,14 +46,16 @@ class CharacterFeatures:
         self._bigrams = np.stack([vocab.bigrams[order], order + 1], 1)  # key and id
         self._buckets = bounds_of(np.bincount(buckets, minlength=size)).astype(np.int32)
 
-    def fill(self, texts: Texts, out: Ints) -> None:
-        """Write them into the first four rows of `out`."""
+    def __call__(self, texts: Texts) -> Ints:
+        """[4, characters]"""
+        out = np.empty((4, len(texts.codes)), np.int32)
         tables = self._cells, self._buckets, self._bigrams
         while not _look_up(texts.codes, texts.bounds, *tables, out):
             new = np.array([*set(texts.codes[self._cells[texts.codes] == 0].tolist())], np.uint32)
             kinds = np.array([_KINDS.get(unicodedata.category(chr(c)), 0) for c in new.tolist()])
             rows = self._vectors.rows(new) if self._vectors else -1
             self._cells[new] = (rows + 2) << 32 | ids_of(new, self._known) << 8 | kinds
+        return out
 
 
 @kernel
@@ -92,10 +91,11 @@ class WordFeatures:
         added = lexicon.sources[len(trained) :]
         labelled = ["labels" in source for source in lexicon.report["sources"]]
         dictionaries = np.flatnonzero(labelled[: len(trained)]).tolist()
-        self._stand_ins = [
+        stand_ins = [
             _stand_in(source, trained, dictionaries if has_labels else [])
             for source, has_labels in zip(added, labelled[len(trained) :], strict=True)
         ]
+        self._counts_as = np.array([*range(len(trained)), *stand_ins])  # by source
         listed = [not source.has_vectors for source in trained] + [True] * len(added)
         self._listed = np.uint64(sum(1 << bit for bit in np.flatnonzero(listed).tolist()))
         self.has_lists = any(listed)
@@ -106,9 +106,9 @@ class WordFeatures:
 
     def __call__(
         self, lattices: Lattices, hidden: SourceBits | None = None
-    ) -> tuple[Bytes, Bytes, NDArray[np.int64], Floats]:
-        """Every word's length bucket, rank bucket, bits of trained sources, and likelihood, as if
-        its `hidden` sources did not hold it."""
+    ) -> tuple[Longs, Floats]:
+        """Every word's length bucket, rank bucket and bits of trained sources [3, words], and its
+        likelihood, as if its `hidden` sources did not hold it."""
         held = self._lexicon.membership(lattices.row)
         ranks = self._lexicon.ranks(lattices.row)
         if hidden is not None:
@@ -117,15 +117,22 @@ class WordFeatures:
             held = held & ~hidden
         if self.has_lists:
             ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
-        sources = held & np.uint64((1 << self.sources) - 1)
-        for bit, stand_in in enumerate(self._stand_ins, self.sources):
-            sources |= (held >> np.uint64(bit) & np.uint64(1)) << np.uint64(stand_in)
-        return (
-            _BUCKET_OF_REACH.take(lattices.tail - lattices.head, mode="clip"),
-            _RANK_EDGES.searchsorted(ranks, "right").astype(np.uint8),
-            sources.view(np.int64),  # torch cannot shift unsigned integers
-            segment_likelihoods(lattices, ranks),
-        )
+        features = np.array([lattices.tail - lattices.head, ranks, held.view(np.int64)], np.int64)
+        _bucket(features, self._counts_as)
+        return features, segment_likelihoods(lattices, ranks)
+
+
+@kernel
+def _bucket(features: Longs, counts_as: Longs) -> None:
+    """From each word's reach, rank and sources to what a model reads of them."""
+    for word in range(features.shape[1]):
+        rank_bucket = sources = 0
+        for power in range(1, RANK_BUCKETS):
+            rank_bucket += features[1, word] + 1 >= 1 << power
+        for source in range(len(counts_as)):
+            sources |= (features[2, word] >> source & 1) << counts_as[source]
+        features[0, word] = min(max(features[0, word], 1), LENGTH_BUCKETS) - 1
+        features[1, word], features[2, word] = rank_bucket, sources
 
 
 def feature_labels(lexicon: Lexicon) -> tuple[str, ...]:
@@ -190,11 +197,11 @@ def _segment(bounds: Ints, words: Ints, out: Floats) -> None:
         return 1 / (12.0 * (rank + 10.0))
 
     head, tail, single = words[0], words[1], zipf(_CHARACTER_RANK)
-    longest = (bounds[0, 1:] - bounds[0, :-1]).max() if len(out) else 0
+    size = bounds[0, -1] - bounds[0, 0]
     # With Z[i] the mass of all from character i on, growth[i] is Z[i] / Z[i + 1].
-    growth, reached = np.empty(longest), np.empty(longest + 1)
+    growth, reached = np.empty(size), np.empty(size + 1)
     shares = np.empty(len(out))  # a word's, of the ways that have a cut before it
-    for sample in range(bounds.shape[1] - 1 if len(out) else 0):
+    for sample in range(bounds.shape[1] - 1):
         n = bounds[0, sample + 1] - bounds[0, sample]
         first, word = bounds[1, sample], bounds[1, sample + 1]
         for i in range(n - 1, -1, -1):

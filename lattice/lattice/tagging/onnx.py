@@ -21,7 +21,6 @@ from lattice.features.attention_indices import attention_indices, dense_pooling,
 from lattice.features.batches import ArrayBatch, Features, Shape, make_arrays
 from lattice.features.inputs import InputSpec
 from lattice.features.vocabulary import FeatureVocab
-from lattice.lexicon.projecting import coordinates, match_by_kernel
 from lattice.lexicon.sources import Paths
 from lattice.tagging.manifest import ARRAYS, NETWORK, VOCAB, ExportRecord
 from lattice.tagging.network import Network
@@ -30,8 +29,9 @@ from lattice.workers import cores, ordered_map
 
 _A_WORD = Shape(words=1)  # some operators refuse an empty tensor
 _MOST_THREADS = 8
-# Samples and cost. Attention is quickest on what fits the cache; without it, a batch is small.
-_BATCH_WITH_ATTENTION, _BATCH_WITHOUT = (64, 80_000), (128, 300_000)
+# The most samples and the highest cost: a batch is quickest while it fits the processor's cache.
+_BATCH_WITH_ATTENTION, _BATCH_WITHOUT = (64, 40_000), (64, 200_000)
+_BATCH_WITH_BACKBONE = 64, 80_000
 
 
 class OnnxBackend:
@@ -45,11 +45,12 @@ class OnnxBackend:
         self._session, self._process = self._new_session(), os.getpid()
         declared = {each.name: each for each in self._session.get_inputs()}
         self._names = declared.keys()
-        # Format 1 has some inputs in bytes.
-        self._bytes = [name for name, each in declared.items() if each.type == "tensor(uint8)"]
+        narrow = {"tensor(uint8)": np.uint8, "tensor(int16)": np.int16}  # as format 1 has some
+        self._casts = {n: narrow[each.type] for n, each in declared.items() if each.type in narrow}
         self._heads = declared["pair_rows"].shape[1] if "pair_rows" in declared else 0
-        attends = self._heads or inputs.vocabulary
-        self.batch_limits = _BATCH_WITH_ATTENTION if attends else _BATCH_WITHOUT
+        self.batch_limits = _BATCH_WITH_ATTENTION if self._heads else _BATCH_WITHOUT
+        if inputs.vocabulary:
+            self.batch_limits = _BATCH_WITH_BACKBONE
 
     def __reduce__(self) -> tuple[type["OnnxBackend"], tuple[bytes, InputSpec, Decoding]]:
         return OnnxBackend, (self._network[:], self._inputs, self._decoding)
@@ -70,8 +71,8 @@ class OnnxBackend:
         return self._run(make_arrays(self._inputs, lattices, _A_WORD))
 
     def _run(self, batch: ArrayBatch) -> Floats:
-        arrays = vars(batch) | {name: getattr(batch, name).astype(np.uint8) for name in self._bytes}
-        if "begin_words" in self._names:
+        arrays = vars(batch) | {n: getattr(batch, n).astype(t) for n, t in self._casts.items()}
+        if "pool_words" in self._names:
             arrays |= pooling_indices(batch)
         if "pool_weights" in self._names:
             arrays |= dense_pooling(batch)
@@ -79,7 +80,7 @@ class OnnxBackend:
             arrays |= attention_indices(batch, self._heads, self._inputs.max_chars)
         if "word_vectors" in self._names:
             rows = batch.word_rows
-            vectors = coordinates(self._inputs.lexicon, np.maximum(rows.ravel(), 0))
+            vectors = self._inputs.lexicon.coordinates(np.maximum(rows.ravel(), 0))
             arrays["word_vectors"] = vectors.reshape(*rows.shape, -1)
         feed = {name: arrays[name] for name in self._names}
         logits: Floats = self._own_session().run(["logits"], feed)[0]
@@ -142,7 +143,6 @@ def load_network(folder: Path, gaz: Paths, reading: dict[str, Any]) -> Network:
         profile=record.text,
         word_labels=tuple(record.word_labels),
     ).with_words(gaz, **reading)
-    match_by_kernel(inputs.lexicon)
     with (folder / NETWORK).open("rb") as file:  # it stays readable if the folder is replaced
         network = mmap(file.fileno(), 0, access=ACCESS_READ)
     return Network(

@@ -1,4 +1,4 @@
-"""Write a trained model as an exported folder."""
+"""Write a trained model as an exported folder, and hold it to the trained one on sample text."""
 
 import logging
 from dataclasses import replace
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors.numpy import save
 
 from lattice import progress
@@ -15,7 +16,6 @@ from lattice.features.inputs import InputSpec
 from lattice.io.files import StrPath, sha256, write_bytes
 from lattice.io.folders import check_replaceable, staged
 from lattice.lexicon.lexicon import Lexicon
-from lattice.lexicon.projecting import save_projected
 from lattice.tagging.manifest import (
     ARRAYS,
     EXPORTED,
@@ -25,13 +25,23 @@ from lattice.tagging.manifest import (
     VOCAB,
     ExportRecord,
 )
+from lattice.tagging.onnx import OnnxBackend, load_network
 from lattice.tagging.options import TaggerOptions
 from lattice.texts import Ints
-from lattice_train.exporting.checking import check_against_torch
+from lattice_train.batches import Batcher
 from lattice_train.exporting.network import onnx_model, word_basis
+from lattice_train.models.base import Model
 from lattice_train.serialization import load_model
 
 log = logging.getLogger(__name__)
+
+
+_SENTENCES = ("王小明2019年毕业于兰州大学，现任ABC公司总经理。", "南京市长江大桥", "😀")
+_WORDS = (3, 8, 16, 32)  # in each of the texts that are made of the model's own words
+# The root mean square of the difference, as a share of the spread of the logits. Rounding gives
+# about a tenth of these.
+_TOLERANCE, _INT8_TOLERANCE = 0.03, 0.2
+_LEAST = -30  # how far below this a logit lies makes no difference to any entity
 
 
 def export(
@@ -74,7 +84,7 @@ def export(
     with staged(output, EXPORTED, overwrite=overwrite) as folder, progress.task("Exporting"):
         options.save(folder, spec.labels)
         write_bytes(folder / NETWORK, onnx_model(spec, network, basis, word_ids, int8))
-        save_projected(inputs.lexicon, folder / LEXICON, rows, basis.numpy())
+        inputs.lexicon.save(folder / LEXICON, rows, basis=basis.numpy())
         arrays = {f"seen.{name}": keys for name, keys in vars(inputs.feature_vocab).items()}
         arrays["seen.words"] = rows.searchsorted(seen[kept])
         write_bytes(folder / ARRAYS, save(arrays | store_decoding(network.decoder.decoding())))
@@ -94,7 +104,7 @@ def export(
             sha256={path.name: sha256(path) for path in sorted(folder.iterdir()) if path.is_file()},
         )
         record.write(folder)
-        difference = check_against_torch(folder, inputs, network, int8)
+        difference = _check_against_torch(folder, inputs, network, int8)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return {"bytes": size, "words": len(rows), "difference": difference}
 
@@ -115,3 +125,41 @@ def _kept_rows(inputs: InputSpec, max_words: int | None) -> Ints:
         log.warning(no_effect("max_words", f"here: vector files give {len(others):,} words"))
     order = np.argsort(~np.isin(others, inputs.feature_vocab.words), kind="stable")
     return np.union1d(rows[listed], others[order[:max_words]])
+
+
+@torch.no_grad()
+def _check_against_torch(folder: Path, inputs: InputSpec, model: Model, int8: bool) -> float:
+    """The largest difference in any sample. One that rounding cannot explain is an error."""
+    network = load_network(folder, (), {})
+    exported, backend = network.inputs, network.backend
+    assert isinstance(backend, OnnxBackend)
+    texts = _sample_texts(exported)
+    lattices, batcher = inputs.lattices(texts), Batcher(inputs, None, torch.device("cpu"))
+    expected = model.logits(batcher.unpack(batcher.pack(lattices))).numpy()
+    given = backend.logits(exported.lattices(texts))
+    real = np.arange(expected.shape[1]) < lattices.texts.lengths[:, None]
+    expected, given = (
+        each[real].clip(_LEAST).reshape(real.sum(), -1) for each in (expected, given)
+    )
+    squares = np.add.reduceat(((given - expected) ** 2).mean(1), lattices.texts.bounds[:-1])
+    difference = float(np.sqrt(squares / lattices.texts.lengths).max() / (expected.std() + 1e-6))
+    if not difference <= (_INT8_TOLERANCE if int8 else _TOLERANCE):  # NaN fails too
+        cause = f"the exported network differs from the trained one by {difference:.1%}"
+        hint: str = "Nothing was written. Please report this, with the model's model.json."
+        if int8:
+            hint = Hint("Nothing was written. Export it without {int8}.", int8=True)
+        raise LatticeError(cause, hint)
+    return difference
+
+
+def _sample_texts(inputs: InputSpec) -> list[str]:
+    """Half of the words are the training text's, and half are any of the lexicon's."""
+    random, lexicon, seen = np.random.default_rng(0), inputs.lexicon, inputs.feature_vocab.words
+    texts = list(_SENTENCES)
+    for count in _WORDS:
+        rows = random.integers(len(lexicon), size=count)
+        if len(seen):
+            rows[::2] = random.choice(seen, len(rows[::2]))
+        rows[-1] = len(lexicon) - 1  # of the last file, which may be a dictionary
+        texts.append("".join(word[:12] for word in lexicon.words(rows)))
+    return texts

@@ -1,9 +1,9 @@
 """An ONNX graph that is written like array code, and how it stores weights."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
-from itertools import count
+from itertools import count, islice
 from operator import mul
 from typing import Any
 
@@ -18,7 +18,7 @@ from lattice.lexicon.vectors.projected import quantized
 
 _OPSET, _IR_VERSION = 20, 9
 _FEW_ROWS = 16_384  # a longer table of learned vectors is stored in bytes
-_SMALL_TABLE = 1 << 21  # values
+_SMALL_TABLE = 1 << 22  # values
 _INTEGER_FROM = 256  # a narrower matrix is multiplied sooner than its input is quantised
 END = 2**62  # of a slice
 
@@ -118,19 +118,23 @@ class Graph:
         """It is `threaded` if several threads will share each operator."""
         self._int8, self.threaded = int8, threaded
         self._names = (f"v{number}" for number in count())
-        self._inputs: list[onnx.ValueInfoProto] = []
+        self._inputs: dict[str, onnx.ValueInfoProto] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, NDArray[Any]] = {}
 
     def input(self, name: str, dtype: DTypeLike, *shape: str | int) -> Value:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        self._inputs[name] = helper.make_tensor_value_info(name, kind, shape)
         return Value(self, name)
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
-        inputs, name = [self.constant(each).name for each in operands], next(self._names)
-        self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
-        return Value(self, name)
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(self, kind: str, outputs: int, *operands: Any, **attributes: Any) -> list[Value]:
+        inputs = [self.constant(each).name for each in operands]
+        names = list(islice(self._names, outputs))
+        self._nodes.append(helper.make_node(kind, inputs, names, **attributes))
+        return [Value(self, name) for name in names]
 
     def choose(self, test: Value, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
         """Run only the nodes that one of the two functions adds."""
@@ -176,15 +180,15 @@ class Graph:
         integers = (x / step).op("QuantizeLinear", 1.0, zero).op("MatMulInteger", codes.T, zero)
         return integers.cast(np.float32) * scales.T * step
 
-    def serialized(self, logits: Value, shape: Sequence[str | int]) -> bytes:
+    def serialized(self, logits: Value) -> bytes:
         """The model, without whatever the logits do not depend on."""
         nodes, needed = [helper.make_node("Identity", [logits.name], ["logits"])], {logits.name}
         for node in reversed(self._nodes):
             if needed.intersection(node.output):
                 nodes.append(node)
                 needed.update(node.input, *(n.input for a in node.attribute for n in a.g.node))
-        inputs = [each for each in self._inputs if each.name in needed]
-        output = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, shape)
+        inputs = [each for name, each in self._inputs.items() if name in needed]
+        output = helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, None)
         model = helper.make_model(
             helper.make_graph(nodes[::-1], "flat-lattice", inputs, [output]),
             opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -1,7 +1,5 @@
 """The graph's inputs, and the vectors of characters and words that are made of them."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,14 +12,6 @@ from lattice.texts import Ints
 from lattice_train.exporting.graph import Graph, Value
 from lattice_train.models.inputs import CharacterInput, LabelInput, WordInput
 from lattice_train.nn.inputs import TokenVectors, WordPool
-
-
-class WordPairs(NamedTuple):
-    """Those of one role, as `pooling_indices` gives them."""
-
-    words: Value
-    characters: Value
-    shares: Value
 
 
 class Feed:
@@ -57,18 +47,18 @@ class Feed:
         self.ends = self.lengths.cast(np.int64).unsqueeze(1)  # [B, 1]
         self.real_words = by_word("word_rows") > np.int32(-1)
         self.reaches = graph.input("reaches", np.int32, "A").cast(np.int64)
-        self.reach_index = by_word("word_reaches", np.int16).cast(np.int64)
+        self.reach_index = by_word("word_reaches").cast(np.int64)
         self.head = by_word("word_heads").cast(np.int64)
         self.reach = self.reaches.take(self.reach_index)
         self.tail = self.head + self.reach
-        self.pairs = [
-            WordPairs(
-                graph.input(f"{role}_words", np.int64, role),
-                graph.input(f"{role}_characters", np.int64, role, 2),
-                graph.input(f"{role}_shares", np.float32, role, 1),
-            )
-            for role in ROLES
-        ]
+        self.pool_counts = graph.input("pool_counts", np.int64, ROLES)
+        self.pool_words = graph.input("pool_words", np.int64, "P")
+        self.pool_characters = graph.input("pool_characters", np.int64, "P", 2)
+        self.pool_shares = graph.input("pool_shares", np.float32, "P", 1)
+
+    def by_role(self, pairs: Value) -> list[Value]:
+        """Something [P, ...] for each pair of a word and a character, as one part for each role."""
+        return self.graph.ops("Split", ROLES, pairs, self.pool_counts)
 
 
 def characters(feed: Feed, layer: CharacterInput, states: Value | None, bias: Tensor) -> Value:
@@ -77,17 +67,20 @@ def characters(feed: Feed, layer: CharacterInput, states: Value | None, bias: Te
     The projection of vectors side by side is a sum of projections, so each part becomes a table.
     """
     graph, linear = feed.graph, layer.projection.linear
-    weights, bias, tables = linear.weight, linear.bias + bias, []
+    weights, bias, terms = linear.weight, linear.bias + bias, []
     for part, table, ids, rows in (
         (layer.characters, feed.inputs.char_vectors, feed.char_ids, feed.char_rows),
         (layer.bigrams, feed.inputs.bigram_vectors, feed.bigram_ids, feed.bigram_rows),
     ):
-        own, weights = weights[:, : part.width], weights[:, part.width :]
+        own, weights, tables = weights[:, : part.width], weights[:, part.width :], []
         if table:
             tables.append((_standardized(part, table), rows, own[:, : table.dim]))
         if part.table:
             tables.append((part.table.weight, ids, own[:, -part.table.embedding_dim :]))
-    terms = [graph.look_up(*each) for each in tables]
+        if part is layer.characters and len(tables) == 2:
+            terms.append(_merged(feed, *(values @ weight.T for values, _, weight in tables)))
+        else:
+            terms += [graph.look_up(*each) for each in tables]
     if layer.kinds:
         own, weights = weights.tensor_split([layer.kinds.embedding_dim], 1)
         terms.append(graph.look_up(layer.kinds.weight @ own.T + bias, feed.kinds))
@@ -95,6 +88,15 @@ def characters(feed: Feed, layer: CharacterInput, states: Value | None, bias: Te
         normed = states.op("LayerNormalization", torch.ones(weights.shape[1]))
         terms.append(normed.linear(weights * layer.settings.backbone_scale))
     return graph.op("Sum", *terms, *([] if layer.kinds else [bias]))
+
+
+def _merged(feed: Feed, by_row: Tensor, by_id: Tensor) -> Value:
+    """The sum of the characters' two tables, in one look-up: an id settles its character's row."""
+    assert feed.inputs.char_vectors
+    rows = feed.inputs.char_vectors.rows(feed.inputs.feature_vocab.characters.astype(np.uint32))
+    table = torch.cat([by_id + by_row[np.append(-1, rows)], by_id[0] + by_row.roll(1, 0)])
+    ids, with_no_id = feed.char_ids, feed.char_rows + np.int32(len(by_id) + 1)
+    return feed.graph.look_up(table, (ids > np.int32(0)).op("Where", ids, with_no_id))
 
 
 def _standardized(part: TokenVectors, table: VectorTable) -> Tensor:
@@ -130,11 +132,9 @@ def words(feed: Feed, layer: WordInput) -> Value:
 
 def with_pooled(feed: Feed, layer: WordPool, characters: Value, words: Value) -> Value:
     """The characters, with the means of their words added, but for the layer's bias."""
-    rows = words.reshape(-1, layer.linear.out_features)
-    for pairs, weight in zip(feed.pairs, layer.linear.weight.chunk(len(ROLES), 1), strict=True):
-        weighted = (rows.take(pairs.words) * pairs.shares).linear(weight)
-        characters = characters.add_at(pairs.characters, weighted)
-    return characters
+    rows = words.reshape(-1, layer.linear.out_features).take(feed.pool_words) * feed.pool_shares
+    parts = map(Value.linear, feed.by_role(rows), layer.linear.weight.chunk(ROLES, 1))
+    return characters.add_at(feed.pool_characters, feed.graph.op("Concat", *parts, axis=0))
 
 
 def with_labels(
@@ -144,13 +144,10 @@ def with_labels(
     count = layer.words.shape[1]
     labels = _bits(feed.label_bits, count)
     labels = labels.join(labels * feed.outermost.unsqueeze(2), axis=2)
-    rows = labels.reshape(-1, 2 * count)
+    rows = labels.reshape(-1, 2 * count).take(feed.pool_words) * feed.pool_shares.op("Sign")
     zeros = feed.char_ids.op("Shape").join([2 * count], axis=0).op("ConstantOfShape")
-    first, *others = (
-        zeros.add_at(pairs.characters, rows.take(pairs.words) * pairs.shares.op("Sign"))
-        for pairs in feed.pairs
-    )
-    around = first.join(*others, axis=2).op("Min", 1.0)
+    counts = map(zeros.add_at, feed.by_role(feed.pool_characters), feed.by_role(rows))
+    around = feed.graph.op("Concat", *counts, axis=2).op("Min", 1.0)
     to_characters, to_words = (each.flatten(0, 1).T for each in (layer.characters, layer.words))
     return characters + around.linear(to_characters), words + labels.linear(to_words)
 

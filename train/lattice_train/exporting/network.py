@@ -1,5 +1,7 @@
 """A whole model as a graph: its encoder, and then its decoder's logits."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +15,8 @@ from lattice_train.models.backbone import BackboneAlone, InlineWordsModel
 from lattice_train.models.base import Model
 from lattice_train.models.bilstm import BiLSTMModel
 from lattice_train.models.flat import Flat
+from lattice_train.models.inputs import WordInput
+from lattice_train.nn.decoders.base import Decoder
 from lattice_train.nn.decoders.span import IMPOSSIBLE, JointDecoder, SpanDecoder
 from lattice_train.nn.decoders.tags import TagDecoder
 from lattice_train.spec import ModelSpec
@@ -26,7 +30,8 @@ def word_basis(spec: ModelSpec, model: Model) -> Tensor:
         return torch.zeros(0, lexicon.dim)
     # minmax scales a vector by its extreme values, so it needs them all.
     if isinstance(model, Flat) and model.words and lexicon.normalize != "minmax":
-        weight = model.words.projection.linear.weight[:, : lexicon.dim]
+        layers = (cast(WordInput, each.words).projection.linear for each in model.encoders)
+        weight = torch.cat([layer.weight[:, : lexicon.dim] for layer in layers])
         if len(weight) < lexicon.dim:
             left, _, right = torch.linalg.svd(weight.double(), full_matrices=False)
             basis: Tensor = (left @ right).float()  # spreads a vector evenly, which suits 8 bits
@@ -38,34 +43,39 @@ def word_basis(spec: ModelSpec, model: Model) -> Tensor:
 def onnx_model(spec: ModelSpec, model: Model, basis: Tensor, word_ids: Ints, int8: bool) -> bytes:
     """`word_ids` are the rows of the model's own table of words that are kept."""
     feed = Feed(Graph(int8, threaded=bool(model.backbone)), spec.inputs, basis, word_ids)
-    characters, words = _encoded(feed, model)
-    decoder = model.decoder
+    states = _backbone_states(feed, model)
+    each = [_logits(feed, model.decoder, *_encoded(feed, e, states)) for e in model.encoders]
+    return feed.graph.serialized(feed.graph.op("Mean", *each) if each[1:] else each[0])
+
+
+def _logits(feed: Feed, decoder: Decoder, characters: Value, words: Value | None) -> Value:
+    """As `Decoder.forward`."""
     if isinstance(decoder, JointDecoder):
         odds = _span_logits(feed, decoder.spans, characters, words).reshape(0, 0, -1)
-        logits = characters.through(decoder.tags.projection).join(odds, axis=2)
-        count = decoder.tags.projection.out_features + decoder.spans.widths.numel()
-        return feed.graph.serialized(logits, ["B", "n", count])
+        return characters.through(decoder.tags.projection).join(odds, axis=2)
     if isinstance(decoder, SpanDecoder):
-        logits = _span_logits(feed, decoder, characters, words)
-        return feed.graph.serialized(logits, ["B", "n", *decoder.widths.T.shape])
+        return _span_logits(feed, decoder, characters, words)
     assert isinstance(decoder, TagDecoder)
-    emissions = characters.through(decoder.projection)
-    return feed.graph.serialized(emissions, ["B", "n", decoder.projection.out_features])
+    return characters.through(decoder.projection)
 
 
-def _encoded(feed: Feed, model: Model) -> tuple[Value, Value | None]:
+def _backbone_states(feed: Feed, model: Model) -> Value | None:
+    if not (backbone := model.backbone):
+        return None
+    words = None
+    if isinstance(model, InlineWordsModel) and backbone.inline and feed.inputs.uses_words:
+        projection = inputs.word_map(feed, model.words, backbone.inline.projection)
+        words = feed.word_vectors.linear(*projection)
+    return backbones.states(feed, backbone, model.settings.backbone_layers, words)
+
+
+def _encoded(feed: Feed, model: Model, states: Value | None) -> tuple[Value, Value | None]:
     """As `Model.encode`."""
-    states = words = None
-    if backbone := model.backbone:
-        if isinstance(model, InlineWordsModel) and backbone.inline and feed.inputs.uses_words:
-            projection = inputs.word_map(feed, model.words, backbone.inline.projection)
-            words = feed.word_vectors.linear(*projection)
-        states = backbones.states(feed, backbone, model.settings.backbone_layers, words)
     if isinstance(model, BackboneAlone) and states:
         return states, None
     if not isinstance(model, Flat | BiLSTMModel):
         raise LatticeError(f"the model {model.settings.model!r} cannot be exported")
-    pool = model.pool if isinstance(model, Flat) else None
+    words, pool = None, model.pool if isinstance(model, Flat) else None
     bias = pool.linear.bias if pool else torch.zeros(())
     characters = inputs.characters(feed, model.characters, states, bias)
     if isinstance(model, Flat) and model.words:
