@@ -6,6 +6,7 @@ from .tagger import Prediction as Prediction
 from .tagger import Tagger as Tagger
 from .tagger import compare as compare
 from .tagger import evaluate as evaluate
+from .training.audit import audit as audit
 from .training.data.shards import ShardDataset as ShardDataset
 from .training.data.shards import collate as collate
 from .training.pretrain import pretrain as pretrain
