@@ -145,13 +145,13 @@ def few(dataset, fixtures, tmp_path_factory):
 @pytest.fixture
 def tagged(monkeypatch):
     """The texts that teachers are asked to tag."""
-    asked, make = [], teachers.candidate_tagger
+    asked, make = [], teachers._rows
 
-    def listening(*arguments):
-        tagger = make(*arguments)
-        return lambda texts: asked.extend(texts) or tagger(texts)
+    def listening(tagger, texts, labels):
+        asked.extend(texts)
+        return make(tagger, texts, labels)
 
-    monkeypatch.setattr(teachers, "candidate_tagger", listening)
+    monkeypatch.setattr(teachers, "_rows", listening)
     return asked
 
 

@@ -81,7 +81,7 @@ def _documents(path: str, options: ReadOptions) -> Iterator[Document]:
     if _is_dataset(path):
         dataset = Dataset(path)
         return chain.from_iterable(map(dataset.documents, dataset.splits))
-    return chain.from_iterable(read_in_parts(path, options))
+    return chain.from_iterable(read_in_parts(path, options, "tag"))
 
 
 def _chunked(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -16,9 +16,9 @@ from lattice import progress
 from lattice.corpus.documents import Spans
 from lattice.dataset.lattices import Lattices
 from lattice.errors import Hint, LatticeError
-from lattice.features.sentences import split
+from lattice.features.sentences import split_sentences
 from lattice.tagging.tagger import Tagger
-from lattice.texts import Ints
+from lattice.texts import Ints, Texts
 from lattice_train.models.base import Model
 from lattice_train.spec import ModelSpec
 from lattice_train.training.data.loader import Step, TrainLoader, cut_steps
@@ -26,7 +26,7 @@ from lattice_train.training.data.raw_text import Chunk, RawText, ScoredTexts
 from lattice_train.training.data.states import FrozenStates
 from lattice_train.training.distributed import Process
 from lattice_train.training.objectives.tagging import Tagging
-from lattice_train.training.objectives.teachers import Teachers, candidate_tagger
+from lattice_train.training.objectives.teachers import Teachers
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +73,12 @@ class RawLoader:
 
     def _unlabelled(self, chunk: Chunk) -> tuple[Lattices, Ints]:
         """Cut as the student will cut new text; and the place where each sample begins."""
-        parts, origins, place, inputs = [], [], 0, self._spec.inputs
-        for text in self.raw.texts(chunk):
-            for offset, part in () if text in self._scored else split(text, inputs.profile.breaks):
-                parts.append(part)
-                origins.append(place + offset)
-            place += len(text)
-        lattices = inputs.lattices(parts)
-        return lattices, np.array(origins, np.int64)[lattices.doc] + lattices.offset
+        texts, inputs = self.raw.texts(chunk), self._spec.inputs
+        sentences, starts = split_sentences(joined := Texts.of(texts), inputs.profile.breaks)
+        scored = np.array([text in self._scored for text in texts])
+        kept = np.flatnonzero(~scored[joined.bounds.searchsorted(starts, "right") - 1])
+        lattices = inputs.lattices(sentences.take(kept))
+        return lattices, starts[kept][lattices.doc] + lattices.offset
 
     def _labelled(self, chunk: Chunk) -> Lattices:
         """A span that does not lie wholly in one sample is dropped."""
@@ -124,7 +122,8 @@ class Distillation(Tagging):
         if best and self.settings.self_training and not teachers.models:
             student = copy.deepcopy(self.model).eval()
             student.load_state_dict(best, strict=False)
-            self._raw.student = candidate_tagger(self.network(student), self.settings.self_training)
+            network = replace(self.network(student), floor=self.settings.self_training)
+            self._raw.student = Tagger(network)
 
     def steps(self, epoch: int) -> Iterator[Step]:
         shared = self.process.rank, self.process.ranks, self._states

@@ -3,20 +3,17 @@
 import hashlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from lattice import progress
-from lattice.dataset.lattices import Lattices
 from lattice.errors import Hint, LatticeError
 from lattice.features.term_dropout import Leak, TermDropout
 from lattice.io.cache import Hold, cache_folder, trim
@@ -24,10 +21,9 @@ from lattice.io.files import replacing, sha256
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging import onnx as exported
 from lattice.tagging.manifest import RULES, is_exported, record_of
-from lattice.tagging.network import Network
 from lattice.tagging.options import is_dictionary, model_path
 from lattice.tagging.tagger import Tagger
-from lattice.texts import Ints, ranges
+from lattice.texts import ranges
 from lattice_train.backend import load_network
 from lattice_train.devices import autocast, quick_precision
 from lattice_train.training.data.raw_text import Chunk, RawText
@@ -212,18 +208,7 @@ class ModelTeacher:
             network = load_network(self._folder, str(process.device), (), {})
         # Only a backbone is large enough to gain, and soft targets swamp bfloat16's error.
         precision = quick_precision(process.device) if network.inputs.vocabulary else "fp32"
-        return candidate_tagger(network, FLOOR), precision
-
-
-def candidate_tagger(network: Network, floor: float) -> Tagger:
-    """Its entities are all the spans with a probability of `floor` or more, which may overlap."""
-
-    def scores(lattices: Lattices, batches: Sequence[Ints]) -> Iterator[Any]:
-        for each in network.backend.scores(lattices, batches):
-            yield SimpleNamespace(entities=partial(each.candidates, floor=floor))
-
-    backend: Any = SimpleNamespace(batch_limits=network.backend.batch_limits, scores=scores)
-    return Tagger(replace(network, backend=backend))
+        return Tagger(replace(network, floor=FLOOR)), precision
 
 
 def _rows(tagger: Tagger, texts: list[str], labels: Sequence[str]) -> Candidates:
