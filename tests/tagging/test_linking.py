@@ -85,6 +85,7 @@ def test_entries_come_by_their_nearest_terms_cosine(generated, postings, mention
         ("胸部ｃｔ", "87.4"),
         ("海上", "02"),
         ("上海", "01"),
+        ("上海市", "01"),  # the first of three that are as near
         ("北京大学", None),
         ("国际武术锦标赛", None),
         ("", None),
@@ -115,7 +116,7 @@ def test_link_gives_ids_to_the_entities_that_have_none(codes, run, tmp_path):
     text = "右肾切除，上海，北京，海上"
     line = run("predict", terms, "--always", own, "--link", codes, stdin=text).stdout
     near, exact, far, listed = (dict([*e.items()][5:]) for e in json.loads(line)["entities"])
-    assert (near["id"], near["name"]) == ("55.5", "肾切除术") and 0.5 < near["link_score"] < 1
+    assert (near["id"], near["name"]) == ("55.5", "肾切除术") and 0.6 < near["link_score"] < 1
     assert exact == {"id": "03", "name": "上海", "link_score": 1}  # the one with its label
     assert (far, listed) == ({}, {"id": "X1", "name": "海上"})
     assert Tagger.load(terms, link=codes)("没有").entities == ()

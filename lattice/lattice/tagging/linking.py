@@ -16,7 +16,7 @@ from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
 from lattice.texts import Floats, Ints, Texts
 
-MIN_SCORE = 0.5  # docs/results.md says how it was chosen
+MIN_SCORE = 0.6  # the highest cut that kept 99% of the right links of held-out aliases
 _ANY_FORM = {"lowercase": True, "fold_width": True, "fold_traditional": True}
 _CODE_POINTS = 0x110000
 _BATCH = 64  # mentions that are multiplied at a time
@@ -123,13 +123,18 @@ class Linker:
         for i in range(len(mentions)):
             cells = slice(*products.indptr[i : i + 2])
             terms, scores = products.indices[cells], products.data[cells]
-            wanted = top * self._most_terms  # so many terms belong to at least `top` entries
+            enough = top * self._most_terms  # so many terms belong to at least `top` entries
             if rarest.indptr[i + 1] - rarest.indptr[i] < queries.indptr[i + 1] - queries.indptr[i]:
-                terms = terms[_highest(scores, wanted + _CANDIDATES)]
+                terms = terms[_highest(scores, enough + _CANDIDATES)]
                 scores = self._terms[terms] @ queries[[i]].toarray()[0]
-            best = _highest(scores, wanted)
+            yield self._ranked(terms, scores, 4 * top, enough)
+
+    def _ranked(self, terms: Ints, scores: Floats, *counts: int) -> Iterator[tuple[int, float]]:
+        """The best few, and then more from the start again, so that little is sorted in vain."""
+        for count in counts:
+            best = _highest(scores, count)
             best = best[np.lexsort((terms[best], -scores[best]))]
-            yield zip(self._entry[terms[best]].tolist(), scores[best].tolist(), strict=True)
+            yield from zip(self._entry[terms[best]].tolist(), scores[best].tolist(), strict=True)
 
     def _rarest(self, queries: csr_array) -> csr_array:
         """Without each mention's commonest characters, where they would pass `_POSTINGS`."""
@@ -170,7 +175,6 @@ class Linker:
 
 
 def _highest(scores: Floats, count: int) -> Ints:
-    """Where the `count` highest are, in any order."""
-    if len(scores) <= count:
-        return np.arange(len(scores))
-    return np.argpartition(scores, -count)[-count:]
+    """Where the `count` highest are, and any that equal the last of them."""
+    lowest = np.partition(scores, -count)[-count] if len(scores) > count else 0
+    return np.flatnonzero(scores >= lowest)
