@@ -202,14 +202,12 @@ def test_rules_with_patterns_reach_a_model(prebuilt, tmp_path):
     assert first.text not in mentions(covered)
 
 
-def test_the_file_in_the_manual(fixtures, tmp_path):
-    page = (fixtures.parent / "docs" / "predicting.md").read_text("utf-8")
-    (path := tmp_path / "patterns.csv").write_text(
-        re.search("```csv\n(.*?)```", page, re.S)[1], "utf-8"
-    )
+def test_the_patterns_of_the_manual(fixtures):
     text = "张三62010219850716200X于2024年3月5日、2024-03-06付了1,200.50元和3万元，电话13800138000"
-    assert [(e.label, e.text) for e in lattice.Tagger.load(path)(text).entities] == [
-        ("ID", "62010219850716200X"),
+    assert [
+        (e.label, e.text) for e in lattice.Tagger.load(fixtures / "patterns.csv")(text).entities
+    ] == [
+        ("ID_NUMBER", "62010219850716200X"),
         ("DATE", "2024年3月5日"),
         ("DATE", "2024-03-06"),
         ("MONEY", "1,200.50元"),

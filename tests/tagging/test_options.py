@@ -70,6 +70,11 @@ def test_a_rule_may_use_a_labels_new_name(tmp_path, caplog):
     assert spans(tagger("北京南京上海兰大")) == [(0, 2, "地点"), (4, 6, "地点")] and not caplog.text
 
 
+def test_a_rule_that_labels_leaves_out_is_named(tmp_path, caplog):
+    assert spans(loaded(tmp_path, {"always": "王安,PER"}, labels="LOC")("王安")) == []
+    assert "labels= leaves out these labels of always=: PER" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [

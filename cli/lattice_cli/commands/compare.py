@@ -40,7 +40,7 @@ def _print_tables(result: dict[str, Any]) -> None:
         table.add_column(printable(model["name"]), justify="right", overflow="fold")
     for heading, key in (("F1", "f1"), ("precision", "precision"), ("recall", "recall")):
         table.add_row(heading, *(f"{100 * model[key]:.2f}" for model in models))
-    for depth in filter(models[0].get, ("inner", "outer")):
+    for depth in ("inner", "outer") if all("inner" in model for model in models) else ():
         recalls = (f"{100 * model[depth]['recall']:.2f}" for model in models)
         table.add_row(f"{depth} recall ({models[0][depth]['gold']:,})", *recalls)
     if all("unseen" in model for model in models):

@@ -27,7 +27,7 @@ _BUILT_IN = "options.json"
 _BUILT_IN_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}
 _FILE_OPTIONS = ("gaz_format", "gaz_encoding", "skip_bad_rows")
 _ANY_FORM = {"fold_width": True, "fold_traditional": True}  # rules match as a model reads its text
-_RULE_FOLDING = ("lowercase", "fold_digits")
+_RULE_FOLDING = {"lowercase", "fold_digits"}
 
 
 def model_path(model: StrPath) -> Path:
@@ -132,11 +132,7 @@ class TaggerOptions:
         stored = {
             "thresholds": labels.thresholds(self.threshold),
             "names": names if labels.selects else {},
-            "folding": [
-                name
-                for name in _RULE_FOLDING
-                if name in self.always.reading or name in self.never.reading
-            ],
+            "folding": sorted({*self.always.reading, *self.never.reading} & _RULE_FOLDING),
             "inside_words": self.inside_words,
         }
         if any(stored.values()):

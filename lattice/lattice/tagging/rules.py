@@ -96,6 +96,9 @@ def _numbers_for_always(always: Terms, labels: Labels) -> Ints:
         log.warning(
             Hint(f"{message}{listed(new)}. The tagger's own are {listed(known)}.", always=...)
         )
+    if left_out := [label for label in new if not labels.given_name(label)]:
+        message = f"{{labels}} leaves out these labels of {{always}}: {listed(left_out)}."
+        log.warning(Hint(message, labels=..., always=...))
     return numbers
 
 

@@ -21,7 +21,7 @@ from lattice.lexicon.arrays import digest
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.sources import Paths, paths_of
 from lattice.tagging.dictionary import Dictionary
-from lattice.tagging.labels import LabelMap, Labels, Selection, Threshold
+from lattice.tagging.labels import LabelMap, Labels, Threshold
 from lattice.tagging.manifest import EXPORTED, MODEL, is_exported
 from lattice.tagging.network import Network
 from lattice.tagging.options import TaggerOptions, is_dictionary, model_path
@@ -59,17 +59,10 @@ class Tagger:
         path: StrPath,
         *,
         device: str = "auto",
-        gaz: Paths = (),
-        always: Paths = (),
-        never: Paths = (),
-        threshold: Threshold = None,
-        labels: Selection = None,
-        link: Paths | None = None,
-        inside_words: bool = False,
-        **reading: Any,
+        **options: Any,
     ) -> Self:
         """Open an exported model, `general` or a dictionary file; with `lattice_train.Tagger`,
-        also a trained model's folder.
+        also a trained model's folder. The `options` are:
 
         The words of `gaz` join its lexicon, and those of `exclude` leave it, for this tagger only.
         The terms of `always` are always entities, and those of `never` never are; with
@@ -77,38 +70,26 @@ class Tagger:
         `threshold` is an entity's least probability: 0.7, or {"*": 0.7, "PER": 0.2}.
         `labels` are those to keep, with any new names: ["PER", "LOC=地点"].
         `link` is a dictionary whose nearest entry each entity gets.
-        `reading` are `Lexicon.open`'s options for reading and folding those files.
+        The others are `Lexicon.open`'s, for reading and folding those files.
         """
         path = model_path(path)
         dictionary = path if is_dictionary(path) else None
-        options = TaggerOptions.of(
-            dictionary,
-            gaz=gaz,
-            always=always,
-            never=never,
-            link=link,
-            threshold=threshold,
-            labels=labels,
-            inside_words=inside_words,
-            **reading,
-        )
-        files = [path for path in paths_of(reading.get("exclude") or ()) if path.is_file()]
+        chosen = TaggerOptions.of(dictionary, **options)
+        files = [file for file in paths_of(options.get("exclude") or ()) if file.is_file()]
+        if device not in ("auto", "cpu") and (dictionary or is_exported(path)):
+            log.warning(no_effect("device", "on a dictionary or an export, which run on the CPU"))
         model: Network | Dictionary
         if dictionary:
-            if device not in ("auto", "cpu"):
-                log.warning(no_effect("device", "on a dictionary"))
-            model = Dictionary(options.words.paths, inside_words, **options.words.reading)
+            model = Dictionary(chosen.words.paths, chosen.inside_words, **chosen.words.reading)
         elif is_exported(path):
             from lattice.tagging.onnx import load_network
 
-            if device not in ("auto", "cpu"):
-                log.warning(no_effect("device", "on an exported model, which runs on the CPU"))
-            model, options = load_network(path, *options.words), options.with_built_in(path)
+            model, chosen = load_network(path, *chosen.words), chosen.with_built_in(path)
             files.append(path / EXPORTED.record)
         else:
-            model = cls._open_trained(path, device, *options.words)
+            model = cls._open_trained(path, device, *chosen.words)
             files.append(path / MODEL.record)
-        tagger = cls(model, options)
+        tagger = cls(model, chosen)
         tagger._file_hashes = list(map(sha256, files))  # a record holds its folder's hashes
         return tagger
 
