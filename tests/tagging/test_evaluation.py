@@ -129,7 +129,10 @@ def test_entities_that_train_never_showed_are_scored_apart(terms, fixtures, run,
         assert counts == [[1, 2, 1], [2, 2, 1]]
         assert "unseen" not in lattice_train.evaluate(terms, data, split="train")
     assert "unseen" not in lattice_train.evaluate(terms, test)
-    table = " ".join(run("evaluate", terms, folder).stdout.split())
+    table = " ".join(
+        run("evaluate", terms, folder, "--html", page := tmp_path / "p").stdout.split()
+    )
+    assert f"{folder}, test" in page.read_text("utf-8")
     assert "not seen in train 50.00 50.00 50.00 2 2 1" in table
 
 

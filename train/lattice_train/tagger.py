@@ -5,10 +5,6 @@ Only a trained model loads torch.
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +25,7 @@ from lattice.tagging.manifest import read_metrics
 from lattice.tagging.network import Network
 from lattice.tagging.options import files_read, is_dictionary, model_path
 from lattice.tagging.predictions import Prediction as Prediction
-from lattice.tagging.reading import parts_of, train_beside
+from lattice.tagging.reading import Splits
 
 if TYPE_CHECKING:
     from lattice.dataset.dataset import Dataset
@@ -74,18 +70,18 @@ def evaluate(
     if html and mistakes and Path(html).resolve() == Path(mistakes).resolve():
         cause = Hint("{html} and {mistakes} name the same file", html=..., mistakes=...)
         raise LatticeError(cause, "Give each its own.", html)
-    reading, path = ReadOptions.take(options), model_path(model)
+    splits, path = Splits(data, ReadOptions.take(options), labelled=True), model_path(model)
     form = Output.choose(Path(mistakes), to_correct=True) if mistakes else None
-    inputs = [path, _path_of(data), *files_read(options)]
+    inputs = [path, splits.path, *files_read(options)]
     for output in filter(None, (html, mistakes)):
         check_output(output, overwrite=overwrite, inputs=inputs)
 
     tagger = Tagger.load(path, **options)
-    documents = _labelled_documents(data, split, reading)
-    counts = Evaluation(_train_mentions(data, reading))
+    split = splits.choose(split)
+    counts = Evaluation(splits.train_mentions(split))
     cases, wrong = [], []
     with progress.task("Tagging") as advance:
-        for document, prediction in evaluation.tagged(tagger, documents):
+        for document, prediction in evaluation.tagged(tagger, splits.gold(split)):
             counts.add(case := case_of(tagger, document, prediction))
             if html:
                 cases.append(case)
@@ -113,7 +109,7 @@ def evaluate(
             tagger.lexicon,
             curves=evaluation.precision_recall(tagger, gold) if gold else {},
             model=str(model),
-            data=", ".join(filter(None, [str(_path_of(data)), split])),
+            data=", ".join(filter(None, [str(splits.path), split])),
             language=language,
         )
         with writing(html, overwrite=overwrite, inputs=inputs) as file:
@@ -136,9 +132,10 @@ def compare(
     if not (names := paths_of(models)):
         raise LatticeError("there is nothing to compare", "Give models or dictionaries.")
     kinds = ["dictionary" if is_dictionary(model_path(name)) else "model" for name in names]
-    documents = list(_labelled_documents(data, split, options := ReadOptions(**reading)))
+    splits = Splits(data, ReadOptions(**reading), labelled=True)
+    documents = list(splits.gold(split := splits.choose(split)))
     characters = sum(len(document.text) for document in documents)
-    train_mentions, by_sentence = _train_mentions(data, options), len(documents) < FEWEST_RESAMPLED
+    train_mentions, by_sentence = splits.train_mentions(split), len(documents) < FEWEST_RESAMPLED
     rows: list[dict[str, Any]] = []
     for name, kind in zip(names, kinds, strict=True):
         # A dictionary ignores the device, which is worth a warning only if nothing uses it.
@@ -161,29 +158,6 @@ def compare(
     return {"documents": len(documents), "characters": characters, "models": rows}
 
 
-def _labelled_documents(
-    data: "StrPath | Dataset", split: str | None, options: ReadOptions
-) -> Iterator[Document]:
-    """Those that have any text. There must be one."""
-    seen: Counter[bool] = Counter()
-    for document in chain.from_iterable(parts_of(data, split, options, labelled=True)):
-        if document.text:
-            seen[labelled := document.entities is not None] += 1
-            if labelled:
-                yield document
-    if not seen[True]:
-        hint = "Give labelled data, or use `lattice predict` on this."
-        raise LatticeError("it holds no labelled document to score", hint, _path_of(data))
-    if seen[False]:
-        log.warning("Documents with no labels, which are not scored: %d", seen[False])
-
-
-def _train_mentions(data: "StrPath | Dataset", options: ReadOptions) -> set[str] | None:
-    """The strings of train's gold entities, if the data has a train split beside another."""
-    documents = chain.from_iterable(train_beside(data, options))
-    return {d.text[e.start : e.end] for d in documents for e in d.entities or ()} or None
-
-
 def _timed(tagger: Tagger, documents: list[Document], name: str) -> tuple[list[Case], float]:
     """Each document with its entities, and the seconds that tagging took."""
     tagger([document.text[:1000] for document in documents[:_WARM_UP]])
@@ -196,10 +170,6 @@ def _timed(tagger: Tagger, documents: list[Document], name: str) -> tuple[list[C
             cases += [case_of(tagger, *pair) for pair in zip(chunk, predictions, strict=True)]
             advance(len(chunk))
     return cases, seconds
-
-
-def _path_of(data: "StrPath | Dataset") -> StrPath:
-    return data if isinstance(data, str | PathLike) else data.path
 
 
 def _size(path: Path) -> int:

@@ -34,7 +34,8 @@ class TermMatcher:
         """The start, end and row of every occurrence: by start, and longest first."""
         matches = self.lexicon.match_batch(texts)
         origin = texts.bounds[matches.text_index]
-        start, end, row = origin + matches.head, origin + matches.tail + 1, matches.row
+        start, end = origin + matches.head, origin + matches.tail + 1
+        row: Ints = matches.row
         # A lattice has no words of one character, so the matcher leaves them out.
         if len(at := np.flatnonzero(self._alone.take(texts.codes, mode="clip"))):
             rows = self._rows_alone(texts.codes[at])

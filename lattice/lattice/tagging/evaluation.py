@@ -95,14 +95,14 @@ class Evaluation:
     """The scores of all entities; and, given the mentions of train's gold, of those that train
     showed and those that it did not."""
 
-    def __init__(self, train_mentions: set[str] | None = None) -> None:
+    def __init__(self, train_mentions: set[str]) -> None:
         self._train_mentions = train_mentions
         self.scorer, self._by_novelty = Scorer(), {"seen": Scorer(), "unseen": Scorer()}
 
     def add(self, case: Case) -> None:
         text, gold = case.document.text, case.document.entities or ()
         self.scorer.add(gold, case.predicted)
-        if (shown := self._train_mentions) is not None:
+        if shown := self._train_mentions:
             for name, scorer in self._by_novelty.items():
                 scorer.add(
                     (e for e in gold if (text[e.start : e.end] in shown) == (name == "seen")),
@@ -111,7 +111,7 @@ class Evaluation:
 
     def scores(self) -> dict[str, Any]:
         scores = self.scorer.scores()
-        if self._by_novelty["unseen"].gold:  # there are none if train itself is scored
+        if self._train_mentions:
             for name, scorer in self._by_novelty.items():
                 counts = {n: getattr(scorer, n).total() for n in ("gold", "predicted", "correct")}
                 scores[name] = _fractions(**counts) | counts

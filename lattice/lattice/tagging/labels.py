@@ -98,9 +98,9 @@ def _unknown(option: str, name: str, known: Sequence[str]) -> LatticeError:
 
 def _items(option: object, whole: Sequence[str] = ()) -> list[str]:
     """The parts between commas, also as a Chinese keyboard types them. A `whole` is not cut."""
-    several = isinstance(option, Iterable) and not isinstance(option, str)
+    several = option if isinstance(option, Iterable) and not isinstance(option, str) else [option]
     items = []
-    for given in map(str, option if several else [option]):  # type: ignore[attr-defined]
+    for given in map(str, several):
         typed = given.replace("，", ",").replace("＝", "=")
         items += [given] if given in whole else [part.strip() for part in typed.split(",")]
     return items

@@ -17,7 +17,7 @@ from lattice.lexicon.sources import Paths, paths_of
 from lattice.texts import Floats, Ints, Texts
 
 MIN_SCORE = 0.6  # the highest cut that kept 99% of the right links of held-out aliases
-_ANY_FORM = {"lowercase": True, "fold_width": True, "fold_traditional": True}
+_ANY_FORM: dict[str, Any] = {"lowercase": True, "fold_width": True, "fold_traditional": True}
 _CODE_POINTS = 0x110000
 _BATCH = 64  # mentions that are multiplied at a time
 # A mention's rarest characters choose its candidates, until they have reached this many terms.

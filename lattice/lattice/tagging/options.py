@@ -137,7 +137,7 @@ class TaggerOptions:
         }
         if any(stored.values()):
             write_text(folder / _BUILT_IN, json.dumps(stored, ensure_ascii=False, indent=2) + "\n")
-        lists = rules and rules.always, rules and rules.never, linker
+        lists = (rules.always, rules.never, linker) if rules else (None, None, linker)
         for name, each in zip(_LISTS, lists, strict=True):
             if each:
                 each.lexicon.entries.write_csv(folder / f"{name}.csv")

@@ -17,7 +17,7 @@ class Entities(NamedTuple):
     end: Longs
     label: Longs
     score: Doubles
-    entry: Longs | None = None  # the dictionary entry that gave each, or -1; None if no entry did
+    entry: Ints | None = None  # the dictionary entry that gave each, or -1; None if no entry did
 
     @classmethod
     def empty(cls) -> "Entities":
@@ -25,7 +25,7 @@ class Entities(NamedTuple):
         return cls(nothing, nothing, nothing, np.empty(0), nothing)
 
     @property
-    def entries(self) -> Longs:
+    def entries(self) -> Ints:
         return np.full(len(self.start), -1) if self.entry is None else self.entry
 
     def take(self, chosen: Ints | Mask) -> "Entities":

@@ -1,7 +1,9 @@
 """The documents to tag or score: those of a corpus file, or of one split of a dataset or corpus."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING
 from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.documents import Document, chunks
 from lattice.corpus.formats.reader import Purpose
-from lattice.corpus.options import SPLITS, ReadOptions
+from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_in_parts
 from lattice.dataset.manifest import DATASET
 from lattice.errors import Hint, LatticeError, no_effect
@@ -24,75 +26,76 @@ log = logging.getLogger(__name__)
 Parts = Iterator[list[Document]]
 
 
-def parts_of(
-    source: "StrPath | Dataset", split: str | None, options: ReadOptions, *, labelled: bool = False
-) -> Parts:
-    """The documents, some at a time.
+class Splits:
+    """A dataset, or a corpus's file, folder or archive. Labels need be read only if `labelled`."""
 
-    The default split is test, else dev, else train; with `labelled`, the first that has labels.
-    Without it, a file's labels need not be read.
-    """
-    if isinstance(source, str | PathLike) and not _is_dataset(source):
-        return _corpus_parts(source, split, options, labelled)
-    for name in filter(vars(options).get, vars(options)):
-        log.warning(no_effect(name, "on a dataset, which is already read"))
-    dataset = _opened(source)
-    split = split or _default(dataset.splits, lambda name: not labelled or dataset.labelled(name))
-    return chunks(dataset.documents(split))
+    def __init__(self, source: "StrPath | Dataset", options: ReadOptions, labelled: bool) -> None:
+        self._options, self._labelled = options, labelled
+        self._dataset: Dataset | None = None
+        self._files: dict[str, list[StrPath]] = {}
+        self.path = source if isinstance(source, str | PathLike) else source.path
+        if (Path(self.path) / DATASET.record).is_file():
+            from lattice.dataset import dataset  # pyarrow is slow to load
+
+            self._dataset = dataset.Dataset(self.path)
+            for name in filter(vars(options).get, vars(options)):
+                log.warning(no_effect(name, "on a dataset, which is already read"))
+        else:
+            with suppress(LatticeError):  # no name says a split; reading reports any other fault
+                self._files = dict(find_splits([self.path], options=options))
+        held = self._dataset.splits if self._dataset else self._files
+        self._names = [name for name in ("test", "dev", "train") if name in held]
+
+    def choose(self, split: str | None) -> str | None:
+        """The default is test, else dev, else train; if `labelled`, the first that has labels.
+
+        None stands for all of a corpus that has no two splits.
+        """
+        if split and not self._dataset and split not in self._names:
+            cause = f"not a dataset, and no file in it is named as a {split} split"
+            hint = Hint("Name the split's own file, without {split}.", split=...)
+            raise LatticeError(cause, hint, self.path)
+        if not split and (self._dataset or self._names[1:]):
+            suitable = filter(self._has_labels, self._names) if self._labelled else iter(())
+            log.info("Taking the %s split.", split := next(suitable, self._names[0]))
+        return split
+
+    def parts(self, split: str | None) -> Parts:
+        """The documents, some at a time."""
+        if self._dataset and split:
+            return chunks(self._dataset.documents(split))
+        paths = self._files[split] if split else [self.path]
+        purpose: Purpose = "read" if self._labelled else "tag"
+        return chain.from_iterable(read_in_parts(path, self._options, purpose) for path in paths)
+
+    def gold(self, split: str | None) -> Iterator[Document]:
+        """The labelled documents that have any text. There must be one."""
+        seen: Counter[bool] = Counter()
+        for document in chain.from_iterable(self.parts(split)):
+            if document.text:
+                seen[labelled := document.entities is not None] += 1
+                if labelled:
+                    yield document
+        if not seen[True]:
+            hint = "Give labelled data, or use `lattice predict` on this."
+            raise LatticeError("it holds no labelled document to score", hint, self.path)
+        if seen[False]:
+            log.warning("Documents with no labels, which are not scored: %d", seen[False])
+
+    def train_mentions(self, scored: str | None) -> set[str]:
+        """The strings of train's gold entities; none if there is no train beside `scored`."""
+        if scored in (None, "train") or "train" not in self._names:
+            return set()
+        documents = chain.from_iterable(self.parts("train"))
+        return {d.text[e.start : e.end] for d in documents for e in d.entities or ()}
+
+    def _has_labels(self, split: str) -> bool:
+        if self._dataset:
+            return self._dataset.labelled(split)
+        return any(document.entities is not None for document in next(self.parts(split), ()))
 
 
-def train_beside(source: "StrPath | Dataset", options: ReadOptions) -> Parts:
-    """The train split, if the source has it beside another split; else nothing."""
-    if isinstance(source, str | PathLike) and not _is_dataset(source):
-        splits = _splits_in(source, options)
-        for path in splits.get("train", ()) if len(splits) > 1 else ():
-            yield from read_in_parts(path, options)
-    elif len((dataset := _opened(source)).splits) > 1 and "train" in dataset.splits:
-        yield from chunks(dataset.documents("train"))
-
-
-def _is_dataset(source: StrPath) -> bool:
-    return (Path(source) / DATASET.record).is_file()
-
-
-def _opened(source: "StrPath | Dataset") -> "Dataset":
-    from lattice.dataset.dataset import Dataset  # pyarrow is slow to load
-
-    return source if isinstance(source, Dataset) else Dataset(source)
-
-
-def _splits_in(source: StrPath, options: ReadOptions) -> dict[str, list[StrPath]]:
-    try:
-        found = find_splits([source], options=options)
-    except LatticeError:  # no name says a split; reading reports any other fault
-        return {}
-    return {name: found[name] for name in SPLITS if name in found}
-
-
-def _corpus_parts(
-    source: StrPath, split: str | None, options: ReadOptions, labelled: bool
-) -> Parts:
-    """A folder or archive of several splits gives one of them, as its dataset would."""
-    splits = _splits_in(source, options)
-    purpose: Purpose = "read" if labelled else "tag"
-    if split and split not in splits:
-        cause = f"not a dataset, and no file in it is named as a {split} split"
-        hint = Hint("Name the split's own file, without {split}.", split=...)
-        raise LatticeError(cause, hint, source)
-    if not split and len(splits) < 2:
-        return read_in_parts(source, options, purpose)
-
-    def parts(name: str) -> Parts:
-        return chain.from_iterable(read_in_parts(path, options, purpose) for path in splits[name])
-
-    def has_labels(name: str) -> bool:
-        return any(document.entities is not None for document in next(parts(name), ()))
-
-    return parts(split or _default(splits, lambda name: not labelled or has_labels(name)))
-
-
-def _default(splits: Collection[str], suits: Callable[[str], bool]) -> str:
-    held = [name for name in ("test", "dev", "train") if name in splits]
-    split = next(filter(suits, held), held[0])
-    log.info("Taking the %s split.", split)
-    return split
+def parts_of(source: "StrPath | Dataset", split: str | None, options: ReadOptions) -> Parts:
+    """The documents to tag, some at a time."""
+    splits = Splits(source, options, labelled=False)
+    return splits.parts(splits.choose(split))

@@ -16,7 +16,7 @@ from lattice.tagging.dictionary import NO_LABEL, Terms, longest_from_left
 from lattice.tagging.labels import Labels, listed
 from lattice.tagging.manifest import EXPORTED
 from lattice.tagging.predictions import Entities
-from lattice.texts import Doubles, Ints, Mask, Texts, bounds_of, ranges
+from lattice.texts import Doubles, Ints, Longs, Mask, Texts, bounds_of, ranges
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Rules:
             raise LatticeError(Hint(cause, always=..., never=...), hint, file, line)
 
 
-def _numbers_for_always(always: Terms, labels: Labels) -> Ints:
+def _numbers_for_always(always: Terms, labels: Labels) -> Longs:
     """The tagger's number for each label of the files that some entry has first."""
     if len(bare := always.check_labels()):
         term, file, line = always.describe(bare[0])

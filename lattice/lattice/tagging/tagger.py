@@ -150,7 +150,9 @@ class Tagger:
         return predictions_of(texts, entities, labels, mentions, links)
 
     def _rule_matches(self, texts: list[str]) -> RuleMatches | None:
-        return self._rules and RuleMatches(self._rules, Texts.of(texts), self._first_of_always)
+        if not self._rules:
+            return None
+        return RuleMatches(self._rules, Texts.of(texts), self._first_of_always)
 
     def _links(self, entities: Entities, mentions: list[str], labels: list[str]) -> list[list[Any]]:
         """The ids, names and link scores. An entity that was found with an id is not linked."""
