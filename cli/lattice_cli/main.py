@@ -15,12 +15,12 @@ from lattice_cli.process import cleaning_up_when_stopped, restart_in_utf8, tune_
 STEPS = {
     "Prepare a lexicon": ("lexicon", "vectors"),
     "Build a dataset, and look at it": ("build", "inspect", "check"),
-    "Train a model, and score it": ("pretrain", "train", "evaluate", "compare"),
+    "Train a model, and score it": ("pretrain", "train", "evaluate", "compare", "audit"),
     "Tag new text": ("predict",),
     "Deploy a model": ("export", "serve"),
 }
 COMMANDS = tuple(name for names in STEPS.values() for name in names)
-RUN_A_MODEL = {"pretrain", "train", "evaluate", "compare", "export", "predict", "serve"}
+RUN_A_MODEL = {"pretrain", "train", "evaluate", "compare", "audit", "export", "predict", "serve"}
 EXTRAS = {
     "torch": "train",
     "huggingface_hub": "train",
