@@ -108,6 +108,7 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
         ("甲\tN/A\n乙\t7\n丙\t9\n", {word: [] for word in "甲乙丙"}),
         ("人名,地名\n张三,兰州\n,西宁\n", {"张三": ["人名"], "兰州": ["地名"], "西宁": ["地名"]}),
         ("重庆,12\n药店,7\n", {"重庆": [], "药店": []}),
+        ("word\tid\tfreq\n重庆\t007\t12\n药店\t008\t7\n", {"重庆": [], "药店": []}),
         ("word\tfreq\n重庆\t12\n", {"重庆": []}),
         ("7\t重庆\n8\t药店\n", {"重庆": [], "药店": []}),
         # HanLP

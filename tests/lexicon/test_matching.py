@@ -155,6 +155,7 @@ def test_editing_a_gazetteer():
     [
         ["重庆", "New York", "花园\u3000"],
         ["小米 11", "小米 12"],
+        ["甲@@乙"],
         ["兰州/LOC", "兰州,LOC", "西宁 xi ning", '"桥"', " 山"],
     ],
 )

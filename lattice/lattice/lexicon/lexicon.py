@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -169,11 +168,8 @@ class Lexicon:
     def match(self, text: str) -> list[Match]:
         """Every word of two or more characters in `text`: by head, and longest first."""
         found = self.match_batch([text])
-        heads, tails, rows = found.head.tolist(), found.tail.tolist(), found.row.tolist()
-        # Making the objects takes most of the time. Calling Match, or a strict zip, would add more.
-        words = [text[head : tail + 1] for head, tail in zip(heads, tails)]  # noqa: B905
-        fields = zip(words, heads, tails, rows)  # noqa: B905
-        return list(map(tuple.__new__, repeat(Match), fields))
+        cells = zip(found.head.tolist(), found.tail.tolist(), found.row.tolist(), strict=True)
+        return [Match(text[head : tail + 1], head, tail, row) for head, tail, row in cells]
 
     def match_batch(self, texts: Sequence[str] | Texts) -> Matches:
         """The matches of many texts, as arrays."""
@@ -244,9 +240,8 @@ class Lexicon:
             if has_ids:
                 rows = np.array([row] if row >= 0 else [], np.intp)
                 _, numbers = self.entries_at(Texts.of([word]), np.zeros_like(rows), rows)
-                entry["ids"] = [
-                    *filter(None, dict.fromkeys(self.entries.ids.take(numbers).strings()))
-                ]
+                codes = self.entries.ids.take(numbers).strings()
+                entry["ids"] = list(filter(None, dict.fromkeys(codes)))
             entries.append(entry)
         return entries
 

@@ -11,7 +11,7 @@ from lattice.io.archives import Member
 from lattice.io.downloads import failed_download
 from lattice.io.headers import role_of
 from lattice.io.tables import DELIMITERS, delimited, workbook_tables
-from lattice.io.text import MAX_LINE, Text, decode, line_too_long
+from lattice.io.text import Text, decode
 from lattice.io.workbooks import is_workbook
 from lattice.lexicon.formats import dictionaries, word_lists
 from lattice.lexicon.formats.models import read_gensim_model
@@ -74,32 +74,9 @@ def read_member(
         text = Text(member, encoding)
         size = (member.size or 0) if whole else 0
         try:
-            yield from _read_text(_counted(_blocks(text), advance), format, size, log)
+            yield from _read_text(_counted(text.blocks(_BLOCK), advance), format, size, log)
         finally:  # the encoding may show late, and the caller may stop early
             log.encoding = text.encoding
-
-
-def _blocks(text: Text) -> Iterator[bytes]:
-    """`text.blocks`; but once a plain file is known to be UTF-8, without their three copies."""
-    path, at = text.member.path, len(text.mark)
-    for block in text.blocks(_SAMPLE_BYTES if path else _BLOCK):
-        yield block
-        at += len(block)
-        if path and text.verbatim and not block.isascii():
-            break
-    else:
-        return
-    with path.open("rb") as file:
-        while True:
-            file.seek(at + _BLOCK)
-            size = _BLOCK + len(ending := file.readline(MAX_LINE))
-            if len(ending) == MAX_LINE:
-                raise line_too_long(text.member.name)
-            file.seek(at)
-            if not (block := file.read(size)):
-                return
-            yield block
-            at += len(block)
 
 
 def _counted(blocks: Iterator[bytes], advance: Advance) -> Iterator[bytes]:
@@ -128,7 +105,8 @@ def _read_text(blocks: Iterator[bytes], format: str, size: int, log: ReadLog) ->
     header = HEADER.match(start)
     if format in ("auto", "word2vec"):
         _refuse_sparse(rows, log.file)
-    if format == "auto" and _is_vectors(lines, int(header[2]) if header else None):
+    may_be_vectors = format == "auto" and not _named_delimiter([_text(lines[0]).strip()])
+    if may_be_vectors and _is_vectors(lines, int(header[2]) if header else None):
         format = "word2vec"
     log.format = format
 
@@ -183,7 +161,7 @@ def _read_list(start: bytes, rest: Iterator[bytes], format: str, log: ReadLog) -
     if detecting and not _named_delimiter(sample):
         _refuse_others(start, sample, log.file)
     data = b"".join([start, *rest])
-    if detecting and 2 * sum("@@" in row for row in sample) > len(sample):
+    if detecting and 2 * sum("@@" in row and "\t" not in row for row in sample) > len(sample):
         data, sample = data.replace(b"@@", b"\t"), [row.replace("@@", "\t") for row in sample]
     delimiters = (_named_delimiter(sample) or DELIMITERS) if format == "table" else ""
     if detecting:
@@ -226,9 +204,8 @@ def _named_delimiter(sample: list[str]) -> str:
     """The one between a header's known names. Aliases and patterns may hold the others."""
     for row in sample[:3]:
         for delimiter in "\t,;|，:：":
-            roles = [
-                role_of(name.strip('"'), dictionaries.HEADINGS) for name in row.split(delimiter, 64)
-            ]
+            names = row.replace('"', "").split(delimiter, 64)
+            roles = [role_of(name, dictionaries.HEADINGS) for name in names]
             if sum(map(bool, roles)) > 1:
                 return delimiter
             if roles == ["pattern"] and any(map(PATTERN_LIKE.search, sample)):

@@ -1,5 +1,0 @@
-"""Moved to `trie`."""
-
-from lattice.lexicon.matching.trie import Match, Matches, as_texts
-
-__all__ = ["Match", "Matches", "as_texts"]
