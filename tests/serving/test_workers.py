@@ -108,6 +108,23 @@ def test_a_reload_a_failed_reload_and_a_killed_worker_under_load(tmp_path):
     assert "Traceback" not in server.said
 
 
+def test_vectors_are_shared_and_a_worker_outlives_its_models_folder(fixtures, tmp_path):
+    stored = fixtures.parent / "tests/stored/v2"
+    model = shutil.copytree(stored / "exported", tmp_path / "model")
+    with Command(tmp_path / "log", model) as server:
+        (worker,) = workers(server)
+        assert re.search(r" r--s .*/lexicon/vectors", Path(f"/proc/{worker}/maps").read_text())
+        before = server.client.post("/predict", json={"texts": ["李白在北京"]}).json()
+        shutil.rmtree(model)
+        assert server.client.post("/predict", json={"texts": ["李白在北京"]}).json() == before
+
+        model.write_text("李白,POET\n", "utf-8")
+        os.kill(worker, signal.SIGKILL)
+        server.wait_for("A worker could not start(?s:.*)Reloaded")
+        assert server.client.get("/info").json()["labels"] == ["POET"]
+    assert "Traceback" not in server.said
+
+
 def test_sigterm_finishes_a_request_but_waits_for_no_client_that_never_reads(fixtures, tmp_path):
     with Command(tmp_path / "log", fixtures / "dictionary.csv") as server, ExitStack() as stack:
         large = json.dumps({"texts": ["北京" * 50_000] * 3}, ensure_ascii=False).encode()
@@ -134,12 +151,8 @@ def test_sigterm_finishes_a_request_but_waits_for_no_client_that_never_reads(fix
 def test_at_the_limit_of_open_files_it_recovers_and_the_log_stays_small(fixtures, tmp_path):
     import resource
 
-    model = fixtures.parent / "tests/stored/v2/exported"
-    with Command(tmp_path / "log", model) as server, ExitStack() as stack:
+    with Command(tmp_path / "log", fixtures / "dictionary.csv") as server, ExitStack() as stack:
         (worker,) = workers(server)
-        mapped = Path(f"/proc/{worker}/maps").read_text()
-        assert re.search(r" r--s .*/lexicon/vectors", mapped)  # so workers share these pages
-
         resource.prlimit(worker, resource.RLIMIT_NOFILE, (64, 64))
         for _ in range(20):
             with connected(server.port, b"not HTTP\r\n\r\n") as connection:

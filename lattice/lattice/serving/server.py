@@ -6,6 +6,7 @@ lexicon, whose vectors each worker maps from the same file.
 """
 
 import asyncio
+import ctypes
 import errno
 import gc
 import logging
@@ -14,6 +15,7 @@ import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -26,7 +28,7 @@ import uvicorn
 from fastapi import FastAPI
 from prometheus_client.multiprocess import mark_process_dead
 from uvicorn.protocols.http.h11_impl import H11Protocol
-from uvicorn.supervisors import Multiprocess
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from lattice.errors import Hint, LatticeError, no_effect
 from lattice.serving import TOKEN_VARIABLE, Limits, bearer_token
@@ -42,8 +44,9 @@ LAST_CALL = 2  # in which a worker that stops still takes a request on an open c
 DRAIN = 7  # for a worker that stops to finish its requests
 STOP = 9  # after which it is killed. Docker waits for 10.
 WARM_UP = 600  # for a new worker to be ready
-SILENCE = 30  # after which a worker that does not answer its parent is replaced
 REPEAT = 60  # before the same complaint of uvicorn's or asyncio's is logged again
+
+_STALE = 75  # the exit status of a worker that found its lexicon replaced or gone
 
 
 def listen(host: str, port: int, *, no_token: bool = False) -> socket.socket:
@@ -111,7 +114,7 @@ def _stop_workers() -> None:
 
 
 class _Supervisor(Multiprocess):
-    """uvicorn replaces a dead worker, and on SIGHUP each one, as soon as its successor is warm."""
+    """On SIGHUP, uvicorn replaces each worker in turn, as soon as its successor is warm."""
 
     def __init__(
         self, load: Callable[[], Tagger], limits: Limits, listener: socket.socket, workers: int
@@ -132,7 +135,6 @@ class _Supervisor(Multiprocess):
         old_app, old_workers = self.config.app, set(self.processes)
         try:
             fingerprint = self._load_tagger()
-            self.config.timeout_worker_healthcheck = WARM_UP  # it is the limit for both
             self.restart_all()
             if not old_workers.isdisjoint(self.processes):
                 raise LatticeError("a worker could not start")
@@ -143,15 +145,17 @@ class _Supervisor(Multiprocess):
                 self.restart_all()
         else:
             log.info("Reloaded. The fingerprint is %s.", fingerprint)
-        finally:
-            self.config.timeout_worker_healthcheck = SILENCE
 
     def keep_subprocess_alive(self) -> None:
-        before = list(self.processes)
-        super().keep_subprocess_alive()
-        for dead in set(before) - set(self.processes):
-            log.warning("Worker %d ended with status %d, and is replaced.", dead.pid, dead.exitcode)
-        self._pids |= {worker.pid for worker in before}
+        """uvicorn would ping each worker, and wait a long time for one that had just died."""
+        self._pids |= {worker.pid for worker in self.processes}
+        for place, worker in enumerate(self.processes):
+            if (status := worker.exitcode) is not None:
+                log.warning("Worker %d ended with status %d, and is replaced.", worker.pid, status)
+                self.processes[place] = Process(self.config, self.sockets)
+                self.processes[place].start()
+                if status == _STALE:  # only the new files can be served now
+                    self.handle_hup()
         for pid in self._pids - {worker.pid for worker in self.processes}:  # by a reload too
             # Its counts stay in the sums, and its queue leaves them.
             mark_process_dead(pid)  # type: ignore[no-untyped-call]
@@ -160,9 +164,12 @@ class _Supervisor(Multiprocess):
     def _load_tagger(self) -> str:
         """For the workers that start from now on. Returns its fingerprint."""
         tagger = self._load()
-        fingerprint = tagger.fingerprint  # now, while the files are those that were read
-        self.config.app = partial(_start_worker, pickle.dumps(tagger), self._limits)
-        return fingerprint
+        pickled = pickle.dumps(tagger)
+        # Through the pipe that starts a worker, it would hold this process until it was read.
+        shared = multiprocessing.RawArray(ctypes.c_char, len(pickled))
+        shared.raw = pickled
+        self.config.app = partial(_start_worker, shared, self._limits)
+        return tagger.fingerprint
 
 
 def worker_config(factory: Callable[[], FastAPI] | str, workers: int = 1) -> uvicorn.Config:
@@ -178,17 +185,21 @@ def worker_config(factory: Callable[[], FastAPI] | str, workers: int = 1) -> uvi
         access_log=False,  # a client may put its text in the URL
         timeout_lame_duck=1,  # from its start, each answer says that it is the connection's last
         timeout_graceful_shutdown=DRAIN,
-        timeout_worker_healthcheck=SILENCE,
+        timeout_worker_healthcheck=WARM_UP,
     )
 
 
-def _start_worker(tagger: bytes, limits: Limits) -> FastAPI:
+def _start_worker(pickled: ctypes.Array[ctypes.c_char], limits: Limits) -> FastAPI:
     if hasattr(signal, "SIGHUP"):  # a terminal or `killall` sends it to the workers too
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     for name in ("uvicorn.error", "asyncio"):
         logging.getLogger(name).addFilter(_Seldom())
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    app = application(pickle.loads(tagger), limits)
+    try:
+        app = application(pickle.loads(pickled), limits)
+    except LatticeError as error:
+        log.error("A worker could not start: %s: %s", error.file, error.cause)
+        sys.exit(_STALE)
     gc.freeze()  # or each full collection would stall the requests
     return app
 
