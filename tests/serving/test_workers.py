@@ -72,7 +72,8 @@ def under_load(port):
         list(clients)
 
 
-def test_a_reload_a_failed_reload_and_a_killed_worker_under_load(tmp_path):
+def test_a_reload_a_failed_reload_and_a_killed_worker_under_load(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # a killed server leaves its metrics behind
     (terms := tmp_path / "terms.csv").write_text("兰州,OLD\n", "utf-8")
     with Command(tmp_path / "log", terms, "--workers", 2) as server:
         old = server.client.get("/info").json()["fingerprint"]

@@ -26,6 +26,7 @@ from lattice.report.checks.findings import (
 )
 from lattice.report.checks.quality import quality_findings
 from lattice.tagging.manifest import MODEL, WEIGHTS, is_exported
+from lattice.tagging.options import model_path
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 
@@ -36,13 +37,11 @@ def check(data: Dataset | StrPath) -> Report:
     What would stop training or tagging fails; what would weaken a model or inflate its score warns.
     """
     if not isinstance(data, Dataset) and not Path(data, DATASET.record).exists():
-        if is_exported(Path(data)):
-            again = say(" Copy the model again, or export it again.")
-            return Report((_files(integrity.damaged_model_files(Path(data)), again),))
-        if Path(data, MODEL.record).exists() or Path(data, WEIGHTS).exists():
-            again = say(" Copy the model again, or train it again.")
-            return Report((_files(integrity.damaged_model_files(Path(data)), again),))
-        if Path(data).exists():
+        model = model_path(data)
+        if is_exported(model) or (model / MODEL.record).exists() or (model / WEIGHTS).exists():
+            again = say(" Copy the model again, or make it again.")
+            return Report((_files(integrity.damaged_model_files(model), again),))
+        if model.exists():
             cause = f"not a dataset or a model: it has no {DATASET.record} or {MODEL.record}"
             raise LatticeError(cause, "Give a folder made by `lattice build` or `train`.", data)
     dataset = data if isinstance(data, Dataset) else Dataset(data)
