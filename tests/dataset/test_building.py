@@ -64,7 +64,8 @@ def test_a_dataset_equals_the_plain_way(
     splits = {"train": train, "dev": dev, "test": [Document(d.text) for d in dev]}
     files = [corpus_file(f"{name}.jsonl", *docs) for name, docs in splits.items()]
     limits = {"max_chars": max_chars, "max_tokens": max_tokens}
-    dataset = lattice.build(files, gaz=word_list(*WORDS), output=tmp_path / "d", jobs=1, **limits)
+    options = {"gaz": word_list(*WORDS), "offsets": "code-points", "jobs": 1, **limits}
+    dataset = lattice.build(files, output=tmp_path / "d", **options)
 
     expected, words = plain.rows(splits, WORDS, Vocabulary.default().tokens, **limits)
     assert {split: rows(dataset, split) for split in splits} == expected

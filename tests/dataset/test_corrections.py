@@ -85,3 +85,11 @@ def test_a_correction_does_not_say_what_its_file_was_labelled_for(corpus_file, b
         ["PER"],
         ["LOC", "PER"],
     ]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_what_is_forced_for_the_corpus_leaves_them_alone(corpus_file, build, tmp_path, name):
+    fixed = Document("😀去重庆", (Entity(2, 4, "LOC"),))
+    corpus = corpus_file("train.jsonl", Document(fixed.text, ()))
+    dataset = build(corpus, corrected(tmp_path / name, fixed), offsets="utf-16")
+    assert list(dataset.documents("train")) == [fixed]
