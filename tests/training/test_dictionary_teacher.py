@@ -80,8 +80,16 @@ def test_a_little_gold_and_the_dictionary_each_teach_their_own(files, tmp_path):
         (THINGS[0], "ITEM"),
     ]
     assert Tagger.load(tmp_path / "m")(f"李白去{CITIES[9]}").entities[0].label == "PER"
-    with pytest.raises(LatticeError, match="its labels are ITEM, and none is among LOC, PER"):
-        train(data, tmp_path / "m", teacher=more, **raw)
+
+
+def test_labels_that_the_dictionary_lacks_are_not_unlearned(student, files, tmp_path):
+    """The raw text is full of cities, and this dictionary has none."""
+    (more := tmp_path / "more.csv").write_text("\n".join(f"{t},ITEM" for t in THINGS), "utf-8")
+    train(files / "data", tmp_path / "m", init=student, teacher=more, epochs=6)
+    assert found(tmp_path / "m", CITIES + THINGS) == [
+        *((city, "LOC") for city in CITIES),
+        *((thing, "ITEM") for thing in THINGS),
+    ]
 
 
 def test_a_model_teaches_an_unlabelled_dataset_and_a_dictionary_wins(student, files, tmp_path):

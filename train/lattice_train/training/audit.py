@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 _FOLDS = 5
 _SHARES = (1 / 8, 1 / 4, 1 / 2)  # of a fold's training texts, for the learning curve
-_CHANGES = {"enough_samples": 24_000, "holdout": 0}  # eight models are trained, so each briefly
+_CHANGES = {"enough_samples": 24_000}  # eight models are trained, so each briefly
 _LEAST_TEXTS = 20
 _FLOOR = 0.001  # a less probable span counts as impossible
 _UNSEEN_WEIGHT = 0.4  # in a text's probabilities, of the one model that never saw it
@@ -60,7 +60,8 @@ def audit(
     `curve`, and the F1 that twice the documents are likely to add as `gain`. `output` is a file to
     write the suspects to, for a person to correct and give to `build`.
     """
-    dataset, path = data if isinstance(data, Dataset) else Dataset(data), output and Path(output)
+    dataset = data if isinstance(data, Dataset) else Dataset(data)
+    path = Path(output) if output else None
     if limit < 1:
         raise LatticeError(Hint("{limit} is too low", limit=limit), "Give 1 or more.")
     if path:
@@ -94,9 +95,8 @@ def _cross_validate(
     texts = [document.text for document in documents]
     # Each distinct text gets a place in [0, 1), so its copies are always in the same fold.
     numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-    places = np.random.default_rng(0).permutation(len(numbers))[[*map(numbers.get, texts)]] / len(
-        numbers
-    )
+    order = np.random.default_rng(0).permutation(len(numbers))
+    places = order[[numbers[text] for text in texts]] / len(order)
     parts = [places < share * (1 - 1 / _FOLDS) for share in _SHARES]
     folds = [(places * _FOLDS).astype(int) != fold for fold in range(_FOLDS)]
     known = dataset.known_labels("train", np.arange(len(texts)))
@@ -119,16 +119,14 @@ def _cross_validate(
         weights = np.where(learned, (1 - _UNSEEN_WEIGHT) / (_FOLDS - 1), _UNSEEN_WEIGHT).tolist()
         for i, found in enumerate(Tagger(replace(network, floor=_FLOOR))(texts)):
             for e in found.entities:
-                beliefs[i][Entity(e.start, e.end, e.label)] += (
-                    weights[i] * e.score * (e.label in marked[i])
-                )
+                if e.label in marked[i]:
+                    beliefs[i][Entity(e.start, e.end, e.label)] += weights[i] * e.score
 
-    results = [
-        Result(document, found, _doubt(gold, belief))
-        for document, found, belief in zip(documents, predicted, beliefs, strict=True)
-        if (gold := {*(document.entities or ())})
-        != {Entity(e.start, e.end, e.label) for e in found}
-    ]
+    results = []
+    for document, entities, belief in zip(documents, predicted, beliefs, strict=True):
+        gold = set(document.entities or ())
+        if gold != {Entity(e.start, e.end, e.label) for e in entities}:
+            results.append(Result(document, entities, _doubt(gold, belief)))
     sizes = [*map(np.sum, parts), np.mean([fold.sum() for fold in folds])]
     curve = [
         {"documents": round(n), "f1": each.scores()["f1"]}

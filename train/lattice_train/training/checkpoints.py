@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -41,12 +41,6 @@ class Run:
     @property
     def has_begun(self) -> bool:
         return bool(self.epochs or self.samples)
-
-    def as_finished_in(self, folder: Path, kind: FolderFormat, best_epoch: int) -> Self:
-        self.epochs, self.best_epoch = read_metrics(folder, kind), best_epoch
-        if best_epoch > len(self.epochs):
-            raise kind.damaged(folder / METRICS, f"it lacks epoch {best_epoch}")
-        return self
 
 
 class _Format(FolderFormat):
@@ -87,11 +81,23 @@ def saved_run(folder: Path) -> Run | None:
             cause = f"this checkpoint has format version {version}, and this release reads up to "
             raise LatticeError(f"{cause}version {FORMAT.version}", "Upgrade flat-lattice.", path)
         run = metadata["run"] if version > 1 else split_identity(metadata["run"])
-        settings = stored_settings(FORMAT, folder, run["settings"])
-        changes = stored_changes(FORMAT, folder, run["changes"])
+        return _stored_run(FORMAT, folder, run)
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise FORMAT.damaged(path, str(error)) from None
-    return FORMAT.validate(folder, run | {"settings": settings, "changes": changes}, Run, "run")
+
+
+def stored_result(kind: FolderFormat, folder: Path, **fields: Any) -> Run:
+    """The finished run that made a folder, from the `fields` that its record gives."""
+    run = _stored_run(kind, folder, fields | {"epochs": read_metrics(folder, kind)})
+    if run.best_epoch > len(run.epochs):
+        raise kind.damaged(folder / METRICS, f"it lacks epoch {run.best_epoch}")
+    return run
+
+
+def _stored_run(kind: FolderFormat, folder: Path, fields: dict[str, Any]) -> Run:
+    settings = stored_settings(kind, folder, fields["settings"])
+    changes = stored_changes(kind, folder, fields["changes"])
+    return kind.validate(folder, fields | {"settings": settings, "changes": changes}, Run, "run")
 
 
 def restore(folder: Path, learner: Learner) -> None:

@@ -1,6 +1,6 @@
 """The optimisers, the schedule of their learning rates, and the loss scale."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, Literal
 
 import torch
@@ -130,15 +130,11 @@ class BertAdamW(torch.optim.Optimizer):
         super().__init__(groups, {"betas": (0.9, 0.999), "eps": 1e-6, "weight_decay": 0.0})
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], float] | None = None) -> Any:
-        with torch.enable_grad():
-            loss = closure() if closure else None
+    def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             if parameters := [p for p in group["params"] if p.grad is not None]:
-                torch._foreach_add_(
-                    parameters, self._updates(parameters, group), alpha=-group["lr"]
-                )
-        return loss
+                updates = self._updates(parameters, group)
+                torch._foreach_add_(parameters, updates, alpha=-group["lr"])
 
     def _updates(self, parameters: list[Tensor], group: Group) -> list[Tensor]:
         """Advance the moments m and v, and return each parameter's update."""

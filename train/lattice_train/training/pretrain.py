@@ -26,9 +26,9 @@ from lattice_train.backbones.pretrained import BACKBONE, find_pretrained
 from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.devices import default_precision
 from lattice_train.nn.dropout import Dropout
-from lattice_train.serialization import save_tensors, stored_changes, stored_settings
+from lattice_train.serialization import save_tensors
 from lattice_train.settings import Settings, resolve
-from lattice_train.training.checkpoints import Run
+from lattice_train.training.checkpoints import Run, stored_result
 from lattice_train.training.distributed import joined
 from lattice_train.training.loop import OnEpoch
 from lattice_train.training.objectives.masked_words import MaskedWords, TextLoader
@@ -104,17 +104,9 @@ class _Pretraining(Job):
         return Run(_RECIPE, changes, resolve(_RECIPE, changes | found, precision=precision))
 
     def finished_run(self) -> Run | None:
-        if not BACKBONE.holds(self.output):
-            return None
-        made = BACKBONE.load(self.output, _Record)
-        changes = stored_changes(BACKBONE, self.output, made.changes)
-        run = Run(
-            _RECIPE,
-            changes,
-            stored_settings(BACKBONE, self.output, made.settings),
-            made.fingerprints,
-        )
-        return run.as_finished_in(self.output, BACKBONE, made.best_epoch) if made.finished else None
+        if BACKBONE.holds(self.output) and (made := BACKBONE.load(self.output, _Record)).finished:
+            return stored_result(BACKBONE, self.output, recipe=_RECIPE, **msgspec.to_builtins(made))
+        return None
 
     def fingerprints(self, settings: Settings) -> dict[str, str | None]:
         start = self._find_backbone(settings.backbone).fingerprint if settings.backbone else None
@@ -164,11 +156,8 @@ class _Pretraining(Job):
         table = {"inputs.characters.weight": F.pad(backbone.embedding.weight, (0, 0, 0, lacking))}
         bias = {"bias": F.pad(head.bias, (0, lacking), value=_NEVER)}
         weights = backbone.state_dict() | table, head.state_dict() | bias
-        save_tensors(
-            folder / WEIGHTS,
-            layouts.foreign_tensors(config.architecture, *weights),
-            {"format": "pt"},
-        )
+        tensors = layouts.foreign_tensors(config.architecture, *weights)
+        save_tensors(folder / WEIGHTS, tensors, {"format": "pt"})
         foreign = layouts.foreign_config(config) | {"vocab_size": config.vocab_size + lacking}
         write_text(folder / layouts.CONFIG_FILES[0], json.dumps(foreign, indent=2) + "\n")
         vocabulary.save(folder / VOCAB)

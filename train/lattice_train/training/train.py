@@ -20,10 +20,10 @@ from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord, Training
 from lattice_train.backbones.pretrained import Pretrained, find_pretrained
 from lattice_train.devices import default_precision
 from lattice_train.models.assembly import assemble
-from lattice_train.serialization import save_model, stored_changes, stored_settings
+from lattice_train.serialization import save_model
 from lattice_train.settings import Settings, resolve
 from lattice_train.spec import ModelSpec, train_nesting
-from lattice_train.training.checkpoints import Run
+from lattice_train.training.checkpoints import Run, stored_result
 from lattice_train.training.data.loader import TrainLoader
 from lattice_train.training.data.raw_text import RawText, ScoredTexts
 from lattice_train.training.distributed import joined
@@ -70,8 +70,8 @@ def train(
     and settings; `overwrite` discards it. `init` is a trained model to start from, and to take the
     recipe from if none is given. Each `teacher`, a model or a dictionary, tags the `unlabelled`
     files, and the train split if that has no labels. `format`, `encoding` and `text_column` say how
-    those files are read. `on_epoch` is called with each epoch's metrics, and the best
-    epoch's are returned.
+    those files are read. `on_epoch` is called with each epoch's metrics, and the best epoch's are
+    returned.
     """
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     teachers, raw = ([*map(str, paths_of(paths))] for paths in (teacher, unlabelled))
@@ -127,10 +127,9 @@ class _Training(Job):
             return None
         made = (record := MODEL.load(self.output, ModelRecord)).training
         started = record.settings.get("init")
-        if self._is_output(self.changes.get("init")) and not (
-            started and made.dataset == self.dataset.fingerprint
-        ):
-            return None  # it is the starting point, and not the result
+        is_result = started and made.dataset == self.dataset.fingerprint
+        if not made.finished or (self._is_output(self.changes.get("init")) and not is_result):
+            return None  # it diverged, or it is the starting point
         fingerprints = {
             "dataset": made.dataset,
             "checkpoint": made.checkpoint,
@@ -139,11 +138,9 @@ class _Training(Job):
             # A run in the folder that it started from has replaced that model.
             "init": record.sha256[WEIGHTS] if self._is_output(started) else made.init,
         }
-        changes = stored_changes(MODEL, self.output, made.changes)
-        run = Run(
-            made.recipe, changes, stored_settings(MODEL, self.output, record.settings), fingerprints
-        )
-        return run.as_finished_in(self.output, MODEL, made.best_epoch) if made.finished else None
+        stored = {name: getattr(made, name) for name in ("recipe", "changes", "best_epoch")}
+        stored |= {"settings": record.settings, "fingerprints": fingerprints}
+        return stored_result(MODEL, self.output, **stored)
 
     def fingerprints(self, settings: Settings) -> dict[str, str | None]:
         pretrained, taught, init = self._pretrained(settings), settings.teacher, settings.init
@@ -165,9 +162,9 @@ class _Training(Job):
 
         def drawn(parts: Iterable[Lattices]) -> ModelSpec:
             vocab = FeatureVocab.count(parts)
-            spec = (
-                start.spec(vocab) if start else ModelSpec.draw(dataset, settings, vocab, pretrained)
-            )
+            if start:
+                return replace(start.spec(vocab), labels=labels)
+            spec = ModelSpec.draw(dataset, settings, vocab, pretrained)
             if spec.spans and not (self._gold_labels or settings.span_width):
                 spec = replace(spec, spans=replace(spec.spans, width=_TAUGHT_SPAN_WIDTH))
             return replace(spec, labels=labels)
@@ -179,12 +176,9 @@ class _Training(Job):
             spec = drawn(chain(gold.shards(), raw.shards(_VOCAB_CHUNKS)))
         model = assemble(spec, pretrained)
         if start:
-            start.fill(spec, model)
-        objective = (
-            Tagging(spec, model, gold, self.process)
-            if raw is None
-            else Distillation(spec, model, gold, self.process, raw)
-        )
+            start.fill(spec, model, {*self._gold_labels, *(teachers.labels if teachers else ())})
+        parts = spec, model, gold, self.process
+        objective = Distillation(*parts, raw) if raw else Tagging(*parts)
         if weights := run.fingerprints.get("init") or run.fingerprints["checkpoint"]:
             objective.keep_frozen_states(weights)
         self._describe(run, spec, gold)
@@ -212,9 +206,8 @@ class _Training(Job):
 
     def _backbone_width(self, settings: Settings) -> int:
         if settings.init:
-            return int(
-                (MODEL.load(Path(settings.init), ModelRecord).backbone or {}).get("width", 0)
-            )
+            config = MODEL.load(Path(settings.init), ModelRecord).backbone
+            return int(config["width"]) if config else 0
         return pretrained.config.width if (pretrained := self._pretrained(settings)) else 0
 
     def _is_output(self, path: str | None) -> bool:
@@ -237,22 +230,15 @@ class _Training(Job):
     def _describe(self, run: Run, spec: ModelSpec, gold: TrainLoader) -> None:
         """What is trained, what it cannot learn, and which options do nothing."""
         settings = spec.settings
-        scratch = settings.size and not settings.init
-        log.info(
-            "Training %s%s.",
-            run.recipe,
-            f", from scratch at size {settings.size}" if scratch else "",
-        )
+        log.info("Training %s.", run.recipe)
+        if settings.size and not settings.init:
+            log.info("The backbone starts from scratch, at size %s.", settings.size)
         for leak in gold.hiding.leaks if gold.hiding else ():
             log.info("%s", leak.message)
         self._describe_decoder(spec)
         read, given = len(spec.inputs.word_labels), len(spec.inputs.lexicon.label_names)
         if read < given and settings.lexicon:
-            why = (
-                "those with the most words"
-                if read
-                else "since only FLAT with `features` reads them"
-            )
+            why = "those with the most words" if read else "as only FLAT with `features` reads any"
             log.warning("The model reads %d of the %d dictionary labels, %s.", read, given, why)
 
         for name, value in vars(self.reading).items():
@@ -269,20 +255,16 @@ class _Training(Job):
             log.warning("The setting %s has no effect %s.", name, idle[name])
 
     def _describe_decoder(self, spec: ModelSpec) -> None:
-        nesting, decoder, use_spans = self._nesting, spec.settings.decoder, {"decoder": "span"}
-        overlap = (
-            f"{nesting.overlapping:,} of train's entities ({nesting.share:.1%}) overlap another"
-        )
-        found = overlap if nesting.overlapping else "No entities of train overlap"
+        nesting, decoder = self._nesting, spec.settings.decoder
+        overlap = f"{nesting.overlapping:,} of train's entities ({nesting.share:.1%}) overlap"
+        found = f"{overlap} another. " if nesting.overlapping else ""
         limit = f", for entities of up to {spec.spans.width} characters" if spec.spans else ""
-        log.info("%s. The decoder is %s%s.", found, decoder, limit)
+        log.info("%sThe decoder is %s%s.", found, decoder, limit)
         if nesting.matters and decoder != "span":
-            part = "The joint decoder's CRF" if spec.spans else f"The {decoder} decoder"
-            log.warning(
-                Hint(f"{part} cannot learn inner entities. Use {{settings}}.", settings=use_spans)
-            )
+            message = f"Inner entities are lost: the {decoder} decoder cannot learn them."
+            if spec.spans:
+                message = "Its CRF cannot learn inner entities, so it finds fewer."
+            log.warning(Hint(message + " Use {settings}.", settings={"decoder": "span"}))
         if spec.spans and (longer := nesting.longer_than(spec.spans.width)):
             message = f"Entities of train that are longer, and cannot be learned: {longer:,}. "
-            log.warning(
-                Hint(message + "Raise span_width with {settings} to keep them.", settings=...)
-            )
+            log.warning(Hint(message + "Raise span_width with {settings}.", settings=...))

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Hashable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,12 @@ def inherited(folder: Path) -> tuple[str, dict[str, Any]]:
     """A built-in recipe, and the changes to it that give this model's shape."""
     record = MODEL.load(folder, ModelRecord)
     recipe = record.training.recipe if record.training.recipe in recipe_names() else "flat"
-    had, usual = vars(stored_settings(MODEL, folder, record.settings)), vars(resolve(recipe, {}))
+    had = asdict(stored_settings(MODEL, folder, record.settings))
+    usual = asdict(resolve(recipe, {}))
     # A decoder or a threshold that nobody chose is left to the recipe and the new data.
     chosen = [n for n in ("decoder", "threshold") if n in record.settings and had[n] != usual[n]]
-    return recipe, {
-        name: had[name] for name in (*_FIXED, "backbone_layers", "backbone_scale", *chosen)
-    }
+    names = *_FIXED, "backbone_layers", "backbone_scale", *chosen
+    return recipe, {name: had[name] for name in names}
 
 
 class WarmStart:
@@ -79,10 +79,11 @@ class WarmStart:
         return replace(spec, spans=SpanLimits(width, tuple(nests), tuple(shares)))
 
     @torch.no_grad()
-    def fill(self, spec: ModelSpec, model: Model) -> None:
+    def fill(self, spec: ModelSpec, model: Model, taught: Container[str]) -> None:
+        """`taught` are the labels that the new model will see examples of."""
         old, places = self._model.state_dict(), self._places(spec)
         same_vectors = _same_vectors(self._old.inputs, spec.inputs)
-        self._describe(spec, same_vectors)
+        self._describe(spec, same_vectors, taught)
         for name, tensor in model.state_dict().items():
             part = re.sub(r"^members\.\d+\.", "", name)  # an ensemble's encoders are all alike
             if part.startswith(("labels.", "words.features.")):
@@ -92,9 +93,9 @@ class WarmStart:
             axes = next((axes for prefix, axes in places.items() if part.startswith(prefix)), {})
             _copy(old[name], tensor, axes)
 
-    def _describe(self, spec: ModelSpec, same_vectors: bool) -> None:
+    def _describe(self, spec: ModelSpec, same_vectors: bool, taught: Container[str]) -> None:
         """Say what is carried over. Refuse to keep a label in name only."""
-        old, taught = self._old, self._dataset.entity_types("train")
+        old = self._old
         added = ", ".join(label for label in spec.labels if label not in old.labels)
         log.info("Starting from %s%s.", self._folder, added and f", with the new labels {added}")
         losses = {}  # what the model loses, and how to avoid that
@@ -106,7 +107,7 @@ class WarmStart:
             losses["its vectors are not the dataset's, so much is learned anew"] = keep
         absent = ", ".join(label for label in self.kept_labels if label not in taught)
         for loss, keep in losses.items():
-            if absent and not self._settings.teacher:
+            if absent:
                 raise self._unfit(f"{loss}, and train has no {absent} to learn again", keep)
             log.warning(Hint(f"{self._folder}: {loss}. {keep.template}", **keep.options))
         if absent:

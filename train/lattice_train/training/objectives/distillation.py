@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lattice import progress
 from lattice.corpus.documents import Spans
+from lattice.corpus.tags import spans_to_ids
 from lattice.dataset.lattices import Lattices
 from lattice.errors import Hint, LatticeError
 from lattice.features.sentences import split_sentences
@@ -83,14 +84,22 @@ class RawLoader:
     def _labelled(self, chunk: Chunk) -> Lattices:
         """A span that does not lie wholly in one sample is dropped."""
         lattices, places = self._unlabelled(chunk)
-        rows = self.teachers.candidates(self.raw, chunk, self._spec.labels, self.student)
+        teachers, labels = self.teachers, self._spec.labels
+        rows = teachers.candidates(self.raw, chunk, labels, self.student)
+        known = np.isin(labels, teachers.labels)
         sample = places.searchsorted(rows["start"], "right") - 1
-        inside = rows["end"] <= np.append(places + lattices.texts.lengths, 0)[sample]
-        rows, sample = rows[inside], sample[inside]
+        kept = rows["end"] <= np.append(places + lattices.texts.lengths, 0)[sample]
+        kept &= known[rows["label"]]
+        rows, sample = rows[kept], sample[kept]
         bounds = sample.searchsorted(np.arange(len(lattices) + 1))
         start, end = rows["start"] - places[sample], rows["end"] - places[sample]
-        spans = Spans(bounds, start, end, rows["label"], self._spec.labels)
-        return replace(lattices, entities=spans, probabilities=rows["probability"])
+        spans = Spans(bounds, start, end, rows["label"], labels)
+        if teachers.models:
+            return replace(lattices, entities=spans, probabilities=rows["probability"])
+        # As in a file that is labelled for the dictionary's labels only.
+        tags = spans_to_ids(spans, lattices.texts.bounds, labels)
+        by_sample = None if known.all() else np.tile(known, (len(lattices), 1))
+        return replace(lattices, entities=spans, label_ids=tags, known_labels=by_sample)
 
 
 class Distillation(Tagging):

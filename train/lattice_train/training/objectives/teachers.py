@@ -45,38 +45,36 @@ class Teachers:
     """A dictionary's matches are entities. In the rest of the text, the models' mean counts."""
 
     def __init__(self, names: Sequence[str], process: Process) -> None:
-        self._files = files = [path for path in map(model_path, names) if is_dictionary(path)]
-        self._dictionary = Tagger.load(files[0], gaz=files[1:]) if files else None
-        self.models = [
-            ModelTeacher(path, process) for path in map(model_path, names) if path not in files
-        ]
+        paths = list(map(model_path, names))
+        self._files = files = list(filter(is_dictionary, paths))
+        self.dictionary = Tagger.load(files[0], gaz=files[1:]) if files else None
+        self.models = [ModelTeacher(path, process) for path in paths if path not in files]
+        taggers = [*self.models, *filter(None, [self.dictionary])]
+        self.labels = sorted({label for each in taggers for label in each.labels})
         self.fingerprint = " ".join([*(m.fingerprint for m in self.models), *map(sha256, files)])
 
     def student_labels(self, own: tuple[str, ...]) -> tuple[str, ...]:
         """`own` are those of its gold, and of the model that it starts from."""
         labels = own or (self.models[0].labels if self.models else ())
-        if self._dictionary:
-            new = tuple(sorted({*self._dictionary.labels} - {*labels}))
-            if labels and len(new) == len(self._dictionary.labels):
-                cause = f"its labels are {', '.join(new)}, and none is among {', '.join(labels)}"
-                raise LatticeError(cause, "Give each label the same name in both.", self._files[0])
-            labels += new
+        if self.dictionary and (new := sorted({*self.dictionary.labels} - {*labels})):
+            log.info("Labels that only the dictionary teaches: %s.", ", ".join(new))
+            labels += tuple(new)
         for model in self.models:
             model.check_labels(labels)
         return labels
 
     def check_matches(self, raw: RawText) -> None:
-        if self._dictionary and not self.models:
-            tagged = (each for chunk in raw.chunks for each in self._dictionary(raw.texts(chunk)))
+        if self.dictionary and not self.models:
+            tagged = (each for chunk in raw.chunks for each in self.dictionary(raw.texts(chunk)))
             if not any(each.entities for each in tagged):
                 hint = "Give text that mentions them. `lattice predict` shows what they match."
                 raise LatticeError("none of its terms occurs in the raw text", hint, self._files[0])
 
     def hiding(self, lexicon: Lexicon) -> TermDropout | None:
         """A student that is shown its teacher's terms as a word list would only copy that list."""
-        if not self._dictionary:
+        if not self.dictionary:
             return None
-        terms = self._dictionary.lexicon
+        terms = self.dictionary.lexicon
         rows = lexicon.rows(terms.words(np.arange(len(terms))))
         holders, leaks = lexicon.membership(rows[rows >= 0]), []
         for number, source in enumerate(lexicon.sources):
@@ -93,21 +91,18 @@ class Teachers:
     def candidates(
         self, raw: RawText, chunk: Chunk, labels: Sequence[str], student: Tagger | None = None
     ) -> Candidates:
-        """Each span once: by start, and then longest first. A `student`'s own are taken as sure."""
+        """Each span once: by start, and then longest first. A `student` stands in for models."""
         texts, parts = raw.texts(chunk), [np.empty(0, _ROW)]
         for model in self.models:
             parts.append(rows := model.candidates(raw, chunk))
             rows["label"] = np.array([*map(labels.index, model.labels)])[rows["label"]]
             rows["probability"] /= len(self.models)
         if student:
-            parts.append(rows := _rows(student, texts, labels))
-            rows["probability"] = 1
+            parts.append(_rows(student, texts, labels))
         rows = np.concatenate(parts)
-        if self._dictionary:
-            matches, matched = (
-                _rows(self._dictionary, texts, labels),
-                np.zeros(chunk.characters + 1),
-            )
+        if self.dictionary:
+            matches = _rows(self.dictionary, texts, labels)
+            matched = np.zeros(chunk.characters + 1)
             matched[1 + ranges(matches["start"], matches["end"] - matches["start"])] = 1
             before = matched.cumsum()  # the matched characters before each place
             rows = np.concatenate([matches, rows[before[rows["start"]] == before[rows["end"]]]])
@@ -124,8 +119,10 @@ class ModelTeacher:
     def __init__(self, folder: Path, process: Process) -> None:
         """The model is only loaded when there is something to tag."""
         record = record_of(folder)
-        if record.sha256.keys() & RULES:
-            log.warning("Only the network of %s teaches, and not its built-in rules.", folder)
+        if record.sha256.keys() & {*RULES, "options.json"}:
+            log.warning(
+                "Only the network of %s teaches, and not its built-in rules or options.", folder
+            )
         self._record = folder / record.kind.record  # which holds the hashes of the other files
         self._folder, self._process = folder, process
         self.labels, self.fingerprint = tuple(record.labels), sha256(self._record)
@@ -137,9 +134,7 @@ class ModelTeacher:
         own, students = {*self.labels}, {*labels}
         sides = {"the teacher": own - students, "the student": students - own}
         if differences := [f"only {k} has {', '.join(sorted(v))}" for k, v in sides.items() if v]:
-            hint = Hint(
-                "Train a teacher on this dataset first, as with {recipe}.", recipe="bert-flat"
-            )
+            hint = Hint("Train a teacher on this dataset, as with {recipe}.", recipe="bert-flat")
             cause = f"this teacher's labels are not the student's: {'; '.join(differences)}"
             raise LatticeError(cause, hint, self._folder)
 
@@ -159,13 +154,9 @@ class ModelTeacher:
                 advance(chunk.characters)
                 seconds, done = time.perf_counter() - begun, done + chunk.characters
                 if seconds >= due:  # a job's log has no bar
-                    due = seconds + _BETWEEN_ESTIMATES
-                    rest = timedelta(
-                        seconds=round(max(left / process.ranks - done, 0) * seconds / done)
-                    )
-                    log.info(
-                        "It tags %.0f characters a second: about %s to go.", done / seconds, rest
-                    )
+                    due, speed = seconds + _BETWEEN_ESTIMATES, done / seconds
+                    rest = timedelta(seconds=round(max(left / process.ranks - done, 0) / speed))
+                    log.info("It tags %.0f characters a second: about %s to go.", speed, rest)
         self.__dict__.pop("_loaded", None)  # the student needs the memory
         trim()
 
@@ -215,8 +206,7 @@ def _rows(tagger: Tagger, texts: list[str], labels: Sequence[str]) -> Candidates
     found: list[tuple[int, int, int, float]] = []
     place, numbers = 0, {label: number for number, label in enumerate(labels)}
     for each in tagger(texts):
-        found += (
-            (place + e.start, place + e.end, numbers[e.label], e.score) for e in each.entities
-        )
+        for e in each.entities:
+            found.append((place + e.start, place + e.end, numbers[e.label], e.score))
         place += len(each.text)
     return np.array(found, _ROW)
