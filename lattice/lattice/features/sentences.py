@@ -1,7 +1,6 @@
 """Text as the lines or sentences that a model learned from: split at marks, and unwrapped."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from statistics import median
 
@@ -24,11 +23,6 @@ def split_sentences(texts: Texts, marks: str) -> tuple[Texts, Longs]:
     codes, places = np.empty_like(texts.codes), np.empty((2, len(texts.codes) + 1), np.int64)
     count = _split(texts.codes, texts.bounds, _roles(marks), codes, places)
     return Texts(codes[: places[0, count]], places[0, : count + 1]), places[1, :count]
-
-
-def split(text: str, marks: str) -> Iterator[tuple[int, str]]:
-    sentences, starts = split_sentences(Texts.of([text]), marks)
-    return zip(starts.tolist(), sentences.strings(), strict=True)
 
 
 @cache
