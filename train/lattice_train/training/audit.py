@@ -108,7 +108,8 @@ def _cross_validate(
     for number, learned in enumerate([*parts, *folds]):
         title = f"Model {number + 1}/{len(parts) + _FOLDS}"
         log.info("%s learns from %s documents.", title, f"{learned.sum():,}")
-        network, unseen = _trained(dataset, learned, process, title), np.flatnonzero(~learned)
+        network = _trained(dataset, learned, process, title)
+        unseen = np.flatnonzero(~learned).tolist()
         for i, found in zip(unseen, Tagger(network)(texts[i] for i in unseen), strict=True):
             predicted[i] = [entity for entity in found.entities if entity.label in marked[i]]
             scorers[min(number, len(parts))].add(documents[i].entities or (), predicted[i])
@@ -127,10 +128,9 @@ def _cross_validate(
         gold = set(document.entities or ())
         if gold != {Entity(e.start, e.end, e.label) for e in entities}:
             results.append(Result(document, entities, _doubt(gold, belief)))
-    sizes = [*map(np.sum, parts), np.mean([fold.sum() for fold in folds])]
+    sizes = [*(int(part.sum()) for part in parts), len(texts) * (_FOLDS - 1) // _FOLDS]
     curve = [
-        {"documents": round(n), "f1": each.scores()["f1"]}
-        for n, each in zip(sizes, scorers, strict=True)
+        {"documents": n, "f1": each.scores()["f1"]} for n, each in zip(sizes, scorers, strict=True)
     ]
     return results, curve
 

@@ -36,7 +36,9 @@ class Learner:
         parameters, old = dict(self.model.named_parameters()), {*objective.pretrained_parameters()}
         self.pretrained = {name: p for name, p in parameters.items() if p in old}
         frozen = self.pretrained if settings.freeze >= settings.epochs else {}
-        self.weights = {name: p for name, p in parameters.items() if name not in frozen}
+        self.weights: dict[str, Tensor] = {
+            name: p for name, p in parameters.items() if name not in frozen
+        }
         self.ema = {n: p.detach().clone() for n, p in self.weights.items() if settings.average}
         self.best: dict[str, Tensor] = {}
         self.optimizer = ScheduledOptimizer(self.weights, old, settings, self.process.device)

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 FLOOR = 0.01  # a span that is less probable is not kept
 _VERSION = 1  # of what the cache holds
-_FIRST_ESTIMATE, _BETWEEN_ESTIMATES = 20, 600  # seconds
+_FIRST_ESTIMATE, _BETWEEN_ESTIMATES = 20.0, 600.0  # seconds
 _HIDDEN = 0.9  # the share of the time that a teacher's terms are hidden from the student's input
 
 # Spans as rows. A place counts the characters of a chunk's texts, laid end to end.
@@ -49,7 +49,7 @@ class Teachers:
         self._files = files = list(filter(is_dictionary, paths))
         self.dictionary = Tagger.load(files[0], gaz=files[1:]) if files else None
         self.models = [ModelTeacher(path, process) for path in paths if path not in files]
-        taggers = [*self.models, *filter(None, [self.dictionary])]
+        taggers: list[ModelTeacher | Tagger] = [*self.models, *filter(None, [self.dictionary])]
         self.labels = sorted({label for each in taggers for label in each.labels})
         self.fingerprint = " ".join([*(m.fingerprint for m in self.models), *map(sha256, files)])
 
