@@ -1,6 +1,5 @@
 """A dataset's Parquet files: lattices to a shard's table and back, and the columns for it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -57,7 +56,7 @@ def shard_table(lattices: Lattices, character_ids: Ints, word_ids: Ints) -> pa.T
     tail[is_word] = lattices.tail
 
     columns = {field.name: pa.nulls(len(texts), field.type) for field in SCHEMA} | {
-        "text": string_column(texts.strings()),
+        "text": string_column(texts),
         "token_ids": list_column(token_bounds, integer_column(token_ids)),
         "head": list_column(token_bounds, integer_column(head)),
         "tail": list_column(token_bounds, integer_column(tail)),
@@ -66,8 +65,7 @@ def shard_table(lattices: Lattices, character_ids: Ints, word_ids: Ints) -> pa.T
         "offset": integer_column(lattices.offset, np.int64),
     }
     if (spans := lattices.entities) is not None and lattices.label_ids is not None:
-        names = np.array([label.encode() for label in spans.labels], object)
-        labels = _utf8_column(names[spans.label].tolist())
+        labels = string_column(Texts.of(spans.labels).take(spans.label))
         fields = [integer_column(spans.start), integer_column(spans.end), labels]
         entities = pa.StructArray.from_arrays(fields, fields=list(_ENTITY))
         columns["label_ids"] = list_column(texts.bounds, integer_column(lattices.label_ids))
@@ -133,15 +131,12 @@ def integer_column(values: Ints, dtype: type[np.integer] = np.int32) -> pa.Array
     return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
 
 
-def string_column(strings: Sequence[str]) -> pa.Array:
-    return _utf8_column(list(map(str.encode, strings)))
-
-
-def _utf8_column(encoded: list[bytes]) -> pa.Array:
-    bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded))).astype(np.int32)
-    return pa.StringArray.from_buffers(
-        len(encoded), *map(pa.py_buffer, (bounds, b"".join(encoded)))
-    )
+def string_column(texts: Texts) -> pa.Array:
+    data = str(np.ascontiguousarray(texts.codes).data, "utf-32-le").encode()
+    # Where each character starts, and where the last ends. In UTF-8, bytes below -64 continue one.
+    starts = np.flatnonzero(np.frombuffer(data + b" ", np.int8) >= -64)
+    bounds = starts[texts.bounds].astype(np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(bounds), pa.py_buffer(data))
 
 
 def list_column(bounds: Ints, values: pa.Array) -> pa.Array:

@@ -10,7 +10,7 @@ from lattice.dataset.shards import integer_column, list_column, parquet_bytes, s
 from lattice.io.files import replacing, write_bytes
 from lattice.lexicon.lexicon import Lexicon
 from lattice.lexicon.vectors.words import ORIGINS
-from lattice.texts import Ints, bounds_of
+from lattice.texts import Ints, Texts, bounds_of
 
 UNKNOWN_WORD = "</unk>"
 _VALUES_AT_ONCE = 1 << 22  # of the embeddings, so that a large matrix is never in memory whole
@@ -61,7 +61,7 @@ class WordIds:
         stored_rows = np.searchsorted(np.sort(rows), rows) if matched_only else rows
         table = {
             "id": integer_column(np.arange(self.offset, self._next)),
-            "word": string_column([UNKNOWN_WORD, *lexicon.words(rows)]),
+            "word": string_column(Texts.of([UNKNOWN_WORD, *lexicon.words(rows)])),
             "count": integer_column(np.append(0, self._counts[rows]), np.int64),
             "row": integer_column(np.append(-1, stored_rows)),
             "sources": _sources_column(lexicon, rows),
@@ -83,7 +83,7 @@ class WordIds:
 
 
 def _names_column(lists: list[tuple[str, ...]]) -> pa.Array:
-    values = string_column([name for names in lists for name in names])
+    values = string_column(Texts.of([name for names in lists for name in names]))
     return list_column(bounds_of(np.array(list(map(len, lists)))), values)
 
 
@@ -92,5 +92,5 @@ def _sources_column(lexicon: Lexicon, rows: Ints) -> pa.Array:
     masks = np.append(np.uint64(0), lexicon.membership(rows))
     holds = np.stack([masks & np.uint64(1 << i) > 0 for i in range(len(lexicon.sources))], axis=1)
     names = [source.name for source in lexicon.sources]
-    values = string_column([names[i] for i in np.nonzero(holds)[1].tolist()])
+    values = string_column(Texts.of(names).take(np.nonzero(holds)[1]))
     return list_column(bounds_of(holds.sum(axis=1)), values)
