@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test check-install bench bench-more results
+.PHONY: demo test check-install bench bench-scale results
 
 demo: $(VENV)/.train
 	$(BIN)/lattice build --gaz fixtures/vectors.vec fixtures/corpus -o demo/data
@@ -22,22 +22,21 @@ test: $(VENV)/.dev
 check-install: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN))/python scripts/check-install
 
+# SPACY=zh_core_web_md, or its folder, adds spaCy as a peer.
+BENCH := $(BIN)/python -m benchmarks
+PEERS := $(if $(SPACY),--spacy $(SPACY))
+
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.speed
+	$(BENCH) building
+	$(BENCH) training machine epoch steps crf
+	$(BENCH) tagging $(PEERS)
+	$(BENCH) serving
 
-bench-more: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.building
-	$(BIN)/python -m benchmarks.matching
-	$(BIN)/python -m benchmarks.training
-	$(BIN)/python -m benchmarks.operations
-	$(BIN)/python -m benchmarks.busy
-	$(BIN)/python -m benchmarks.serving
-	$(BIN)/python -m benchmarks.scale
+bench-scale: $(VENV)/.bench
+	$(BENCH) scale
 
-results: $(VENV)/.train
-	$(BIN)/python -m benchmarks.accuracy
-	$(BIN)/python -m benchmarks.new_terms
-	$(BIN)/python -m benchmarks.dictionaries
+results: $(VENV)/.bench
+	$(BENCH) accuracy $(PEERS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,162 +1,261 @@
-"""The table of docs/results.md: each row trained with several seeds, and scored on test.
+"""Every score in the manual, in percent, beside the published figure or a baseline.
 
-Every run is the plain command on one thread. Finished runs in the work folder are kept, so the
-script can be stopped and started again. They are reused only with the same code, data and options.
+Each run is the plain command on one thread. Finished runs are kept in the work folder, so this can
+be stopped and started again, or run twice at once on different rows.
 """
 
 import argparse
-import hashlib
+import csv
+import io
 import json
-import os
+import random
 import statistics
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from importlib.metadata import version
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
-from benchmarks.measure import LATTICE, input_path
+from benchmarks import peers
+from benchmarks.measure import Usage, row
+from benchmarks.work import CORPORA, Splits, Work, add_model_option
+from lattice import Document, Linker
+from lattice.corpus.mentions import align
+from lattice_train import Tagger
 
 BERT = "google-bert/bert-base-chinese"
-FLAT_CORPORA = ("resume", "weibo", "cluener")
-CORPORA = (*FLAT_CORPORA, "cmeee")
-# These have no labelled test split: dev stands in, and epochs are chosen on a part of train.
-DEV_AS_TEST = {"cluener": "json", "cmeee": "txt"}
-WORK = Path(__file__).with_name("work")
-SOURCES = [Path(__file__).parents[1] / root for root in ("lattice", "train", "cli")]
+PUBLISHED = {
+    "resume/bilstm": "93.48",
+    "resume/flat": "95.45",
+    "resume/flat-paper": "95.45",
+    "resume/bert": "95.53, fine-tuned",
+    "resume/bert-flat": "95.86, fine-tuned",
+    "resume/best": "96.66, boundary smoothing",
+    "weibo/bilstm": "52.77",
+    "weibo/flat": "60.32",
+    "weibo/bert": "68.20, fine-tuned",
+    "weibo/bert-flat": "68.55, fine-tuned",
+    "weibo/best": "72.66, boundary smoothing",
+    "cluener/bert-flat": "80.76, BERT + CRF",
+    "cluener/best": "81.12, a span model",
+    "cmeee/bert-flat": "63.81, BERT + CRF",
+    "cmeee/best": "64.84, GlobalPointer",
+    "queries/dictionary-teacher": "61.45, with gold too",
+}
+
+Figures = dict[str, float | None]
+PARTS: dict[str, Callable[[Work], None]] = {}
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    options: str
-    corpora: tuple[str, ...] = CORPORA
-    seeds: int = 3
-    build: tuple[object, ...] = ()
-    files: tuple[object, ...] = ()  # for `build`, in place of the corpus's folder
-
-
-def from_scratch(name: str, options: str = "") -> Row:
-    options = f"--recipe {name.split()[0]} --size tiny --epochs 3 {options}"
-    return Row(f"{name}, scratch", options, ("resume",), 1)
-
-
-ROWS = [
-    Row("flat", ""),
-    Row("flat, CRF", "--set decoder=crf", ("cmeee",)),
-    Row("bert-flat", "--recipe bert-flat", FLAT_CORPORA),
-    Row("bert-flat, one seed", "--recipe bert-flat", ("cmeee",), 1),
-    Row("best", "--recipe best", FLAT_CORPORA),
-    Row("flat, no lexicon", "--set lexicon=false", ("weibo", "cluener")),
-    Row("flat, BERT's characters", "", ("resume", "weibo"), build=("--char-vectors", BERT)),
-    Row("flat, five epochs", "--epochs 5", ("resume",), 1),
-    Row("flat-paper", "--recipe flat-paper", ("resume",), 1),
-    Row("bilstm", "--recipe bilstm", ("resume", "weibo"), 1),
-    Row("bert", "--recipe bert", ("resume", "weibo"), 1),
-    from_scratch("transformer"),
-    from_scratch("transformer with random embeddings", "--set char_vectors=false"),
-    *map(from_scratch, ("bert", "nezha", "nezha-inline", "bert-flat", "nezha-flat")),
-]
-
-
-def lattice(*arguments: object) -> tuple[str, float]:
-    """Run a command on one thread: its output, and the CPU seconds that it took."""
-    command = [*LATTICE, *map(str, arguments)]
-    env = os.environ | {"OMP_NUM_THREADS": "1"}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=env, text=True, **pipes) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed:\n{output}")
-    return output, usage.ru_utime + usage.ru_stime
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-def current(work: Path, names: tuple[str, ...] = CORPORA) -> Path:
-    """The folder in `work` for the runs of this source, these libraries and these input files."""
-    sources = sorted(path for root in SOURCES for path in root.rglob("*") if path.is_file())
-    code = [(path.name, path.read_bytes()) for path in sources if "__pycache__" not in path.parts]
-    corpora = (path for name in names for path in (input_path("LATTICE_DATA") / name).glob("*"))
-    files = [input_path("LATTICE_VECTORS"), *sorted(corpora)]
-    inputs = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    folder = work / digest(code, inputs, version("torch"), version("numpy"))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def dataset(work: Path, corpus: str, options: tuple = (), files: tuple = ()) -> Path:
-    folder = input_path("LATTICE_DATA") / corpus
-    output, files = work / f"{corpus}-{digest(*options, *files)}", files or (folder,)
-    if (suffix := DEV_AS_TEST.get(corpus)) and files == (folder,):
-        files = ("--train", folder / f"train.{suffix}", "--test", folder / f"dev.{suffix}")
-    with FileLock(work / "build.lock"):
-        if not output.exists():
-            lattice("build", "--gaz", input_path("LATTICE_VECTORS"), *options, *files, "-o", output)
-    return output
-
-
-def model_folder(work: Path, name: str, corpus: str, seed: int) -> Path:
-    return work / "-".join([corpus, *name.replace(",", "").replace("'", "").split(), str(seed)])
-
-
-def result(work: Path, row: Row, corpus: str, seed: int) -> dict:
-    model = model_folder(work, row.name, corpus, seed)
-    record = model.with_name(f"{model.name}.json")
-    options = digest(row.options, row.build, row.files)
-    with FileLock(f"{record}.lock"):
-        if not record.exists() or json.loads(record.read_text())["options"] != options:
-            record.unlink(missing_ok=True)
-            data = dataset(work, corpus, row.build, row.files)
-            _, seconds = lattice("train", data, "-o", model, "--seed", seed, *row.options.split())
-            scores, _ = lattice("evaluate", model, data, "--split", "test", "--json")
-            epochs = map(json.loads, (model / "metrics.jsonl").read_text().splitlines())
-            dev = max(epoch["dev_f1"] for epoch in epochs)
-            test = json.loads(scores.splitlines()[-1])
-            figures = {"dev": dev, "test": test["f1"], "labels": test["labels"], "seconds": seconds}
-            record.write_text(json.dumps(figures | {"options": options}))
-    return json.loads(record.read_text())
-
-
-def summary(results: list[dict[str, float]]) -> str:
-    def shown(split: str) -> str:
-        scores = [100 * each[split] for each in results]
-        spread = f" ± {statistics.stdev(scores):.2f}" if len(scores) > 1 else ""
-        return f"{statistics.mean(scores):.2f}{spread}"
-
-    minutes = statistics.median(each["seconds"] for each in results) / 60
-    return f"{len(results)} | {shown('dev')} | {shown('test')} | {minutes:.1f}"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, default=WORK)
-    parser.add_argument("--row", action="append", choices=[row.name for row in ROWS])
-    parser.add_argument("--corpus", action="append", choices=CORPORA)
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_model_option(parser, "a ready model, for the rows that teach with it or redact with it")
+    peers.add_spacy_option(parser)
     parser.add_argument("--seeds", type=int, default=3, help="at most this many for each row")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    args = parser.parse_args()
-    work = current(args.work)
-
-    print("| Model | Corpus | Seeds | Dev F1 | Test F1 | CPU minutes |\n|---|---|---|---|---|---|")
-    with ThreadPoolExecutor(args.jobs) as pool:
-        runs = {
-            (row.name, corpus): [
-                pool.submit(result, work, row, corpus, seed)
-                for seed in range(min(row.seeds, args.seeds))
-            ]
-            for row in ROWS
-            for corpus in row.corpora
-            if row.name in (args.row or [row.name]) and corpus in (args.corpus or CORPORA)
-        }
-        for (name, corpus), seeds in runs.items():
-            print(f"| {name} | {corpus} | {summary([run.result() for run in seeds])} |", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+def add(name: str, measure: Callable[..., Figures], *arguments: object, seeds: int = 1, **options):
+    """A row: the mean of `measure(work, corpus, seed, ...)`, whose corpus begins its name."""
+
+    def part(work: Work) -> None:
+        count = 1 if work.quick else min(seeds, work.options.seeds)
+        results = [
+            measure(work, name.split("/")[0], n, *arguments, **options) for n in range(count)
+        ]
+        cells = {key: _summary([result[key] for result in results]) for key in results[0]}
+        row({"Row": name, "Seeds": count, **cells, "Published": PUBLISHED.get(name, "")})
+
+    PARTS[name] = part
+
+
+def _summary(values: list[float | None]) -> str:
+    if None in values:
+        return ""
+    spread = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.2f}{spread}"
+
+
+def _splits(work: Work, corpus: str) -> tuple[Splits, list[Document]]:
+    """A corpus, or a sample such as cluener-2000; and the train documents that it leaves out."""
+    name, _, size = corpus.partition("-")
+    splits = work.corpus(name)
+    if not size:
+        return splits, []
+    train, dev = (100, 50) if work.quick else (int(size), {"cluener": 500, "cmeee": 300}[name])
+    random.Random(0).shuffle(documents := splits["train"])
+    sample = {"train": documents[:train], "dev": documents[train : train + dev]}
+    return sample | {"test": splits["test"]}, documents[train + dev :]
+
+
+def _dictionary(work: Work, corpus: str) -> Path:
+    """CLUENER's is made of the entities of the documents that its sample leaves out."""
+    files = {"queries": "dictionaries/queries.tsv", "cmeee": "dictionaries/medical.csv"}
+    if file := files.get(corpus.partition("-")[0]):
+        return work.file(file)
+    rest, table = _splits(work, corpus)[1], io.StringIO()
+    terms = Counter((d.text[e.start : e.end], e.label) for d in rest for e in d.entities)
+    csv.writer(table).writerows([("term", "label"), *(term for term, _ in terms.most_common())])
+    return work.written("terms.csv", table.getvalue())
+
+
+def _scored(work: Work, model: Path, dataset: Path, training: Usage | None = None) -> Figures:
+    test = json.loads(work.once("evaluate", model, dataset, "--split=test")[1].output)
+    lines = (model / "metrics.jsonl").read_text().splitlines() if training else []
+    dev = [100 * epoch["dev_f1"] for epoch in map(json.loads, lines) if "dev_f1" in epoch]
+    return {
+        "Dev F1": max(dev, default=None),
+        "Test F1": 100 * test["f1"],
+        "Unseen in train": 100 * test["unseen"]["f1"] if "unseen" in test else None,
+        "Inner recall": 100 * test["inner"]["recall"] if "inner" in test else None,
+        "CPU minutes": training and training.cpu_seconds / 60,
+    }
+
+
+def trained(work, corpus, seed, options: str, build: str = "", dictionary=False) -> Figures:
+    gaz = ["--gaz", _dictionary(work, corpus)] if dictionary else []
+    dataset = work.dataset(_splits(work, corpus)[0], *build.split(), *gaz)
+    model, usage = work.train(dataset, *options.split(), seed=seed)
+    return _scored(work, model, dataset, usage)
+
+
+def taught(work: Work, corpus: str, seed: int, recipe: str) -> Figures:
+    """By `bert-flat`, on 6,000 raw texts. The first student's time includes the teacher's pass."""
+    dataset, teacher = work.dataset(work.corpus(corpus)), work.model(f"{corpus}/bert-flat")
+    raw = work.corpus_file(work.documents(f"raw/{corpus}.txt.gz")[:6000])
+    options = f"--recipe={recipe}", "--teacher", teacher, "--unlabelled", raw
+    model, usage = work.train(dataset, *options, seed=seed)
+    return _scored(work, model, dataset, usage)
+
+
+def pretrained(work: Work, corpus: str, seed: int) -> Figures:
+    """A tiny NEZHA that has first read the raw text twice."""
+    raw = work.dataset({"train": work.documents(f"raw/{corpus}.txt.gz")})
+    backbone, _ = work.once("pretrain", raw, "--epochs=2")
+    dataset, options = work.dataset(work.corpus(corpus)), ["--recipe=nezha", "--epochs=8"]
+    model, usage = work.train(dataset, *options, "--backbone", backbone, seed=seed)
+    return _scored(work, model, dataset, usage)
+
+
+def matched(work: Work, corpus: str, _: int) -> Figures:
+    return _scored(work, _dictionary(work, corpus), work.dataset(_splits(work, corpus)[0]))
+
+
+def taught_by_dictionary(work: Work, corpus: str, seed: int, raw: str) -> Figures:
+    """From the texts of train and the raw text, with no gold at all."""
+    splits = _splits(work, corpus)[0]
+    texts = [Document(document.text) for document in splits["train"]] + work.documents(raw)
+    teacher = "--teacher", _dictionary(work, corpus)
+    model, usage = work.train(work.dataset({"train": texts}), *teacher, seed=seed)
+    return _scored(work, model, work.dataset(splits), usage)
+
+
+def starter(work: Work, corpus: str, _: int) -> Figures:
+    documents, spacy = work.documents(CORPORA[corpus]["test"]), work.options.spacy
+    theirs = peers.spacy_pipeline(spacy).f1(documents) if spacy else None
+    return {"Test F1": peers.ours("general").f1(documents), "spaCy's": theirs}
+
+
+def spoil(document: Document, labels: list[str], chance: random.Random) -> Document:
+    """With one entity dropped, relabelled, or with an edge moved by one character."""
+    others = list(document.entities)
+    entity = others.pop(chance.randrange(len(others)))
+    relabelled = [replace(entity, label=label) for label in labels if label != entity.label]
+    edges = [(entity.start + a, entity.end + b) for a, b in ((-1, 0), (1, 0), (0, -1), (0, 1))]
+    moved = [
+        replace(entity, start=start, end=end)
+        for start, end in edges
+        if 0 <= start < end <= len(document.text)
+        and all(other.end <= start or end <= other.start for other in others)
+    ]
+    kind = chance.choice([[], relabelled, moved])
+    return Document(document.text, (*others, *chance.sample(kind, min(len(kind), 1))))
+
+
+def audit(work: Work, corpus: str, seed: int) -> Figures:
+    """Spoil 5% of train's documents, and look for them among as many top suspects."""
+    documents, chance = work.corpus(corpus)["train"], random.Random(seed)
+    labels = sorted({entity.label for document in documents for entity in document.entities})
+    places = chance.sample([i for i, d in enumerate(documents) if d.entities], len(documents) // 20)
+    for place in places:
+        documents[place] = spoil(documents[place], labels, chance)
+    _, usage = work.once("audit", work.dataset({"train": documents}), f"--limit={len(places)}")
+    spoiled = {documents[place].text for place in places}
+    hits = sum(suspect["text"] in spoiled for suspect in json.loads(usage.output)["suspects"])
+    shares = {"Spoiled suspects": 100 * hits / len(places), "By chance": 5}
+    return shares | {"CPU minutes": usage.cpu_seconds / 60}
+
+
+def linking(work: Work, corpus: str, _: int) -> Figures:
+    lines = work.file(f"{corpus}/dev.tsv").read_text("utf-8").splitlines()[1:]
+    mentions, names = zip(*(line.split("\t") for line in lines), strict=True)
+    found = Linker.load(work.file(f"{corpus}/codes.csv"))(mentions, top=10)
+    pairs = [
+        (name, [link.name for link in links]) for name, links in zip(names, found, strict=True)
+    ]
+    within = {f"Top {k}": sum(name in near[:k] for name, near in pairs) for k in (1, 10)}
+    exact = sum(mention == name for mention, name in zip(mentions, names, strict=True))
+    counts = within | {"No id": found.count([]), "The name as written": exact}
+    return {key: 100 * count / len(lines) for key, count in counts.items()}
+
+
+def redaction(work: Work, corpus: str, _: int, model: str, label: str, threshold) -> Figures:
+    """What `--redact --labels LABEL` removes, which is every occurrence of each found mention."""
+    tagger = Tagger.load(work.model(f"{corpus}/{model}"), labels=[label], threshold=threshold)
+    documents, whole, others = work.documents(CORPORA[corpus]["test"]), [], 0
+    for document, found in zip(documents, tagger([d.text for d in documents]), strict=True):
+        text, removed = document.text, set()
+        for mention in {entity.text for entity in found.entities}:
+            starts = (at for at in range(len(text)) if text.startswith(mention, at))
+            removed.update(at + k for at in starts for k in range(len(mention)))
+        names = [set(range(e.start, e.end)) for e in document.entities if e.label == label]
+        whole += [name <= removed for name in names]
+        others += len(removed.difference(*names))
+    return {
+        "Names removed whole": 100 * statistics.mean(whole),
+        "Other characters removed": 100 * others / sum(len(d.text) for d in documents),
+    }
+
+
+def alignment(work: Work, corpus: str, _: int, split: str) -> Figures:
+    """Gold's mentions in text order, without offsets, beside taking each one's first occurrence."""
+    documents, aligned, first = work.corpus(corpus)[split], [], []
+    for document in documents:
+        text, gold = document.text, sorted(peers.spans_of(document))
+        mentions = [(text[start:end], label) for start, end, label in gold]
+        aligned.append(peers.spans_of(align(text, mentions)))
+        first.append([(text.index(m), text.index(m) + len(m), label) for m, label in mentions])
+    return {"F1": peers.f1(documents, aligned), "First occurrence": peers.f1(documents, first)}
+
+
+three = partial(add, seeds=3)
+for corpus in ("resume", "weibo", "cluener", "cmeee"):
+    for recipe in ("fast", "flat", "bert-flat", "best"):
+        three(f"{corpus}/{recipe}", trained, f"--recipe={recipe}")
+for corpus in ("resume", "weibo"):
+    for recipe in ("bilstm", "bert", "flat-paper"):
+        add(f"{corpus}/{recipe}", trained, f"--recipe={recipe}")
+for corpus in ("weibo", "cluener"):
+    three(f"{corpus}/no-lexicon", trained, "--set=lexicon=false")
+three("weibo/char-vectors", trained, "", build=f"--char-vectors={BERT}")
+add("cmeee/crf", trained, "--set=decoder=crf")
+for recipe in ("transformer", "bert", "nezha", "nezha-inline", "bert-flat", "nezha-flat"):
+    add(f"resume/scratch-{recipe}", trained, f"--recipe={recipe} --size=tiny --epochs=3")
+add("weibo/scratch-nezha", trained, "--recipe=nezha --size=tiny --epochs=8")
+add("weibo/pretrained-nezha", pretrained)
+for recipe in ("fast", "flat"):
+    three(f"weibo/taught-{recipe}", taught, recipe)
+for corpus in ("queries", "cmeee-1000", "cluener-2000"):
+    for recipe in ("fast", "flat"):
+        three(f"{corpus}/{recipe}", trained, f"--recipe={recipe}")
+        three(f"{corpus}/{recipe}-dictionary", trained, f"--recipe={recipe}", dictionary=True)
+    add(f"{corpus}/matching", matched)
+three("queries/dictionary-teacher", taught_by_dictionary, "raw/queries.txt.gz")
+add("cmeee-1000/dictionary-teacher", taught_by_dictionary, "raw/medical.txt.gz")
+add("uner/general", starter)
+add("msra/general", starter)
+three("resume/audit", audit)
+add("procedures/linking", linking)
+for corpus, recipe, label in [("resume", "flat", "NAME"), ("weibo", "bert-flat", "PER.NAM")]:
+    for threshold in (None, 0.1, 0.01, 0.001):
+        add(f"{corpus}/redaction-{threshold or 'default'}", redaction, recipe, label, threshold)
+for corpus, split in [("resume", "train"), ("cluener", "test"), ("cmeee", "test")]:
+    add(f"{corpus}/alignment", alignment, split)

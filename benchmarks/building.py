@@ -1,112 +1,79 @@
-"""`lattice build`, whole process, beside gensim's load and a plain Python build with pygtrie."""
+"""`lattice build` beside gensim's load of the vectors; matching beside daachorse and pygtrie."""
 
-import argparse
-import compileall
-import gc
-import itertools
-import sys
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
-import pyarrow.parquet as pq
-import pygtrie
+from benchmarks.measure import LATTICE, beside, run, take_turns
+from benchmarks.work import Work, input_path
+from lattice import Dataset, Lexicon
 
-import lattice
-import lattice_cli
-from benchmarks import plain_build
-from benchmarks.measure import (
-    HEADER,
-    LATTICE,
-    best_seconds,
-    input_path,
-    row,
-    scratch,
-    whole_process,
-)
-
-GENSIM = "import sys, gensim; gensim.models.KeyedVectors.load_word2vec_format(sys.argv[1])"
+GENSIM_ROWS, QUICK_ROWS = 30_000, 3000
+MATCHED = [("resume", "train"), ("cluener", "train"), ("msra", "test")]
 
 
-def write_corpus(path: Path, characters: int) -> None:
-    """Resume's train sentences, over and over. Those with an entity left open are left out."""
-    source = input_path("LATTICE_DATA") / "resume" / "train.char.bmes"
-    sentences = [
-        (text, tags)
-        for text, tags in plain_build.sentences(source)
-        if tags[0][0] in "BSO" and tags[-1][0] in "ESO"
-    ]
-    rows = [
-        ("".join(f"{c} {tag}\n" for c, tag in zip(text, tags, strict=True)) + "\n").encode()
-        for text, tags in sentences
-    ]
-    with path.open("wb") as file:
-        for (text, _), lines in itertools.cycle(zip(sentences, rows, strict=True)):
-            file.write(lines)
-            if (characters := characters - len(text)) <= 0:
-                return
+def build(work: Work) -> None:
+    """Ours is a whole process, on all cores. gensim loads a part, and its time is scaled up."""
+    from gensim.models import KeyedVectors
+
+    vectors = input_path("LATTICE_VECTORS")
+    with vectors.open("rb") as file:
+        rows = int(next(file).split()[0])
+        if work.quick:
+            lines = [line.decode() for line in islice(file, QUICK_ROWS)]
+            rows, width = len(lines), lines[0].rstrip().count(" ")
+            vectors = work.written("first.vec", f"{rows} {width}\n{''.join(lines)}")
+        while not work.quick and file.read(1 << 24):
+            pass  # so that both sides find the file in the system's page cache
+    part = min(rows, GENSIM_ROWS)
+    load = partial(KeyedVectors.load_word2vec_format, vectors, limit=part)
+    gensim = take_turns({"gensim": load}, 1)["gensim"] * rows / part
+
+    with work.scratch() as name:
+        folder, command = Path(name), [*LATTICE, "build", "--gaz", vectors, work.file("resume")]
+        cold, *cached = (
+            run(*command, "-o", folder / str(n), LATTICE_CACHE=folder / "cache").seconds
+            for n in range(2 if work.quick else 4)
+        )
+        assert Dataset(folder / "0").fingerprint == Dataset(folder / "1").fingerprint
+    beside("A cold build of Resume", cold, "gensim loading the vectors", gensim)
+    beside("A build with the lexicon cached", min(cached), "gensim loading the vectors", gensim)
 
 
-def vector_file(folder: Path, quick: bool) -> Path:
-    """The whole vector file or, for a quick run, its first rows."""
-    whole = input_path("LATTICE_VECTORS")
-    if not quick:
-        return whole
-    with whole.open("rb") as lines:
-        dim = int(next(lines).split()[1])
-        rows = list(itertools.islice(lines, 3000))
-    (folder / "cut.vec").write_bytes(b"%d %d\n" % (len(rows), dim) + b"".join(rows))
-    return folder / "cut.vec"
+def matching(work: Work) -> None:
+    """A peer is not charged for keeping its matches, putting them in order or making arrays."""
+    import daachorse
+    import numba  # noqa: F401 - the matcher then uses its kernel at once, as a long job comes to
+    import pygtrie
+
+    lexicon = Lexicon.open(input_path("LATTICE_VECTORS"), max_words=work.quick * QUICK_ROWS or None)
+    words = [word for word in lexicon.words(range(len(lexicon))) if len(word) > 1]
+    texts = [text for corpus, split in MATCHED for text in work.texts(corpus, split)]
+    automaton = daachorse.CharwiseDoubleArrayAhoCorasick(words)
+    trie = pygtrie.CharTrie.fromkeys(words)
+
+    def walk(text: str) -> list[tuple[int, int]]:
+        return [(i, i + len(hit.key)) for i in range(len(text)) for hit in trie.prefixes(text[i:])]
+
+    def count(match, texts: list[str]) -> int:
+        return sum(len(match(text)) for text in texts)
+
+    peers, few = {"daachorse": automaton.find_overlapping, "pygtrie": walk}, texts[:500]
+    for text in few:
+        expected = sorted((match.head, match.tail + 1) for match in lexicon.match(text))
+        assert all(sorted(m[:2] for m in match(text)) == expected for match in peers.values())
+    assert len(lexicon.match_batch(texts).head) == count(peers["daachorse"], texts)
+
+    jobs = {name: partial(count, match, texts) for name, match in peers.items()}
+    bulk = take_turns({"ours": partial(lexicon.match_batch, texts), **jobs}, 3)
+    jobs = {name: partial(count, match, few) for name, match in peers.items()}
+    single = take_turns({"ours": partial(count, lexicon.match, few), **jobs}, 10)
+    for peer in peers:
+        job = f"`match_batch`, {sum(map(len, texts)):,} characters"
+        beside(job, bulk["ours"] * 1e3, peer, bulk[peer] * 1e3, " ms")
+    for peer in peers:
+        ours, theirs = (single[side] / len(few) * 1e6 for side in ("ours", peer))
+        beside("`match`, one sentence", ours, peer, theirs, " µs")
 
 
-def resume(folder: Path, vectors: Path, repeats: int) -> None:
-    command = [*LATTICE, "build", "--gaz", vectors, input_path("LATTICE_DATA") / "resume", "-o"]
-    env = {"LATTICE_CACHE": folder / "cache"}
-    # The peer goes first, so both find the file in the system's page cache.
-    gensim, gensim_peak = whole_process([sys.executable, "-c", GENSIM, vectors])
-    cold, cold_peak = whole_process([*command, folder / "cold"], env)
-    cached = min(whole_process([*command, folder / f"cached-{i}"], env)[0] for i in range(repeats))
-    first, second = (lattice.Dataset(folder / name) for name in ("cold", "cached-0"))
-    assert first.fingerprint == second.fingerprint
-
-    peer = "gensim loading the vectors"
-    row("Build Resume, cold", cold, peer, gensim)
-    row("Build Resume, cold: peak memory", cold_peak / 1e6, peer, gensim_peak / 1e6, "MB")
-    row("Build Resume, lexicon cached", cached, peer, gensim)
-
-
-def corpus_to_shards(folder: Path, vectors: Path, characters: int, repeats: int) -> None:
-    """Ours is a whole process. The peer is timed with its imports done and its trie built."""
-    corpus = folder / "train.bmes"
-    write_corpus(corpus, characters)
-    command = [*LATTICE, "build", "--gaz", vectors, corpus, "-o"]
-    env = {"LATTICE_CACHE": folder / "cache"}
-    ours = min(whole_process([*command, folder / f"large-{i}"], env)[0] for i in range(repeats))
-
-    dataset = lattice.Dataset(folder / "large-0")
-    trie = pygtrie.CharTrie.fromkeys(dataset.lexicon.words(np.arange(len(dataset.lexicon))))
-    gc.freeze()  # or the collector would walk the trie again and again, at the peer's cost
-    tokens, labels = list(dataset.vocabulary.tokens), list(dataset.labels)
-    theirs = best_seconds(
-        lambda: plain_build.build(corpus, trie, tokens, labels, folder / "plain"), repeats=1
-    )
-    assert pq.read_table(folder / "plain").equals(pq.read_table(dataset.path / "train"))
-    job = f"Corpus file to shards, {characters / 1e6:g} million characters"
-    row(job, ours, "plain Python with pygtrie", theirs)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a smoke run on small inputs")
-    quick = parser.parse_args().quick
-    for package in (lattice, lattice_cli):  # as installing a wheel does
-        compileall.compile_dir(package.__path__[0], quiet=1)
-    print(HEADER)
-    with scratch() as name:
-        folder = Path(name)
-        vectors, repeats = vector_file(folder, quick), 1 if quick else 3
-        resume(folder, vectors, repeats)
-        corpus_to_shards(folder, vectors, 100_000 if quick else 25_000_000, repeats)
-
-
-if __name__ == "__main__":
-    main()
+PARTS = {"build": build, "matching": matching}

@@ -1,68 +1,76 @@
-"""What the benchmarks share: inputs, clocks, and the table that they print."""
+"""Clocks, and the Markdown tables that the benchmarks print."""
 
+import gc
+import json
+import math
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-HEADER = "| Job | Ours | Peer | Peer's figure | Ratio |\n|---|---|---|---|---|"
 LATTICE = (sys.executable, "-m", "lattice_cli")
-
-
-def input_path(variable: str) -> Path:
-    """LATTICE_DATA, the folder of corpora, or LATTICE_VECTORS, the whole vector file."""
-    if not os.environ.get(variable):
-        sys.exit(f"Set {variable}: docs/performance.md says what the benchmarks read.")
-    return Path(os.environ[variable])
-
-
-def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
 
 # A child inherits its parent's peak memory, so a small process in between starts and measures it.
 _WATCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024))
+code = subprocess.run(sys.argv[1:]).returncode
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"\\n{[time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss]}", end="")
 sys.exit(code)
 """
+RSS_MEGABYTES = (1 if sys.platform == "darwin" else 1024) / 1e6  # the unit of ru_maxrss
+
+_columns: list[str] = []  # of the table that is being printed
 
 
-def whole_process(
-    command: Sequence[object], env: Mapping[str, object] | None = None
-) -> tuple[float, int]:
-    """Run a command: its wall seconds, and the peak resident bytes of its largest process."""
-    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+class Usage(NamedTuple):
+    output: str
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the peak of the largest process
+
+
+def run(*command: object, **variables: object) -> Usage:
+    """Run and measure a whole process, with these environment variables added."""
     watched = [sys.executable, "-S", "-c", _WATCH, *map(str, command)]
-    done = subprocess.run(watched, env=environment, capture_output=True, text=True)
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(watched, env=env, capture_output=True, encoding="utf-8")
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    seconds, peak = done.stdout.split()
-    return float(seconds), int(peak)
+    output, _, figures = done.stdout.rpartition("\n")
+    seconds, cpu_seconds, peak = json.loads(figures)
+    return Usage(output, seconds, cpu_seconds, peak * RSS_MEGABYTES)
 
 
-def scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="lattice-bench-")
+def take_turns(jobs: Mapping[str, Callable[[], object]], turns: int) -> dict[str, float]:
+    """Each job's best seconds. They alternate, so a slow spell of the machine hits them all."""
+    best = dict.fromkeys(jobs, math.inf)
+    gc.freeze()  # or the collector would charge each job for the others' objects
+    for _ in range(turns):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
 
 
-def row(job: str, ours: float, peer: str = "", theirs: float = 0, unit: str = "s") -> None:
-    """Print one row. Less is better, so the ratio is the peer's figure over ours."""
+def rounded(value: float, unit: str = "") -> str:
+    return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + unit
 
-    def shown(value: float) -> str:
-        return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
-    ratio = theirs / ours if peer else 1
-    verdict = f"{ratio:.3g}x" if ratio >= 1 else f"{1 / ratio:.3g}x worse"
-    beside = f"{peer} | {shown(theirs)} | {verdict}" if peer else " | | "
-    print(f"| {job} | {shown(ours)} | {beside} |", flush=True)
+def row(cells: Mapping[str, object]) -> None:
+    """Print a row. One with other columns than the last begins a new table."""
+    if list(cells) != _columns:
+        _columns[:] = cells
+        print(f"\n| {' | '.join(cells)} |\n{'|---' * len(cells)}|")
+    print(f"| {' | '.join(map(str, cells.values()))} |", flush=True)
+
+
+def beside(job: str, ours: float, peer: str, theirs: float, unit: str = " s") -> None:
+    """Print a cost of ours beside a peer's."""
+    ratio = rounded(theirs / ours, "x") if theirs >= ours else rounded(ours / theirs, "x worse")
+    figures = {"Ours": rounded(ours, unit), "Peer": peer, "Peer's figure": rounded(theirs, unit)}
+    row({"Job": job, **figures, "Ratio": ratio})

@@ -1,81 +1,83 @@
-"""How a build's time and memory grow: tenfold the corpus, and a lexicon of ten million words."""
+"""How time and memory grow: each job beside a smaller one of its kind."""
 
-import argparse
-import os
-import subprocess
-import sys
-import time
-from collections.abc import Sequence
-from contextlib import suppress
+import csv
+import random
+from itertools import cycle, islice
 from pathlib import Path
 
-import numpy as np
-import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-import lattice
-from benchmarks.building import vector_file, write_corpus
-from benchmarks.measure import HEADER, LATTICE, row, scratch
-from lattice.io.folders import remove
+from benchmarks.measure import LATTICE, Usage, rounded, row, run, take_turns
+from benchmarks.work import CORPORA, ROOT, Work, input_path
+from lattice import Linker
 
-DIM = 10  # at a real width of 200 the generated file would take 16 GB
-
-
-def report(job: str, folder: Path, arguments: Sequence[object]) -> None:
-    """Time `lattice build`, and sample the resident memory of it and its workers together."""
-    command = [*LATTICE, "build", *map(str, arguments)]
-    start, peak = time.perf_counter(), 0
-    build = psutil.Popen(command, cwd=folder / "empty", stdout=subprocess.DEVNULL)
-    while build.poll() is None:
-        with suppress(psutil.Error):  # one of them ended meanwhile
-            peak = max(peak, sum(p.memory_info().rss for p in [build, *build.children()]))
-        time.sleep(0.02)
-    if build.returncode:
-        sys.exit(f"{' '.join(command)} failed")
-    row(job, time.perf_counter() - start)
-    row(f"{job}: peak memory", peak / 1e6, unit="MB")
+DICTIONARY = ROOT / "fixtures" / "dictionary.csv"
 
 
-def write_lexicon(path: Path, words: int) -> None:
-    """Distinct words of 2 to 7 characters, some characters far commoner than others."""
-    random = np.random.default_rng(0)
-    values = "".join(f" {value:.4f}" for value in random.normal(size=DIM))
-    seen: set[str] = set()
-    with path.open("w", encoding="utf-8") as file:
-        file.write(f"{words} {DIM}\n")
-        while len(seen) < words:
-            ends = random.integers(2, 8, min(100_000, words - len(seen))).cumsum().tolist()
-            codes = 0x4E00 + (8000 * random.random(ends[-1]) ** 3).astype("<u4")
-            text = codes.tobytes().decode("utf-32-le")
-            drawn = dict.fromkeys(text[a:b] for a, b in zip([0, *ends], ends, strict=False))
-            file.writelines(f"{word}{values}\n" for word in drawn if word not in seen)
-            seen.update(drawn)
+def _report(job: str, usage: Usage) -> None:
+    memory = rounded(usage.megabytes, " MB")
+    row({"Job": job, "Seconds": rounded(usage.seconds), "Largest process": memory})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a smoke run on small inputs")
-    quick = parser.parse_args().quick
-    small, words = (100_000, 100_000) if quick else (10_000_000, 10_000_000)
-    print(HEADER)
-    with scratch() as name:
-        folder = Path(name)
-        os.environ["LATTICE_CACHE"] = str(folder / "cache")
-        (folder / "empty").mkdir()  # where a build that names no corpus only compiles
-        vectors, corpus = vector_file(folder, quick).resolve(), folder / "train.bmes"
-        report("Compile the vector file", folder, ["--gaz", vectors])
-        for characters in (small, 10 * small):
-            write_corpus(corpus, characters)
-            job = f"Build {characters / 1e6:g} million characters"
-            report(job, folder, ["--gaz", vectors, corpus, "-o", folder / "data"])
-            built = lattice.Dataset(folder / "data").manifest["splits"]["train"]
-            assert built["characters"] >= characters
-            remove(folder / "data")
-
-        generated = folder / "generated.vec"
-        write_lexicon(generated, words)
-        report(f"Compile {words / 1e6:g} million words x {DIM}", folder, ["--gaz", generated])
-        assert len(lattice.Lexicon.open(generated)) == words
+def build(work: Work) -> None:
+    """Resume's train file, over and over, on all cores."""
+    vectors, corpus = input_path("LATTICE_VECTORS"), work.corpus("resume")
+    work.dataset(corpus)  # so that the lexicon is cached
+    lines = work.corpus_file(corpus["train"]).read_text("utf-8") + "\n"
+    for copies in (1, 10) if work.quick else (80, 800):
+        with work.scratch() as name:
+            with (file := Path(name, "train.jsonl")).open("w") as opened:
+                opened.writelines([lines] * copies)
+            usage = run(*LATTICE, "build", "--gaz", vectors, file, "-o", Path(name, "data"))
+        _report(f"Build {copies * sum(len(d.text) for d in corpus['train']):,} characters", usage)
 
 
-if __name__ == "__main__":
-    main()
+def predict(work: Work) -> None:
+    """Parquet to Parquet, by a dictionary, so that reading and writing are most of the work."""
+    texts = [document.text[:12] for document in work.documents(CORPORA["resume"]["train"])]
+    group = pa.table({"text": list(islice(cycle(texts), 1000 if work.quick else 100_000))})
+    for groups in (10, 100):
+        with work.scratch() as name:
+            with pq.ParquetWriter(file := Path(name, "in.parquet"), group.schema) as writer:
+                for _ in range(groups):
+                    writer.write_table(group)
+            usage = run(*LATTICE, "predict", DICTIONARY, file, "-o", Path(name, "out.parquet"))
+        _report(f"Predict {groups * len(group):,} rows", usage)
+
+
+def linking(work: Work) -> None:
+    """The procedures' codes, alone and among made-up entries that splice two of their names."""
+    header, *real = csv.reader(work.file("procedures/codes.csv").open(encoding="utf-8-sig"))
+    lines = work.file("procedures/dev.tsv").read_text("utf-8").splitlines()[1:]
+    mentions, chance = list({line.split("\t")[0] for line in lines}), random.Random(0)
+    names = [entry[1] for entry in real]
+    for size in (len(real), 2 * len(real) if work.quick else 1_000_000):
+        made: dict[str, None] = {}
+        while len(real) + len(made) < size:
+            first, second = chance.choices(names, k=2)
+            made[first[: len(first) // 2 + 1] + second[len(second) // 2 :]] = None
+        with work.scratch() as name:
+            with (file := Path(name, "codes.csv")).open(
+                "w", encoding="utf-8", newline=""
+            ) as opened:
+                spliced = ([f"X{number}", term, real[0][2], ""] for number, term in enumerate(made))
+                csv.writer(opened).writerows([header, *real, *spliced])
+            one = work.written("one.txt", mentions[0])
+            usage = run(*LATTICE, "predict", DICTIONARY, one, "--link", file)
+            linker = Linker.load(file)
+        seconds = take_turns({"link": lambda linker=linker: linker(mentions)}, 2)["link"]
+        first_use = {
+            "First use": rounded(usage.seconds, " s"),
+            "Peak": rounded(usage.megabytes, " MB"),
+        }
+        row(
+            {
+                "Entries": f"{size:,}",
+                **first_use,
+                "Mentions a second": rounded(len(mentions) / seconds),
+            }
+        )
+
+
+PARTS = {"build": build, "predict": predict, "linking": linking}
