@@ -297,6 +297,8 @@ def test_a_class_label_in_a_column_of_another_name(save):
             json.dumps({"content": "合肥", "outputs": {"annotation": {"T": ["", {"start": 0}]}}}),
             "outputs",
         ),
+        (json.dumps({"text": "合肥", "entities": "合肥/LOC"}), "entities"),
+        ("[PRODUCT 蓝河手机]很好\n今天下雨\n", "format='inline'"),
         (json.dumps({"text": "合肥", "slots": {"city": "合肥"}}), "slots"),
         (json.dumps({"text": "合肥", "answer": '[{"entity": "合肥"}]'}), "answer"),
         ('("合肥下雨", {"entities": [(0, 2, "LOC")]}),\n', "(0, 2,"),
@@ -472,12 +474,14 @@ def test_labels_that_are_not_read_are_named_in_json_and_parquet(save, others):
         assert example.found == ", ".join(others)
 
 
-def test_a_number_for_a_label_is_reported_in_json_and_parquet(save):
+def test_a_number_for_a_label_is_refused_in_json_and_parquet(save):
     records = [{"text": "合肥下雨", "entities": [{"start": 0, "end": 2, "label": 1}]}]
     pq.write_table(pa.Table.from_pylist(records), table := save("", "table"))
-    for path in (save(json_lines(records)), table):
-        [warning] = built(path)[1].warnings()
-        assert "line 1: '合肥' 1" in warning and "ClassLabel" in warning
+    for path in (save(json_lines(records)), table, save("text,start,end,label\n合肥,0,2,1\n", "t")):
+        with pytest.raises(LatticeError, match=r"(?s)line \d: .* the number 1.*ClassLabel"):
+            built(path)
+    named = save(json_lines([{"text": "合肥", "label": [[0, 2, "1"]]}]))
+    assert (mentions(agreed(named)[0]), counts(named)) == ([("合肥", "1")], {})
 
 
 def test_a_records_own_fields_are_not_taken_for_labels(save):

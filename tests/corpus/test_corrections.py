@@ -164,6 +164,11 @@ def test_a_sheet_typed_with_a_column_for_each_label(save, caplog):
     assert "labels: '城市', '客户', '单位', '商品'. To read a column of mentions" in caplog.text
 
 
+def test_a_cell_that_says_none_is_empty(save):
+    path = save("text,LOC,PER\n去兰州,兰州,无\n见王安,-,王安\n")
+    assert spans_of(path) == [("去兰州", [(1, 3, "LOC")]), ("见王安", [(1, 3, "PER")])]
+
+
 def typed(text, gold, label):
     """What a person types: the mentions in text order, with no numbers."""
     return "; ".join(text[start:end] for start, end, each in gold if each == label)

@@ -143,7 +143,7 @@ def test_under_a_cap(save, case):
     ["好\n{}\n好\n", "好\n{}", '{{"text": "{}"}}\n', '[{{"text": "{}"}}]', "好 O\n\n{} O\n\n"],
 )
 def test_a_record_just_over_the_limit_is_refused(save, monkeypatch, form, size):
-    for module in ("reader", "json"):
+    for module in ("reader", "json_syntax"):
         monkeypatch.setattr(f"lattice.corpus.formats.{module}.MAX_RECORD", 3000)
     assert built(save(form.format("哈" * 990)), size)
     with pytest.raises(LatticeError, match="longer than the limit"):

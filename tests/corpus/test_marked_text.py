@@ -169,6 +169,13 @@ def test_brat_with_extensions_in_upper_case(tmp_path, save, names):
     assert agreed(fill(tmp_path, files)) == agreed(save(zipped(files))) == [LEAVING]
 
 
+@pytest.mark.parametrize("form", ["{{{0}|{1}}}", "{{{1}|{0}}}", "【{0}/{1}】", "[{1} {0}]"])
+def test_marks_throughout_a_file_may_have_any_labels(save, form):
+    rows = [[("李白", "人物"), ("长安", "地点")], [("杜甫", "人物"), ("成都", "地点")]]
+    content = "".join("至".join(form.format(*mark) for mark in row) + "\n" for row in rows)
+    assert list(map(mentions, agreed(save(content)))) == rows
+
+
 def test_chunks_with_chinese_labels(save):
     assert mentions(agreed(save("从/O 兰州/地名 出发/O\n"))[0]) == [("兰州", "地名")]
     assert agreed(save("男/女 是/否 输入/输出\n")) == [Document("男/女 是/否 输入/输出")]

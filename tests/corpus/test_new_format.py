@@ -14,15 +14,15 @@ ARROWS = '''
 """One entity per line: `text => start end label`."""
 
 from lattice.corpus.formats.reader import CorpusFile
-from lattice.corpus.formats.records import LineReader, Record
+from lattice.corpus.formats.records import Record, RecordReader
 from lattice.corpus.formats.spans import spanned
 
 
-class Arrows(LineReader):
+class Arrows(RecordReader):
     format = "arrows"
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         return bool(file.rows) and all(" => " in row for row in file.rows)
 
     def parse(self, line: str) -> Record:
@@ -35,7 +35,7 @@ class Arrows(LineReader):
 def arrows(tmp_path, monkeypatch):
     (tmp_path / "arrows.py").write_text(ARROWS, encoding="utf-8")
     monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
-    monkeypatch.setitem(FORMATS, "arrows", "Arrows")
+    monkeypatch.setitem(FORMATS, "arrows", "arrows:Arrows")
     FORMATS["text"] = FORMATS.pop("text")  # it takes any file, so it stays last
     yield
     del sys.modules["lattice.corpus.formats.arrows"]

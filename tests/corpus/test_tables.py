@@ -99,13 +99,15 @@ def test_a_class_or_a_time_is_no_entity(table, caplog):
         [TRAIN, "旅游", 1400, 1500, "[]", ""],
     ]
     assert texts(table(rows)) == [TRUCK, TRAIN]
-    assert "not read as labels: 'start', 'end'" in caplog.text
+    assert "not read as labels: 'start', 'end', 'tags'" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("rows", "name"),
     [
         ([["text", "ner_tags"], ["去兰州", "[0 1 2]"]], "ner_tags"),
+        ([["text", "tags"], ["去兰州", "0 1 2"]], "tags"),
+        ([["text", "entities"], ["去兰州", "兰州/LOC"]], "entities"),
         ([["text", "结果"], ["去兰州", "去<LOC>兰州</LOC>"]], "结果"),
         ([["text", "entity", "type"], ["去兰州", "兰州;西宁", "LOC"]], "entity"),
     ],
@@ -210,6 +212,32 @@ def test_a_sentence_number_before_each_token(table, header):
         [72, "家", "O"],
     ]
     assert spans(table(header + rows)) == [("去兰州", [(1, 3, "LOC")]), ("到家", [])]
+
+
+@pytest.mark.parametrize(
+    ("order", "headed"),
+    [("tws", True), ("tws", False), ("tw", True), ("wts", True), ("wst", False), ("stw", True)],
+)
+def test_token_columns_in_another_order_are_refused(table, order, headed):
+    columns = {
+        "s": ["sentence_id", 1, 1, 1, 2, 2],
+        "w": ["text", *"去兰州到家"],
+        "t": ["tag", "O", "B-LOC", "I-LOC", "O", "O"],
+    }
+    rows = list(zip(*map(columns.get, order), strict=True))
+    with pytest.raises(LatticeError, match=r"in this order|before their tokens"):
+        list(read_corpus(table(rows if headed else rows[1:])))
+
+
+def test_label_studios_csv_is_held_to_the_rules_of_its_json(table):
+    header = ["annotation_id", "annotator", "label", "text", "title"]
+    region = {"start": 0, "end": 2, "labels": ["LOC"]}
+    with pytest.raises(LatticeError, match="line 2: the export holds the path"):
+        spans(table([header, [1, 1, json.dumps([region]), "/data/upload/1/a.txt", ""]]))
+    path = table([header, [1, 1, json.dumps([region | {"text": "兰州"}]), TRUCK, "兰州下雨"]])
+    with pytest.raises(LatticeError, match="the spans are on the text in column 5"):
+        spans(path)
+    assert spans(path, text_column="title") == [("兰州下雨", [(0, 2, "LOC")])]
 
 
 def test_rows_of_one_text_join(table):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import lattice
-from benchmarks import operations
 from lattice.features.batches import cut_batches
 from lattice.features.tokens import segment_likelihoods
 from lattice_train import ShardDataset, collate
@@ -68,12 +67,6 @@ def test_padding_to_a_common_shape_changes_neither_loss_nor_gradients(recipe, pr
         return (loss := model(batch)), torch.autograd.grad(loss, list(model.parameters()))
 
     torch.testing.assert_close(outcome(padded), outcome(plain), atol=1e-3, rtol=1e-4)
-
-
-def test_a_batch_reaches_the_device_in_one_small_copy(dataset):
-    pytest.importorskip("triton")
-    counts = operations.count(dataset, "flat", 5)
-    assert counts["transfers"] == 1 and 0 < counts["bytes"] < 200
 
 
 def test_resident_vectors_are_the_lexicons(prebuilt, monkeypatch):

@@ -50,6 +50,28 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(recipe, extra, prebui
     assert all(parameter.grad.is_meta for parameter in learner.model.parameters())
 
 
+class Transfers(TorchDispatchMode):
+    """Lists the bytes of each copy from the host."""
+
+    def __init__(self):
+        super().__init__()
+        self.sizes = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        if operation is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
+            self.sizes.append(args[0].nbytes)
+        return result
+
+
+def test_a_batch_reaches_the_device_in_one_small_copy(prebuilt, tmp_path):
+    learner, step = first_step(prebuilt, "flat", {}, tmp_path, "meta")
+    with Transfers() as transfers:
+        learner.step(step)
+    (size,) = transfers.sizes
+    assert 0 < size < 200 * len(step.batches[0].data.lattices.texts.codes)
+
+
 def test_the_check_catches_a_tensor_on_the_wrong_device():
     with NoStrays(), pytest.raises(AssertionError):
         torch.ones(3, device="meta")[torch.arange(2)]

@@ -35,7 +35,6 @@ MEANINGS = {
     "moved_spans": "spans whose offsets miss their own text, placed by that text",
     "mismatched_spans": "spans whose own text is not in the text, skipped unless it is nearly so",
     "padded_spans": "spans that begin or end in white space, so their offsets may be wrong",
-    "numbered_labels": "spans whose label is a number that the file does not name",
     "missing_mentions": "mentions that are not where the file says, skipped",
     "empty_spans": "empty spans, skipped",
     "discontinuous_spans": "spans in several pieces, skipped",
@@ -51,9 +50,6 @@ _ADVICE = {
     "unread_labels": Hint("docs/formats.md shows the shapes that are read."),
     "unread_marks": Hint("To read the marks as entities, add {format}.", format="inline"),
     "single_characters": Hint("To join them into sentences, add {format}.", format="columns"),
-    "numbered_labels": Hint(
-        "The number becomes the label. Replace it by a name, or in Parquet, use a ClassLabel."
-    ),
 }
 
 

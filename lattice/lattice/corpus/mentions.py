@@ -1,6 +1,6 @@
 """Placing mentions in a text. Sheets and language models say what is an entity, but not where."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lattice.characters import inside_runs
@@ -65,7 +65,7 @@ def _places(
 ) -> tuple[list[int], int]:
     """The starts for a string that is listed `wanted` times, and how many it could have had."""
     width = len(string)
-    starts = list(_occurrences(text, string))
+    starts = occurrences(text, string)
     # `CT` is not meant in `ACTION`, unless it stands nowhere else.
     whole = [s for s in starts if not (in_run[s] or in_run[s + width])]
     free: list[int] = []
@@ -83,11 +83,12 @@ def _places(
     return sorted(free + nested[: wanted - len(free)]), len(free) + len(nested)
 
 
-def _occurrences(text: str, string: str) -> Iterator[int]:
-    start = text.find(string) if string else -1
-    while start >= 0:
-        yield start
-        start = text.find(string, start + 1)
+def occurrences(text: str, string: str) -> list[int]:
+    """Where a string begins in a text. Two places may overlap."""
+    starts = [text.find(string) if string else -1]
+    while starts[-1] >= 0:
+        starts.append(text.find(string, starts[-1] + 1))
+    return starts[:-1]
 
 
 def _clashes(start: int, end: int, entity: Entity) -> bool:

@@ -5,19 +5,19 @@ from typing import Any, Self
 
 from lattice.errors import LatticeError
 
-# Each format's reader, a class in formats/NAME.py. A file has the first format that fits it.
+# Each format's reader, a class under formats/. A file has the first format that recognizes it.
 # They are named, and not imported, so that the command line can list them and start quickly.
 FORMATS = {
-    "parquet": "Parquet",
-    "brat": "Brat",
-    "table": "Tables",
-    "json": "Json",
-    "uer": "Uer",
-    "columns": "Columns",
-    "chip": "Chip",
-    "inline": "Inline",
-    "chunks": "Chunks",
-    "text": "PlainText",
+    "parquet": "parquet:Parquet",
+    "brat": "standoff:Brat",
+    "table": "table:Tables",
+    "json": "json:Json",
+    "uer": "uer:Uer",
+    "columns": "columns:Columns",
+    "chip": "standoff:Chip",
+    "inline": "inline:Inline",
+    "chunks": "chunks:Chunks",
+    "text": "text:PlainText",
 }
 # Each scheme's letters for the first, a middle and the last token of an entity, and an only one.
 SCHEMES = {"BIO": "BIIB", "BMES": "BMES", "BIOES": "BIES", "BILOU": "BILU"}

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from lattice.corpus.diagnostics import Diagnostics
 from lattice.corpus.formats import reader_for, warn_of_idle_options
-from lattice.corpus.formats.joining import subject
+from lattice.corpus.formats.annotators import subject
 from lattice.corpus.formats.json import first_values
 from lattice.corpus.formats.reader import (
     CorpusFile,

@@ -1,8 +1,8 @@
-"""One module for each row of `options.FORMATS`, and the parts that several of them share."""
+"""The readers that `options.FORMATS` lists, and the parts that several of them share."""
 
 import logging
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 
 from lattice.corpus.formats.reader import CorpusFile, Reader
 from lattice.corpus.options import FORMATS
@@ -13,8 +13,8 @@ log = logging.getLogger(__name__)
 
 def reader_for(file: CorpusFile) -> Reader:
     """The reader of the format that the user named, or else of the first that fits the file."""
-    name = file.options.format or next(name for name in FORMATS if _reader(name).fits(file))
-    return _reader(name).open(file)
+    fitting = (name for name in FORMATS if _reader(name).recognizes(file))
+    return _reader(file.options.format or next(fitting)).open(file)
 
 
 def warn_of_idle_options(file: CorpusFile, reader: Reader) -> None:
@@ -27,5 +27,5 @@ def warn_of_idle_options(file: CorpusFile, reader: Reader) -> None:
 
 @cache
 def _reader(name: str) -> type[Reader]:
-    reader: type[Reader] = getattr(import_module(f"{__name__}.{name}"), FORMATS[name])
+    reader: type[Reader] = resolve_name(f"{__name__}.{FORMATS[name]}")
     return reader

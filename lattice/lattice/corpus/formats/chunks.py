@@ -1,12 +1,11 @@
 """A tag after each word or chunk, one document per line: MSRA's and People's Daily's form."""
 
 import re
-from dataclasses import dataclass
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
-from lattice.corpus.formats.reader import JUDGED, CorpusFile, or_text
-from lattice.corpus.formats.records import LineReader, Record, tagged
+from lattice.corpus.formats.reader import SAMPLE_WIDTH, CorpusFile, or_text
+from lattice.corpus.formats.records import Record, RecordReader, tagged
 from lattice.corpus.formats.tokens import join_words
 from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
@@ -21,14 +20,13 @@ _USUAL_TAG = re.compile(r"[oOnv]|n[rst]|N[NR]|PER|LOC|ORG|[BS][-_]\w+")  # not a
 _LINE_ID = re.compile(r"\s*(\d{8}-[\d-]+)/m\s")  # People's Daily's
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chunks(LineReader):
+class Chunks(RecordReader):
     format = "chunks"
     options = ("encoding", "scheme")
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
-        rows = [] if file.eager else [row[:JUDGED].split() for row in file.rows]
+    def recognizes(cls, file: CorpusFile) -> bool:
+        rows = [] if file.eager else [row[:SAMPLE_WIDTH].split() for row in file.rows]
         words = [_CHUNK.fullmatch(word) for row in rows for word in row]
         tags = [word[3] for word in words if word and not word[2].isascii()]
         are_tagged = 3 * sum(map(bool, words)) > 2 * len(words)
@@ -42,8 +40,8 @@ class Chunks(LineReader):
         words = (_CHUNK.fullmatch(word) for row in file.rows for word in row.split())
         tags = {word[3] for word in words if word}
         if any(map(_is_token_tag, tags)):
-            return cls(labelled=True, variant="tags")
-        return cls(labelled=True, variant="parts of speech" if tags & PARTS_OF_SPEECH else "")
+            return cls(variant="tags")
+        return cls(variant="parts of speech" if tags & PARTS_OF_SPEECH else "")
 
     def parse(self, line: str) -> Record:
         id = _LINE_ID.match(line)

@@ -14,16 +14,10 @@ import numpy as np
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document
-from lattice.corpus.formats.layout import BREAK_ROW, COMMENT_ROW, Layout, Sample, is_telling
-from lattice.corpus.formats.reader import (
-    CORRECTIONS,
-    CorpusFile,
-    Reader,
-    Segment,
-    or_text,
-)
-from lattice.corpus.formats.records import checked
-from lattice.corpus.formats.tokens import TAG_FORMS, Sentences, assemble, without_position
+from lattice.corpus.formats.dialect import BREAK_ROW, COMMENT_ROW, Dialect, Sample, is_telling
+from lattice.corpus.formats.reader import CORRECTIONS, CorpusFile, Reader, Segment, or_text
+from lattice.corpus.formats.records import distinct_entities
+from lattice.corpus.formats.tokens import TAG_FORMS, assemble, without_position
 from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
 from lattice.io.text import decode
@@ -46,32 +40,32 @@ class Row(NamedTuple):
 class Columns(Reader):
     format = "columns"
     options = ("encoding", "scheme")
-    layout: Layout
+    dialect: Dialect
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         return not file.eager and Sample(file).is_columns()
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Columns":
-        layout = Sample(file).layout()
-        layers = len(layout.layers)
-        variants = ["with word positions"] * layout.positions + [f"{layers} layers"] * (layers > 1)
+        dialect = Sample(file).dialect()
+        layers = len(dialect.layers)
+        variants = ["with word positions"] * dialect.positions + [f"{layers} layers"] * (layers > 1)
         if any(row.startswith("# predicted =") for row in file.rows):
             variants = [CORRECTIONS]
-        return cls(labelled=bool(layers), variant=", ".join(variants), layout=layout)
+        return cls(labelled=bool(layers), variant=", ".join(variants), dialect=dialect)
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        separator, numbered = self.layout.separator, self.layout.numbered
+        separator, numbered = self.dialect.separator, self.dialect.numbered
         blank = rf"[ \t\r{separator}]*"
         # Not before a tag that stands alone, for which the blank line is a token.
         token = rf'(?=[^\s{separator}]|[ \t]+\S+[ \t]+\S|{blank}\n)(?!"")'
         boundary = rf"\n(?:-{{3,}})?{blank}\n{token}"
         if numbered is not None:
-            mark = re.escape(self.layout.leading_separator)
+            mark = re.escape(self.dialect.leading_separator)
             cell = rf"[^{mark}\n]"
             before = rf"(?:{cell}*+{mark}){{{numbered}}}"
-            if first := re.escape(self.layout.first_number):
+            if first := re.escape(self.dialect.first_number):
                 boundary += rf"|\n(?={before}[ \"]*{first}\"?{mark})"
             else:  # after a row whose number the next does not repeat
                 row = rf"^(?!#){before}({cell}*+){mark}.*\n"
@@ -108,8 +102,8 @@ class Columns(Reader):
         tokens_before = others - np.arange(len(others))
         token_ids = ids[kinds < BLANK]
         edges = np.concatenate([[0], tokens_before[kinds[others] <= BREAK], [len(token_ids)]])
-        if self.layout.numbered is not None:
-            edges = edges[[0, -1]] if self.layout.numbers_sentences else edges
+        if self.dialect.numbered is not None:
+            edges = edges[[0, -1]] if self.dialect.numbers_sentences else edges
             edges = np.union1d(edges, self._first_tokens(rows, token_ids))
         bounds = edges[np.diff(edges, prepend=-1) > 0]
 
@@ -118,22 +112,23 @@ class Columns(Reader):
 
         def layer(number: int) -> Block:
             tags = [row.tags[number] if row.tags else "O" for row in rows]
-            return assemble(Sentences(tokens, tags, token_ids, bounds, line_of), diagnostics)
+            return assemble(tokens, tags, token_ids, bounds, line_of, diagnostics)
 
-        if len(self.layout.layers) < 2:
+        if len(self.dialect.layers) < 2:
             return layer(0) if self.labelled else Block(layer(0).texts, None)
-        layers = zip(*map(layer, range(len(self.layout.layers))), strict=True)
+        layers = zip(*map(layer, range(len(self.dialect.layers))), strict=True)
         documents = []
         for start, versions in zip(bounds.tolist(), layers, strict=False):
             text, entities = versions[0].text, [e for each in versions for e in each.entities or ()]
-            documents.append(Document(text, checked(text, entities, diagnostics, line_of(start))))
+            distinct = distinct_entities(text, entities, diagnostics, line_of(start))
+            documents.append(Document(text, distinct))
         return Block.of(documents)
 
     def _first_tokens(self, rows: list[Row], ids: Ints) -> Ints:
         """Where the tokens' numbers begin again, or else where the sentence's number changes."""
         numbers = np.array([row.number for row in rows])
-        if self.layout.first_number:
-            return np.flatnonzero((numbers == self.layout.first_number)[ids])
+        if self.dialect.first_number:
+            return np.flatnonzero((numbers == self.dialect.first_number)[ids])
         given = np.flatnonzero((numbers != "")[ids])  # it may stand on the first row alone
         sentences = np.unique(numbers, return_inverse=True)[1][ids[given]]
         return np.extract(np.diff(sentences, prepend=-1), given)
@@ -151,21 +146,21 @@ class Columns(Reader):
         return rows
 
     def parse(self, data: bytes) -> Row:
-        layout = self.layout
+        dialect = self.dialect
         whole = decode(data, "").removesuffix("\n").removesuffix("\r")
         if whole.startswith("\ufeff") and whole[1:2] not in ("\t", " "):
             whole = whole[1:]  # the mark of a file that was joined on
         if BREAK_ROW.fullmatch(whole.strip()):
             return Row(BREAK)
-        if whole == layout.header:
+        if whole == dialect.header:
             return Row(SKIPPED)
-        number, line = layout.without_numbers(whole)
-        if not line.replace(layout.separator or " ", "").strip():
+        number, line = dialect.without_numbers(whole)
+        if not line.replace(dialect.separator or " ", "").strip():
             return Row(BLANK)
-        fields = layout.fields(line)
-        tags = tuple(fields[max(column, -len(fields))] for column in layout.layers)
+        fields = dialect.fields(line)
+        tags = tuple(fields[max(column, -len(fields))] for column in dialect.layers)
         wrong = next((tag for tag in tags if not parse_tag(tag)), None)
-        may_be_comment = wrong is not None or layout.leading or len(fields) > layout.width
+        may_be_comment = wrong is not None or dialect.leading or len(fields) > dialect.width
         if may_be_comment and COMMENT_ROW.fullmatch(whole):
             return Row(COMMENT)
         if tags and len(fields) == 1 and (wrong is not None or line.startswith(tags[0])):
@@ -173,16 +168,16 @@ class Columns(Reader):
         if wrong is not None:
             raise _bad_row(whole, f"has {quoted(wrong)}, which is not a tag", TAG_FORMS)
         is_second = len(fields) > 3 and not (fields[2].isascii() or parse_tag(fields[2]))
-        if is_second and is_telling(fields[1]) and layout.layers[:1] != (1 - len(fields),):
+        if is_second and is_telling(fields[1]) and dialect.layers[:1] != (1 - len(fields),):
             raise _bad_row(whole, "holds more than one token with its tag")
-        if len(fields) > layout.width:
-            raise _bad_row(whole, f"has {len(fields)} fields where other rows have {layout.width}")
-        if not layout.separator and line[0] in " \t" and len(fields) < layout.width:
+        if len(fields) > dialect.width:
+            raise _bad_row(whole, f"has {len(fields)} fields where other rows have {dialect.width}")
+        if not dialect.separator and line[0] in " \t" and len(fields) < dialect.width:
             if line[1] in " \t":
                 return Row(TOKEN, line[0], tags, number)
             fields = ["", *fields]
         if token := fields[0]:
-            return Row(TOKEN, without_position(token) if layout.positions else token, tags, number)
+            return Row(TOKEN, without_position(token) if dialect.positions else token, tags, number)
         return Row(BARE_TAG if len(fields) == 2 else EMPTY_TOKEN, " ", tags, number)
 
 

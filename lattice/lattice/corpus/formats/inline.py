@@ -1,14 +1,14 @@
 """Entities marked within each line: <LOC>合肥</LOC>, {{LOC:合肥}}, {合肥|LOC} and the like."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
-from lattice.corpus.formats.reader import JUDGED, CorpusFile
-from lattice.corpus.formats.records import LineReader, Record, label_named
+from lattice.corpus.formats.reader import SAMPLE_WIDTH, CorpusFile
+from lattice.corpus.formats.records import Record, RecordReader, label_named
 
 _HTML = "[a-z]|h[1-6]|br|hr|em|li|ul|ol|t[dhr]|div|img|su[bp]|span|font|strong|table|html|head|body"
 _NAME = rf"(?!(?i:{_HTML})\b)[^\W\d][\w.-]{{0,99}}"
@@ -22,7 +22,6 @@ _TOOLS = {
     ),
 }
 _LABEL = r"(?P<label>[^\W\d][\w.-]{0,98})"
-_LATIN_LABEL = r"(?P<label>[A-Za-z][A-Za-z\d_.-]{0,98})"
 _USUAL_LABEL = re.compile(r"(?i:PER(SON)?|LOC(ATION)?|ORG|GPE)|人名|地名|机构名?|组织名?")
 
 
@@ -31,39 +30,41 @@ def _bracketed() -> Iterator[tuple[str, re.Pattern[str]]]:
     for left, right in ("{}", "[]", "【】"):
         opening, closing = re.escape(left), re.escape(right)
         for mark in ":：| ":
-            label = f"{_LATIN_LABEL if mark == ' ' else _LABEL}[{mark}]"
-            yield (
-                f"{left}LOC{mark}…{right}",
-                re.compile(f"(?P<open>{opening}(?:{label})?)|{closing}"),
-            )
+            marks = f"(?P<open>{opening}(?:{_LABEL}[{mark}])?)|{closing}"
+            yield f"{left}LOC{mark}…{right}", re.compile(marks)
         for mark in ":：|/#":
-            label = f"[{mark}]{_LABEL}"
-            yield (
-                f"{left}…{mark}LOC{right}",
-                re.compile(f"(?P<open>{opening})|(?:{label})?{closing}"),
-            )
+            marks = f"(?P<open>{opening})|(?:[{mark}]{_LABEL})?{closing}"
+            yield f"{left}…{mark}LOC{right}", re.compile(marks)
     yield "[…](LOC)", re.compile(rf"(?P<open>\[)|\](?:\({_LABEL}\))?")
 
 
-_STYLES = _TOOLS | dict(_bracketed())
+_BRACKETED = dict(_bracketed())
+_STYLES = _TOOLS | _BRACKETED
+
+Marks = list[tuple[str, str]]  # each with its label and its text
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inline(LineReader):
+class Inline(RecordReader):
     format = "inline"
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
-        return not file.eager and sum(map(is_marked, file.rows)) >= 0.3 * len(file.rows) > 0
+    def recognizes(cls, file: CorpusFile) -> bool:
+        rows = [] if file.eager else file.rows
+        if sum(map(is_marked, rows)) >= 0.3 * len(rows) > 0:
+            return True
+        # Other labels count if nearly every line has them, and several come again on other words.
+        # News has 【编辑:王安】 as often as that, so a colon will not do.
+        marks = commonest_marks(rows, 0.8, [s for s in _BRACKETED if not re.search("[:：]", s)])
+        labels = Counter(label for label, _ in set(marks))
+        return sum(count > 1 for count in labels.values()) > 1
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Inline":
-        def score(style: str) -> tuple[int, int]:
-            sure = sum(_marks(row, style) for row in rows)
-            return sure, sum(any(_pairs(row[:JUDGED], style)) for row in rows)
+        def score(style: str) -> tuple[int, int, int]:
+            return sum(_marks(row, style) for row in rows), *_fitness(_mentions(rows, style))
 
-        rows = list(islice(filter(is_marked, file.rows), 10)) or file.rows
-        return cls(labelled=True, variant=max(_STYLES, key=score))
+        rows = list(islice(filter(is_marked, file.rows), 10)) or file.rows[:100]
+        return cls(variant=max(_STYLES, key=score))
 
     def parse(self, line: str) -> Record:
         line = line.rstrip(" \t")
@@ -88,6 +89,27 @@ class Inline(LineReader):
         return Record(text, entities, findings=tuple(findings))
 
 
+def commonest_marks(rows: list[str], share: float, styles: Iterable[str] = _BRACKETED) -> Marks:
+    """The marks around Chinese in the likeliest style, if that share of the first rows has them."""
+    needed = max(share * len(rows[:100]), 1)
+    rows = [row for row in rows[:100] if any(bracket in row for bracket in "{[【")]
+    found = max((_mentions(rows, style) for style in styles), key=_fitness)
+    found = [[mark for mark in marks if not mark[1].isascii()] for marks in found]
+    return list(chain(*found)) if sum(map(bool, found)) >= needed else []
+
+
+def _mentions(rows: list[str], style: str) -> list[Marks]:
+    pairs = ((row, _pairs(row[:SAMPLE_WIDTH], style)) for row in rows)
+    return [
+        [(a["label"] or b["label"], row[a.end() : b.start()]) for a, b in p] for row, p in pairs
+    ]
+
+
+def _fitness(found: list[Marks]) -> tuple[int, int]:
+    """Of {人物|李白} and {李白|人物}, the label is the part that comes again."""
+    return sum(map(bool, found)), -len({label for marks in found for label, _ in marks})
+
+
 def is_marked(row: str) -> bool:
     """Whether a line marks an entity, in any style."""
     return any(bracket in row for bracket in "<{[【") and any(_marks(row, each) for each in _STYLES)
@@ -95,7 +117,7 @@ def is_marked(row: str) -> bool:
 
 def _marks(row: str, style: str) -> bool:
     """Whether a line has marks in this style that prose would not have."""
-    row = row.strip()[:JUDGED]
+    row = row.strip()[:SAMPLE_WIDTH]
     for first, last in _pairs(row, style) if style in _TOOLS or style[0] in row else ():
         label, mention = first["label"] or last["label"], row[first.end() : last.start()]
         if style == "XML":  # an element that is the whole line is only XML

@@ -1,7 +1,8 @@
-"""Parquet: one record per row, as warehouses and Hugging Face store them. A row is a line."""
+"""Parquet: each row is read as a record of JSON would be, and counts as a line."""
 
 import json
 import os
+import pickle
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,9 +13,9 @@ from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import ArrowRow, Document
-from lattice.corpus.formats.keyed import KeyedReader, Values, conventions_of
+from lattice.corpus.formats.json import Json, conventions_of
 from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import Record
+from lattice.corpus.formats.records import Record, Rows
 from lattice.corpus.formats.schemas import LABEL_KEYS
 from lattice.corpus.tags import parse_tag
 from lattice.errors import Hint, LatticeError
@@ -26,18 +27,18 @@ _loaded = lru_cache(maxsize=1)(json.loads)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parquet(KeyedReader):
+class Parquet(Json):
     format = "parquet"
     options = ("scheme", "offsets", "text_column")
     features: str = "{}"  # Hugging Face's account of the columns, as JSON
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         return file.member.stream.peek().startswith(_MAGIC)
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Parquet":
-        if not cls.fits(file):
+        if not cls.recognizes(file):
             hint = Hint("Leave {format} out.", format=...)
             raise NotCorpusError("not a Parquet file", hint, file.name)
         batches = _batches(file)
@@ -49,28 +50,22 @@ class Parquet(KeyedReader):
         if (first := next(batches, None)) is None:
             return reader
         file.batches = chain([first], batches)
-        return reader.judged(file, list(reader._rows(first, 1, file.name)))
+        return reader.settled_by(file, list(reader._rows(first, 1, file.name)))
 
-    def parts(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        """Batches of rows, in Arrow's stream format."""
-        import pyarrow as pa
-
+    def cut(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         row = 1
         for batch in file.batches:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, batch.schema) as writer:
-                writer.write_batch(batch)
-            yield Segment(sink.getvalue().to_pybytes(), row)
+            yield Segment(pickle.dumps(batch), row)
             row += len(batch)
 
-    def values(self, part: Segment, file: str) -> Values:
-        return self._rows(_batch(part), part.line, file)
+    def rows(self, segment: Segment, file: str) -> Rows:
+        return self._rows(pickle.loads(segment.data), segment.line, file)
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         documents = super().documents(segment, diagnostics)
         if self.joins or diagnostics.building:
             return documents
-        batch = _batch(segment)
+        batch = pickle.loads(segment.data)
         return [
             Document(d.text, d.entities, d.id, ArrowRow(batch, row), d.read_from)
             for row, d in enumerate(documents)
@@ -85,7 +80,7 @@ class Parquet(KeyedReader):
         }
         return super().parse(value | named)
 
-    def _rows(self, batch: Any, first: int, file: str) -> Values:
+    def _rows(self, batch: Any, first: int, file: str) -> Rows:
         """Only the columns that are read become Python's values."""
         if self.usual_keys:
             names = [name for name in self.usual_keys if name in (self.conventions.text_key, "id")]
@@ -102,12 +97,6 @@ class Parquet(KeyedReader):
         for row in rows if "id" in names else ():
             row["id"] = row["id"] if isinstance(row["id"], str | int | None) else str(row["id"])
         return enumerate(rows, first)
-
-
-def _batch(segment: Segment) -> Any:
-    import pyarrow as pa
-
-    return pa.ipc.open_stream(segment.data).read_next_batch()
 
 
 def _batches(file: CorpusFile) -> Iterator[Any]:

@@ -1,9 +1,10 @@
 """What every format builds on: a file that can be looked into, and the reader of its records."""
 
+import pickle
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -21,7 +22,7 @@ from lattice.io.text import FENCE, MAX_LINE, Text
 MAX_RECORD = MAX_LINE  # bytes
 SAMPLE_BYTES = 1 << 18
 SAMPLE_LINES = 500
-JUDGED = 2000  # characters of a row, in a guess
+SAMPLE_WIDTH = 2000  # characters of a row, in a guess
 LINE_END = re.compile(rb"\n")
 _NOWHERE = re.compile(rb"\Z\n")
 CORRECTIONS = "corrections"  # the variant of a file to correct: gold, beside a model's view
@@ -43,7 +44,7 @@ class Segment:
     """Whole records of a file, in whatever form its reader reads."""
 
     data: bytes
-    line: int  # the number of its first line or row
+    line: int = 1  # the number of its first line or row
     offset: int | None = None  # where `data` lies in the file's text, if it is a plain cut of it
 
 
@@ -117,7 +118,8 @@ class CorpusFile:
         for chunk in self.chunks():
             searched = len(held) - 256  # a boundary may begin a little before the new chunk
             held += chunk
-            while found := boundary.search(held, max(searched, self._goal(held, size), 0)):
+            goal = min(size, held.rfind(b"\n")) if self.eager else size
+            while found := boundary.search(held, max(searched, goal, 0)):
                 self._check_length(held, found.start(), size, boundary, line)
                 data = bytes(memoryview(held)[: found.end()])
                 del held[: len(data)]
@@ -144,9 +146,6 @@ class CorpusFile:
             if end - start > MAX_RECORD:
                 raise too_long(self.name, line + held.count(b"\n", 0, start))
 
-    def _goal(self, held: bytearray, size: int) -> int:
-        return min(size, held.rfind(b"\n")) if self.eager else size
-
 
 @dataclass(frozen=True, kw_only=True)
 class Reader(ABC):
@@ -154,21 +153,21 @@ class Reader(ABC):
 
     format: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ("encoding",)  # those of `ReadOptions` that it obeys
-    labelled: bool
+    labelled: bool = True
     variant: str = ""  # for the user's eyes, such as "doccano"
 
     def __str__(self) -> str:
         return f"{self.format} ({self.variant})" if self.variant else self.format
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    @abstractmethod
+    def recognizes(cls, file: CorpusFile) -> bool:
         """Whether a file looks like this format, going by its sample."""
-        return False
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Reader":
         """The reader of a file in this format, with its dialect settled from the first lines."""
-        return cls(labelled=True)
+        return cls()
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
         return file.cut(size)
@@ -183,6 +182,18 @@ class Reader(ABC):
         return Block.of(
             [d for d in documents if not is_empty(d) and self.labelled == (d.entities is not None)]
         )
+
+
+def batches(rows: Iterable[Any], size: int, length: Callable[[Any], int]) -> Iterator[Segment]:
+    """Segments that each hold a pickled list, for a format that cannot be cut at a mere mark."""
+    batch, held = [], 0
+    for row in rows:
+        batch.append(row)
+        if (held := held + length(row)) >= size:
+            yield Segment(pickle.dumps(batch))
+            batch, held = [], 0
+    if batch:
+        yield Segment(pickle.dumps(batch))
 
 
 def or_text(advice: str) -> Hint:

@@ -27,9 +27,9 @@ TEXT_NAMES = (
 TOKEN_KEYS = ("tokens", "tokenized_text", "words", "chars", "characters")
 LABEL_KEYS = (
     *("entities", "ner_tags", "label", "labels", "spans"),
-    *("annotations", "entity_list", "ner", "tags", "output"),
+    *("annotations", "entity_list", "ner", "tags", "output", "实体"),
 )
-_SPAN_KEYS = ("entities", "spans", "entity_list", "ner")  # where an empty list is no lack of tags
+_SPAN_KEYS = ("entities", "spans", "entity_list", "ner", "实体")  # these never hold a class
 _NEVER_LABELS = {"id", "meta", "metadata", "Comments", *TOKEN_KEYS}
 _PREDICTION_KEYS = ("entities", "tags")  # those that `predict` writes
 _LABEL_STUDIO_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
@@ -167,7 +167,7 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, str) and _NESTED.match(value):
         with suppress(ValueError, RecursionError):
             value = json.loads(FENCE.sub("", value))
-    if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in (*_SPAN_KEYS, "实体"):
+    if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in _SPAN_KEYS:
         return next(iter(value.values()))
     return value
 
@@ -185,7 +185,7 @@ def _are_labels(value: Any, contents: list[Any]) -> bool:
 
 def _may_hold_labels(key: str, value: Any) -> bool:
     if isinstance(value, str):
-        return bool(_NESTED.match(value) or (value and key == "output"))
+        return bool(_NESTED.match(value) or (value and key in (*_SPAN_KEYS, "output")))
     return isinstance(value, list | dict) and bool(value) and not _is_content(value)
 
 
@@ -231,10 +231,8 @@ def _gliner(tokens: list[str], labels: Any) -> Record:
     entities = []
     for first, last, label, _ in (span for item in labels for span in spans_of(item)):
         if not 0 <= first <= last < len(tokens):
-            cause = (
-                f"the span {[first, last]} lies outside the {len(tokens)} tokens of {quoted(text)}"
-            )
-            raise LatticeError(cause, FIX_SPANS)
+            whole = f"the {len(tokens)} tokens of {quoted(text)}"
+            raise LatticeError(f"the span {[first, last]} lies outside {whole}", FIX_SPANS)
         entities.append(Entity(starts[first], starts[last] + len(tokens[last]), label))
     return Record(text, entities, shape="GLiNER")
 
@@ -291,9 +289,8 @@ def _label_studio_min(row: Fields, conventions: Conventions) -> Record:
     own = {k: data[k] for k in data if k not in (*_NEVER_LABELS, *_PREDICTION_KEYS, "predicted")}
     if not controls and _labels(own, [])[1]:  # reshaped by a script
         return _keyed(data, conventions, _PREDICTION_KEYS)
-    record = _task(
-        data, [each for key in controls for each in row[key]], row.get("id"), conventions
-    )
+    regions = [region for key in controls for region in row[key]]
+    record = _task(data, regions, row.get("id"), conventions)
     if not controls and row["annotation_id"] in (None, ""):
         record.labels = None
     return record

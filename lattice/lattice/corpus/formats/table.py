@@ -8,16 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
-from lattice.corpus.formats.columns import Columns as TokenColumns
+from lattice.corpus.formats.columns import Columns
 from lattice.corpus.formats.json import Json
 from lattice.corpus.formats.offsets import Conventions
-from lattice.corpus.formats.reader import JUDGED, CorpusFile, Reader, Segment, UnreadLabelsError
-from lattice.corpus.formats.records import Record, RecordReader, first_records
+from lattice.corpus.formats.reader import (
+    SAMPLE_WIDTH,
+    CorpusFile,
+    Reader,
+    Segment,
+    UnreadLabelsError,
+    batches,
+)
+from lattice.corpus.formats.records import Record, RecordReader, parsed
 from lattice.corpus.formats.uer import Uer
 from lattice.corpus.tabular.labels import Labels, find_labels
 from lattice.corpus.tabular.mentions import HOW_TO_HEAD
@@ -26,7 +33,7 @@ from lattice.corpus.tabular.rows import (
     MENTIONS_HEADING,
     PREDICTED,
     SCORE,
-    Columns,
+    SheetHeader,
     SheetRow,
     unguarded,
 )
@@ -53,76 +60,50 @@ class Sheet:
     """What each column of one table holds."""
 
     name: str
-    columns: Columns
+    header: SheetHeader
     text: TextColumn
     labels: Labels
-    delimiter: str | None
+    is_guarded: bool  # `predict` wrote it as a CSV, with an apostrophe before each formula
 
     @classmethod
     def of(cls, table: Table, text: TextColumn) -> "Sheet":
-        names = text.names
-        rows = [row.cells for row in table.head[text.start :]]
-        if _is_guarded(names, table.delimiter):
+        names, rows = text.names, [row.cells for row in table.head[text.start :]]
+        if is_guarded := bool(table.delimiter) and any(map(MENTIONS_HEADING.fullmatch, names)):
             names, rows = tuple(unguarded(names)), list(map(unguarded, rows))
         labels = find_labels(names, text.column, rows)
-        mentions = tuple(labels.mentions.labels) if labels.mentions else ()
-        return cls(table.name, Columns(names, table.sheet, mentions), text, labels, table.delimiter)
+        header = SheetHeader(
+            names, table.sheet, tuple(labels.mentions.labels) if labels.mentions else ()
+        )
+        return cls(table.name, header, text, labels, is_guarded)
 
     def groups(self, table: Table, *, tagging: bool) -> Iterable[Group]:
         """The rows of each document."""
-        names, text = list(self.columns.names), self.text.column
-        rows: Iterable[Row] = self._fitted(table.rows(self.text.start))
-        # The header comes again where files were joined.
-        rows = (row for row in rows if len(names) < 2 or row.cells != names)
+        rows, text = self._rows(table), self.text.column
         if self.labels.mentions and not tagging:
-            placed = self.labels.mentions.records(self._own_rows(rows), self.name)
+            placed = self.labels.mentions.records(rows, self.name)
             return (([line], [cells], record) for (line, cells), record in placed)
         if self.labels.span:
             joined = self._by_text(rows)
         elif self.labels.annotation is not None:
-            tasks = groupby(rows, lambda row: (self.id_of(row.cells), row.cells[text]))
+            tasks = groupby(rows, lambda row: (self.header.id_of(row.cells), row.cells[text]))
             joined = (list(task) for _, task in tasks)
         else:
             return (([line], [cells], None) for line, cells in rows)
         return (([row.line for row in own], [row.cells for row in own], None) for own in joined)
 
-    def parse(self, group: Group, conventions: Conventions, *, tagging: bool) -> Record:
-        lines, rows, record = group
-        text = str(rows[0][self.text.column])
-        read = partial(self.labels.record, text, conventions=conventions)
-        try:
-            if self.labels and not self.labels.mentions:
-                record = read(rows)
-        except LatticeError:
-            if not tagging:  # read the rows apart, so that the error names the faulty one
-                first_records(zip(lines, ([row] for row in rows), strict=True), read, self.name)
-                raise
-        return record or Record(text, None)
-
-    def id_of(self, cells: list[str]) -> str | None:
-        return None if self.columns.id is None else str(cells[self.columns.id])
-
-    def _fitted(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The rows with as many cells as the header has."""
-        width = len(self.columns.names)
-        guarded = _is_guarded(self.columns.names, self.delimiter)
-        for line, cells in rows:
-            if self.delimiter and width == 1:  # nothing to separate, so they belong to the text
-                cells = [self.delimiter.join(cells).rstrip(self.delimiter)]
+    def _rows(self, table: Table) -> Iterator[Row]:
+        """The rows, with as many cells as the header has."""
+        names, width, delimiter = list(self.header.names), len(self.header.names), table.delimiter
+        for line, cells in table.rows(self.text.start):
+            if delimiter and width == 1:  # nothing to separate, so they belong to the text
+                cells = [delimiter.join(cells).rstrip(delimiter)]
             if len(cells) > width and (extra := "".join(cells[width:]).strip()):
                 cause = f"the row has more cells than the {width} columns: {quoted(extra)} is left"
-                hint = f"Put quotation marks around a cell that holds {self.delimiter!r}."
+                hint = f"Put quotation marks around a cell that holds {delimiter!r}."
                 raise LatticeError(cause, hint, self.name, line)
-            yield Row(line, unguarded(cells[:width]) if guarded else cells[:width])
-
-    def _own_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Of several rows that gave one text, `predict` fills its columns in the first alone."""
-        first = self.labels.mentions and self.labels.mentions.added_from
-        above = None
-        for row in rows:
-            if not first or any(row.cells[first:]) or row.cells[self.text.column] != above:
-                yield row
-            above = row.cells[self.text.column]
+            cells = unguarded(cells[:width]) if self.is_guarded else cells[:width]
+            if width < 2 or cells != names:  # the header comes again where files were joined
+                yield Row(line, cells)
 
     def _by_text(self, rows: Iterable[Row]) -> Iterable[list[Row]]:
         texts: dict[str, list[Row]] = {}
@@ -142,13 +123,13 @@ class Tables(RecordReader):
     tagging: bool = False  # labels are then no reason to refuse or to warn
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         """A workbook does. So does text that its header, its name or the user shows to be one."""
         if is_workbook(file.member):
             return True
-        if file.rows and _OWN_HEADER.search(file.rows[0][:JUDGED]):
+        if file.rows and _OWN_HEADER.search(file.rows[0][:SAMPLE_WIDTH]):
             return True
-        if Json.fits(file) or not (table := _sample(file)).head:
+        if Json.recognizes(file) or not (table := _sample(file)).head:
             return False
         wanted = file.options.text_column
         header, by_name = header_of(table, wanted), bool(_EXTENSION.search(file.name))
@@ -161,15 +142,14 @@ class Tables(RecordReader):
             return bool(wanted or by_name or (len(header.names) > 1 and has_rows and regular))
         regular = len({*widths, *table.widths[header.start - 1 : header.start]}) == 1
         headed = len(header.names) > 1 and header and widths and (regular or by_name)
-        if not (wanted or by_name or headed) or _is_uer(file, table) or TokenColumns.fits(file):
+        if not (wanted or by_name or headed) or _is_uer(file, table) or Columns.recognizes(file):
             return False
+        holds_tokens(table)  # refuses those that `Columns` cannot read
         with suppress(ColumnError):
             if wanted or headed or (regular and find_text(table, None)):
                 return True
-        note = (
-            f"{file.name} has no header, and is read as plain text. {{text_column}} takes a column."
-        )
-        log.warning(Hint(note, text_column=...))
+        note = f"{file.name} has no header, and is read as plain text."
+        log.warning(Hint(f"{note} {{text_column}} takes a column.", text_column=...))
         return False
 
     @classmethod
@@ -180,12 +160,12 @@ class Tables(RecordReader):
             return _token_columns(file, tables)
         sheets = _sheets(tables, file.options.text_column)
         file.batches = zip(tables, sheets, strict=True)
-        labelled = [sheet.labels for sheet in sheets if sheet and sheet.labels]
+        labels = next((sheet.labels for sheet in sheets if sheet and sheet.labels), Labels())
+        chosen = "text" if file.options.text_column else None
+        conventions = Conventions.of(file)._replace(text_key=chosen)
+        tagging = file.purpose == "tag"
         return cls(
-            labelled=bool(labelled),
-            variant=labelled[0].variant if labelled else "",
-            conventions=Conventions.of(file),
-            tagging=file.purpose == "tag",
+            labelled=bool(labels), variant=labels.variant, conventions=conventions, tagging=tagging
         )
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
@@ -193,37 +173,40 @@ class Tables(RecordReader):
         found = list(file.batches)
         self._report(file, found)
         for table, sheet in found:
-            groups: list[Group] = []
-            length = 0
-            for group in sheet.groups(table, tagging=self.tagging) if sheet else ():
-                groups.append(group)
-                for cells in group[1]:
-                    length += 8 * len(cells) + 3 * len("".join(cells))
-                if length >= size:
-                    yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0])
-                    groups, length = [], 0
-            if groups:
-                yield Segment(pickle.dumps((sheet, groups)), groups[0][0][0])
+            groups = sheet.groups(table, tagging=self.tagging) if sheet else ()
+            yield from batches(zip(repeat(sheet), groups), size, _size)
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
-        sheet, groups = pickle.loads(segment.data)
-        diagnostics.file, column = sheet.name, sheet.text.column
+        groups = pickle.loads(segment.data)
+        sheet, ([line, *_], _, _) = groups[0]
+        diagnostics.file, header, column = sheet.name, sheet.header, sheet.text.column
         if diagnostics.building and self.labelled and not sheet.labels:
-            why = "it has no labels, and other sheets have"
-            diagnostics.add("files_left_out", segment.line, why)
+            diagnostics.add("files_left_out", line, "it has no labels, and other sheets have")
             return []
         if sheet.labels or diagnostics.building:
-            parse = partial(sheet.parse, conventions=self.conventions, tagging=self.tagging)
-            read = self.collect(((group[0][0], group) for group in groups), parse, diagnostics)
-            contents = [(document.text, document.entities) for document in read]
+            records = ((group[0][0], self._record(sheet, *group)) for _, group in groups)
+            contents = [(each.text, each.entities) for each in self.collect(records, diagnostics)]
         else:
-            contents = [(str(rows[0][column]), None) for _, rows, _ in groups]
-        keys = list(sheet.columns.keys)
-        read_from = tuple(keys[i] for i in (column, *sheet.labels.columns))
+            contents = [(str(rows[0][column]), None) for _, (_, rows, _) in groups]
+        keys = list(header.keys)
+        read_from = tuple(keys[i] for i in (column, *sorted(sheet.labels.columns)))
         return [
-            Document(text, entities, sheet.id_of(rows[0]), SheetRow(sheet.columns, rows), read_from)
-            for (text, entities), (_, rows, _) in zip(contents, groups, strict=True)
+            Document(text, entities, header.id_of(rows[0]), SheetRow(header, rows), read_from)
+            for (text, entities), (_, (_, rows, _)) in zip(contents, groups, strict=True)
         ]
+
+    def _record(
+        self, sheet: Sheet, lines: list[int], rows: list[list[str]], placed: Record | None
+    ) -> Record:
+        if sheet.labels and not sheet.labels.mentions:
+            read = partial(sheet.labels.record, sheet.text.column, conventions=self.conventions)
+            try:
+                return read(rows)
+            except LatticeError as error:
+                if not self.tagging:  # read the rows apart, so that the error names the faulty one
+                    list(parsed(zip(lines, zip(rows), strict=True), read, sheet.name))
+                    raise LatticeError(error.cause, error.hint, sheet.name, lines[0]) from None
+        return placed or Record(str(rows[0][sheet.text.column]), None)
 
     def _report(self, file: CorpusFile, found: list[tuple[Table, Sheet | None]]) -> None:
         """Say what was guessed or passed over."""
@@ -231,7 +214,7 @@ class Tables(RecordReader):
             if sheet is None:
                 log.warning("%s is left out: it has no text column.", table.name)
                 continue
-            names = [name or f"column {i + 1}" for i, name in enumerate(sheet.columns.names)]
+            names = [name or f"column {i + 1}" for i, name in enumerate(sheet.header.names)]
             if not self.tagging:
                 hint = HOW_TO_HEAD if sheet.labels.mentions or not sheet.labels else ""
                 name_unread(table.name, [names[i] for i in sheet.labels.unread], "labels", hint)
@@ -259,9 +242,12 @@ def _delimited(file: CorpusFile) -> Table:
     return delimited((segment.data for segment in file.cut(1 << 16)), file.name, delimiters)
 
 
-def _is_guarded(names: Sequence[str], delimiter: str | None) -> bool:
-    """Whether `predict` wrote a CSV, and so put an apostrophe before each formula."""
-    return bool(delimiter) and any(map(MENTIONS_HEADING.fullmatch, names))
+def _size(item: tuple[Sheet, Group]) -> int:
+    """About the bytes of a document's cells."""
+    size = 0
+    for cells in item[1][1]:
+        size += 8 * len(cells) + 3 * len("".join(cells))
+    return size
 
 
 def _is_uer(file: CorpusFile, table: Table) -> bool:
@@ -271,7 +257,7 @@ def _is_uer(file: CorpusFile, table: Table) -> bool:
     has_classes = bool(labels) and all(cell.isalnum() and not parse_tag(cell) for cell in labels)
     is_plain = "text_a" in top or (table.delimiter == "\t" and len(top) == 2 and top[0].isascii())
     headless = table.delimiter == "\t" and not header_of(table, None)
-    return (is_plain or headless) and not has_classes and Uer.fits(file)
+    return (is_plain or headless) and not has_classes and Uer.recognizes(file)
 
 
 def _token_columns(file: CorpusFile, tables: list[Table]) -> Reader:
@@ -293,7 +279,7 @@ def _token_columns(file: CorpusFile, tables: list[Table]) -> Reader:
     content = "\n".join(lines).encode("utf-8-sig")  # the mark outranks any encoding that was named
     stream: Any = io.BufferedReader(io.BytesIO(content))
     file.member = replace(file.member, size=len(content), stream=stream, path=None)
-    return TokenColumns.open(file)
+    return Columns.open(file)
 
 
 def _sheets(tables: list[Table], wanted: str | None) -> list[Sheet | None]:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Block, Document
-from lattice.corpus.formats.inline import is_marked
+from lattice.corpus.formats.inline import commonest_marks, is_marked
 from lattice.corpus.formats.reader import (
-    JUDGED,
+    SAMPLE_WIDTH,
     CorpusFile,
     NotCorpusError,
     Reader,
@@ -42,24 +41,24 @@ _CONLL_2012 = re.compile(r"^\S+\s+\d+\s+\d+(?:\s+\S+){2}\s+[^\s*]*\*\S*(?:\s+\S+
 _FORMS: dict[str, tuple[Callable[[str], object], float]] = {
     "entities given by offsets": (_OFFSETS.search, 0.5),
     "tags, but not in a column of their own": (_TAGS.search, 0.3),
+    "tags that stand before their tokens": (re.compile(rf"{_TAG}[ \t,;|]+\S").match, 0.8),
     "CoNLL-2012's bracketed columns": (_CONLL_2012.search, 0.5),
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class PlainText(Reader):
     format = "text"
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         """Any other file is, unless reading it so would pass over its labels. That is an error."""
-        rows = [] if file.eager else [row.strip()[:JUDGED] for row in file.rows]
+        rows = [] if file.eager else [row.strip()[:SAMPLE_WIDTH] for row in file.rows]
         if what := failed_download("\n".join(rows[:1]).encode()):
             hint = or_text("Download the corpus again.")
             raise NotCorpusError(f"not a corpus: it looks like {what}", hint, file.name)
         for form, (shows, share) in _FORMS.items():
             shown = [row for row in rows if shows(row)]
-            if shows == _TAGS.search and not any(map(_OPENING_TAG.search, shown)):
+            if form.startswith("tags") and not any(map(_OPENING_TAG.search, shown)):
                 continue  # `血型 O` and `请发 E-mail` are prose
             if shown and len(shown) >= share * len(rows):
                 raise UnreadLabelsError(
@@ -67,12 +66,13 @@ class PlainText(Reader):
                     or_text("Convert it to columns or JSON, as docs/formats.md shows them."),
                     file.name,
                 )
-        for kind, shows in (
-            ("unread_labels", _OTHER_LABELS.search),
-            ("unread_marks", is_marked),
-        ):
-            found = [(kind, n, quoted(row)) for n, row in file.numbered_rows if shows(row[:JUDGED])]
+        for kind, shows in (("unread_labels", _OTHER_LABELS.search), ("unread_marks", is_marked)):
+            found = [
+                (kind, n, quoted(row)) for n, row in file.numbered_rows if shows(row[:SAMPLE_WIDTH])
+            ]
             file.findings += found[:1]
+        if not file.findings and (marks := commonest_marks(rows, 0.3)):
+            file.findings.append(("unread_marks", file.first_line, quoted(marks[0][1])))
         # A pipe shows only its first line, which may be a row of columns.
         single = [row for row in file.rows if _ONE_CHARACTER.fullmatch(row)]
         if len(single) >= max(1 if file.eager else 3, 0.9 * len(file.rows)):

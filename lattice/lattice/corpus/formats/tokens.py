@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -20,22 +19,21 @@ TAG_FORMS = "Tags are O, or B, I, M, E, L, S or U with a label, as in B-ORG."
 _POSITIONED = re.compile(r"(.)[0-9]{1,3}|(\D+)[0-9]{1,3}", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Sentences:
-    """Tokens end to end. Each is an index into a table, so that none needs an object."""
+def assemble(
+    tokens: Sequence[str],
+    written: Sequence[str],
+    ids: Ints,
+    bounds: Ints,
+    line_of: Callable[[int], int],
+    diagnostics: Diagnostics,
+) -> Block:
+    """Join each sentence's tokens into its text, and turn its tags into spans of that text.
 
-    words: Sequence[str]  # none is empty
-    tags: Sequence[str]  # as written
-    ids: Ints  # each token's place in both
-    bounds: Ints  # sentence i owns the tokens from bounds[i] to bounds[i + 1]
-    line_of: Callable[[int], int]  # a token's line in its file
-
-
-def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
-    """Join each sentence's tokens into its text, and turn its tags into spans of that text."""
-    tags, tag_ids = _parse_tags(sentences, diagnostics)
-    found = decode_tags(tags, tag_ids, sentences.bounds)
-    words, ids, bounds = Texts.of(sentences.words), sentences.ids, sentences.bounds
+    Token i is `tokens[ids[i]]`, which is not empty, with the tag `written[ids[i]]`; so no token
+    needs an object of its own. Sentence j owns the tokens from bounds[j] to bounds[j + 1].
+    """
+    tags, tag_ids = _parse_tags(written, ids, line_of, diagnostics)
+    found, words = decode_tags(tags, tag_ids, bounds), Texts.of(tokens)
     codes = words.codes[words.bounds[:-1]].take(ids)  # each token's first character
     starts, ends = found.first, found.last + 1
     if len(words.codes) > len(words):
@@ -53,13 +51,11 @@ def assemble(sentences: Sentences, diagnostics: Diagnostics) -> Block:
         ends = ends + tails.searchsorted(ends, "right") + spaces.searchsorted(ends, "left")
     texts = Texts(codes, bounds.astype(np.int64))
 
-    def note(kind: str, tokens: Ints) -> None:
+    def note(kind: str, at: Ints) -> None:
         def example(i: int) -> tuple[int, str]:
-            at = int(tokens[i])
-            row = f"{sentences.words[ids[at]]} {sentences.tags[ids[at]]}"
-            return sentences.line_of(at), quoted(row)
+            return line_of(int(at[i])), quoted(f"{tokens[ids[at[i]]]} {written[ids[at[i]]]}")
 
-        diagnostics.add_many(kind, len(tokens), example)
+        diagnostics.add_many(kind, len(at), example)
 
     note("orphan_tags", found.first[found.orphan])
     note("unclosed_entities", found.last[found.unclosed])
@@ -93,17 +89,19 @@ def without_position(token: str) -> str:
     return (found[1] or found[2]) if found else token
 
 
-def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Tag], Ints]:
+def _parse_tags(
+    table: Sequence[str], ids: Ints, line_of: Callable[[int], int], diagnostics: Diagnostics
+) -> tuple[list[Tag], Ints]:
     """The distinct tags, O first, and each token's index among them."""
     tags = {OUTSIDE: 0}
     numbers: dict[str, int] = {}
-    for written in dict.fromkeys(sentences.tags):
+    for written in dict.fromkeys(table):
         tag = parse_tag(written)
         if tag and (not diagnostics.scheme or tag.letter in f"O{SCHEMES[diagnostics.scheme]}"):
             numbers[written] = tags.setdefault(tag, len(tags))
             continue
-        entries = [i for i, other in enumerate(sentences.tags) if other == written]
-        line = sentences.line_of(int(np.argmax(np.isin(sentences.ids, entries))))
+        entries = [i for i, other in enumerate(table) if other == written]
+        line = line_of(int(np.argmax(np.isin(ids, entries))))
         if tag:
             cause = f"{quoted(written)} is not a tag of the {diagnostics.scheme} scheme"
             hint = Hint("Fix the tag, or leave {scheme} out.", scheme=...)
@@ -112,8 +110,8 @@ def _parse_tags(sentences: Sentences, diagnostics: Diagnostics) -> tuple[list[Ta
     diagnostics.letters.update(
         SCHEMES[diagnostics.scheme] if diagnostics.scheme else (tag.letter for tag in tags)
     )
-    table = np.fromiter(map(numbers.__getitem__, sentences.tags), np.min_scalar_type(len(tags)))
-    return list(tags), table.take(sentences.ids)
+    indices = np.fromiter(map(numbers.__getitem__, table), np.min_scalar_type(len(tags)))
+    return list(tags), indices.take(ids)
 
 
 def _spaced(words: Texts, ids: Ints, long: Ints, bounds: Ints) -> Ints:

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from lattice.corpus.diagnostics import quoted
-from lattice.corpus.formats.layout import cells
+from lattice.corpus.formats.dialect import cells
 from lattice.corpus.formats.reader import CORRECTIONS, CorpusFile, NotCorpusError, or_text
-from lattice.corpus.formats.records import LineReader, Record, judge, split_tokens, tagged
+from lattice.corpus.formats.records import Record, RecordReader, split_tokens, tagged
 from lattice.corpus.tags import parse_tag, split_tags
 from lattice.errors import LatticeError
 
@@ -17,27 +16,27 @@ _SEPARATORS = ("\t", ",", ";", "|")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Uer(LineReader):
+class Uer(RecordReader):
     format = "uer"
     options = ("encoding", "scheme")
     separator: str = "\t"
     header: tuple[str, ...] = ()
-    text_column: int = 0
-    tag_column: int | None = 1
+    text: int = 0  # the columns
+    tags: int | None = 1
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         return bool(_with_header(file)) or (not file.eager and _are_tagged(file.rows, "\t", -1))
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Uer":
-        reader = _with_header(file) or cls(labelled=True)
+        reader = _with_header(file) or cls()
         records = []
         for row in filter(reader.is_record, file.rows[:50]):
             with suppress(LatticeError):  # raised again, with its line, when the row is read
                 records.append(reader.parse(row))
         variant = CORRECTIONS if "predicted" in reader.header else ""
-        return replace(reader, variant=variant, positions=judge(records)["positions"])
+        return replace(reader, variant=variant, positions=reader.settled(records).positions)
 
     def is_record(self, line: str) -> bool:
         if len(line) < 200 and _names(line, self.separator) == self.header:
@@ -56,10 +55,10 @@ class Uer(LineReader):
                 f"the row {quoted(line)} has {len(fields)} fields where {width} are needed",
                 or_text("A row is the tokens, a tab, then their tags."),
             )
-        if self.tag_column is None:
-            return tagged(split_tokens(fields[self.text_column], None), None)
-        tags = split_tags(fields[self.tag_column])
-        return tagged(split_tokens(fields[self.text_column], len(tags)), tags)
+        if self.tags is None:
+            return tagged(split_tokens(fields[self.text], None), None)
+        tags = split_tags(fields[self.tags])
+        return tagged(split_tokens(fields[self.text], len(tags)), tags)
 
 
 def _with_header(file: CorpusFile) -> Uer | None:
@@ -75,8 +74,9 @@ def _with_header(file: CorpusFile) -> Uer | None:
         # Other names than text_a could head columns of tokens, or be a line of plain text.
         sure = file.options.format or "text_a" in header
         if sure or (tags is not None and _are_tagged(file.rows[1:], separator, tags)):
-            columns: dict[str, Any] = {"header": header, "text_column": text, "tag_column": tags}
-            return Uer(labelled=tags is not None, separator=separator, **columns)
+            return Uer(
+                labelled=tags is not None, separator=separator, header=header, text=text, tags=tags
+            )
     return None
 
 

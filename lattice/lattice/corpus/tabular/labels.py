@@ -17,7 +17,7 @@ from lattice.corpus.formats.schemas import read_record
 from lattice.corpus.tabular.mentions import MentionColumns
 from lattice.corpus.tabular.rows import ENTITIES, PREDICTED, SCORE
 from lattice.corpus.tags import parse_tag, split_tags
-from lattice.errors import LatticeError
+from lattice.errors import Hint, LatticeError
 from lattice.io.headers import role_of
 from lattice.io.tables import column_key
 
@@ -36,6 +36,7 @@ _SPAN_HEADINGS = {
 }
 _EDGES = {"start", "end"}
 _LABELS_NAME = re.compile(r"labels?|(?:ner)?tags|ner|spans|entities|annotations?|标签|标注|实体")
+_LIST = re.compile(r"[\[{(（/|:：]|\S\s+\S")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[}\d])(\s++(?=['"{\d]))?""")
 _CODE_POINTS = Conventions("code-points")
 
@@ -44,47 +45,36 @@ _CODE_POINTS = Conventions("code-points")
 class Labels:
     """Where a table's labels are. In a table that has none, every field is empty."""
 
+    variant: str = ""  # as on a `Reader`
+    columns: tuple[int, ...] = ()  # all that are read
     cell: int | None = None  # tags, or spans as JSON
     span: tuple[tuple[str, int], ...] = ()  # the parts of one span per row
     mentions: MentionColumns | None = None
     annotation: int | None = None  # Label Studio's annotation_id
-    beside: tuple[int, ...] = ()  # the model's view, in a file to correct
     unread: tuple[int, ...] = ()  # other columns that look like labels
 
     def __bool__(self) -> bool:
         return bool(self.columns)
 
-    @property
-    def columns(self) -> list[int]:
-        single = (i for i in (self.cell, self.annotation) if i is not None)
-        listed = self.mentions.columns if self.mentions else ()
-        return sorted({*single, *(i for _, i in self.span), *listed, *self.beside})
-
-    @property
-    def variant(self) -> str:
-        if self.beside:
-            return CORRECTIONS
-        if self.mentions:
-            return "mentions" if self.mentions.spans is None else "predictions"
-        if self.annotation is not None:
-            return LABEL_STUDIO
-        return "one span per row" if self.span else ""
-
-    def spans(self, rows: Sequence[Cells]) -> list[dict[str, str]]:
+    def spans(self, rows: Sequence[Cells]) -> list[dict[str, str | int]]:
         spans = ({part: _part(part, row[i]) for part, i in self.span} for row in rows)
-        return [span for span in spans if any(span.values())]
+        return [span for span in spans if any(each != "" for each in span.values())]
 
-    def record(self, text: str, rows: Sequence[Cells], conventions: Conventions) -> Record:
+    def record(self, text: int, rows: Sequence[Cells], conventions: Conventions) -> Record:
         """The record of the rows that belong to one text, in any form but columns of mentions."""
-        if self.span:
-            return _record(text, self.spans(rows), conventions)
         row = rows[0]  # Label Studio writes a task's newest annotation first
-        labels = None if self.cell is None else _parsed(row[self.cell])
+        labels = self.spans(rows) if self.cell is None else _parsed(row[self.cell])
         if self.annotation is None:
-            return _record(text, labels, conventions)
-        if not row[self.annotation].strip():
-            return Record(text, None, shape=LABEL_STUDIO)
-        return _record(text, labels or [], conventions).noting("other_annotations", rows[1:])
+            return _record(str(row[text]), labels, conventions)
+        # Its CSV is its JSON-MIN, and the spans may be on any of the task's texts.
+        task = {f"column {i + 1}": str(row[i]) for i in range(len(row)) if i not in self.columns}
+        task["text"] = task.pop(f"column {text + 1}")
+        task |= {"annotation_id": row[self.annotation].strip(), "label": labels}
+        record = read_record(task, conventions)
+        if record.read_from[0] != "text":
+            hint = Hint("Choose it with {text_column}.", text_column=...)
+            raise LatticeError(f"the spans are on the text in {record.read_from[0]}", hint)
+        return record.noting("other_annotations", rows[1:])
 
 
 def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Labels:
@@ -93,27 +83,31 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
     keys = {column_key(names[i]): i for i in reversed(others)}
     holding = [i for i in others if _holds_labels(names[i], [(r[text], r[i]) for r in rows])]
     # A person's labels come before the predictions that stand beside them.
-    holding.sort(
-        key=lambda i: (names[i].lower().startswith(ENTITIES), column_key(names[i]) != "label")
-    )
     by_people = [i for i in holding if not names[i].lower().startswith(ENTITIES)]
+    holding.sort(key=lambda i: (i not in by_people, column_key(names[i]) != "label"))
     parts = {role: i for i in reversed(others) if (role := role_of(names[i], _SPAN_HEADINGS))}
     if parts.keys() == {*_EDGES, "text"} and not all(r[parts["text"]] in r[text] for r in rows):
         parts["label"] = parts.pop("text")  # `entity` may head either
     mentions = MentionColumns.find(names, text, rows)
 
     if mentions.added_from is not None:  # `predict` wrote these, so people correct these
-        labels = Labels(mentions=mentions)
+        labels = Labels("predictions", mentions.columns, mentions=mentions)
     elif "annotationid" in keys and "annotator" in keys:
-        labels = Labels(next(iter(by_people), keys.get("label")), annotation=keys["annotationid"])
+        cell, annotation = holding[0] if by_people else keys.get("label"), keys["annotationid"]
+        columns = (annotation,) if cell is None else (annotation, cell)
+        labels = Labels(LABEL_STUDIO, columns, cell, annotation=annotation)
     elif _are_spans(parts, text, rows):
-        labels = Labels(span=tuple(parts.items()))
+        labels = Labels("one span per row", tuple(parts.values()), span=tuple(parts.items()))
     elif by_people or (holding and not mentions.labels):
-        labels = Labels(holding[0])
+        labels = Labels("", (holding[0],), holding[0])
+    elif mentions.labels:
+        variant = "mentions" if mentions.spans is None else "predictions"
+        labels = Labels(variant, mentions.columns, mentions=mentions)
     else:
-        labels = Labels(mentions=mentions if mentions.labels else None)
-    if labels and PREDICTED in keys and SCORE in keys:
-        labels = replace(labels, beside=(keys[PREDICTED], keys[SCORE]))
+        labels = Labels()
+    if labels and PREDICTED in keys and SCORE in keys:  # the model's view, in a file to correct
+        columns = (*labels.columns, keys[PREDICTED], keys[SCORE])
+        labels = replace(labels, variant=CORRECTIONS, columns=columns)
 
     likely = [*holding, *mentions.labels]
     likely += [i for part, i in parts.items() if part in _EDGES and "label" in parts]
@@ -147,9 +141,9 @@ def _holds_labels(name: str, pairs: Sequence[tuple[str, str]]) -> bool:
 
 
 def _may_label(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column has marks in its texts, or lists under a name for labels."""
-    lists = _LABELS_NAME.fullmatch(column_key(name)) and any(c.startswith("[") for c in cells)
-    return bool(lists) or any(map(is_marked, cells))
+    """Whether a column has marks in its texts, or more than a class under a name for labels."""
+    is_named = _LABELS_NAME.fullmatch(column_key(name)) and any(map(_LIST.search, cells))
+    return bool(is_named) or any(map(is_marked, cells))
 
 
 def _are_spans(found: dict[str, int], text: int, rows: Sequence[Cells]) -> bool:
@@ -162,7 +156,7 @@ def _are_spans(found: dict[str, int], text: int, rows: Sequence[Cells]) -> bool:
         if not edges:
             return row[found["text"]].strip() in row[text]
         offsets = [_part(edge, row[found[edge]]) for edge in edges]
-        return all(o.isdecimal() and len(o) < 9 and int(o) <= len(row[text]) + 1 for o in offsets)
+        return all(isinstance(o, int) and 0 <= o <= len(row[text]) + 1 for o in offsets)
 
     given = [r for r in rows if r[text].strip() and r[found["start" if edges else "text"]].strip()]
     return 2 * sum(map(fits, given)) > len(given)
@@ -190,9 +184,9 @@ def _parsed(cell: str) -> Any:
         raise LatticeError(cause, "Check its brackets, commas and quotation marks.") from None
 
 
-def _part(name: str, cell: str) -> str:
+def _part(name: str, cell: str) -> str | int:
     """pandas writes the offset 3 as 3.0 where its column has a gap."""
     with suppress(ValueError):
-        if name in _EDGES and float(cell).is_integer():
-            return f"{float(cell):.0f}"
+        if (name in _EDGES or (name == "label" and cell.isdecimal())) and float(cell).is_integer():
+            return int(float(cell))
     return cell.strip()

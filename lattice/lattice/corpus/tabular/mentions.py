@@ -17,7 +17,7 @@ import msgspec
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
 from lattice.corpus.formats.records import Record
-from lattice.corpus.mentions import Mention, align
+from lattice.corpus.mentions import Mention, align, occurrences
 from lattice.corpus.tabular.rows import ENTITIES, HEADINGS, MENTIONS_HEADING, PREDICTED, SCORE
 from lattice.errors import LatticeError
 from lattice.io.headers import name_unread, role_of
@@ -34,6 +34,7 @@ _HOW_TO_NUMBER = (
 _USUAL_LABEL = re.compile(
     "PER(SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|GPE|人名|地名|(组织)?机构名", re.IGNORECASE
 )
+_NOTHING = ("", "-", "--", "—", "/", "无", "none", "nan", "n/a")  # as people fill an empty cell
 _BETWEEN = "; "
 _NUMBERED = re.compile(r"(.+?)\s*[#＃](\d{1,6})", re.DOTALL)
 _ITEM = r"[^;；\r\n]+"
@@ -63,30 +64,25 @@ class MentionColumns:
 
     @classmethod
     def find(cls, names: Sequence[str], text: int, rows: Sequence[Sequence[str]]) -> Self:
-        headed = {
-            i: m[1] for i, name in enumerate(names) if (m := MENTIONS_HEADING.fullmatch(name))
-        }
+        headed = {i: m[1] for i, m in enumerate(map(MENTIONS_HEADING.fullmatch, names)) if m}
         spans = max((i for i, name in enumerate(names) if name.lower() == ENTITIES), default=None)
         first = min(headed, default=len(names))
         own = {text, spans, *headed, *(i for i, n in enumerate(names) if n in (PREDICTED, SCORE))}
         blank = tuple(i for i in range(len(names)) if i not in own)
         added_from = first if spans is not None and first < spans else None
-        return cls(tuple(names), text, headed, spans, added_from, blank=blank).judged(rows)
+        return cls(tuple(names), text, headed, spans, added_from, blank=blank).extended(rows)
 
     @property
-    def columns(self) -> list[int]:
-        return [*self.labels, *([] if self.spans is None else [self.spans])]
+    def columns(self) -> tuple[int, ...]:
+        return (*self.labels, *([] if self.spans is None else [self.spans]))
 
-    def judged(self, rows: Sequence[Sequence[str]]) -> Self:
+    def extended(self, rows: Sequence[Sequence[str]]) -> Self:
         """With a decision on each column that `rows` are the first to fill."""
-        filled = {i: given for i in self.blank if (given := [r for r in rows if r[i].strip()])}
+        filled = {i: own for i in self.blank if (own := [r for r in rows if not _is_blank(r[i])])}
         if not filled:
             return self
-        quoting = {
-            i
-            for i, given in filled.items()
-            if 2 * sum(_quotes(r[self.text], r[i]) for r in given) > len(given)
-        }
+        quotes = {i: sum(_quotes(r[self.text], r[i]) for r in own) for i, own in filled.items()}
+        quoting = {i for i, own in filled.items() if 2 * quotes[i] > len(own)}
         named = {i: label for i in filled if (label := self._label_named(self.names[i]))}
         # The columns after `predict`'s first are a person's, added for the corrections.
         new = {i for i in filled if self.added_from is not None and i > self.added_from}
@@ -109,11 +105,16 @@ class MentionColumns:
     def records(self, rows: Iterable[Row], file: str) -> Iterator[tuple[Row, Record]]:
         """Each row's record. All the rows that need a person are named together, at the end."""
         columns, faults, repeated = self, dict[int, str](), dict[int, str]()
+        added, above = self.added_from, None
         for row in rows:
-            if (judged := columns.judged([row.cells])) is not columns:
-                names = [self.names[i] or f"column {i + 1}" for i in judged.unread]
+            # Of several rows that gave one text, `predict` fills its columns in the first alone.
+            if added and row.cells[self.text] == above and not any(row.cells[added:]):
+                continue
+            above = row.cells[self.text]
+            if (extended := columns.extended([row.cells])) is not columns:
+                names = [self.names[i] or f"column {i + 1}" for i in extended.unread]
                 name_unread(file, names, "labels", HOW_TO_HEAD)
-                columns = judged
+                columns = extended
             text, cells = row.cells[self.text], dict[str, str]()
             for i, label in columns.labels.items():
                 cells[label] = f"{cells[label]};{row.cells[i]}" if label in cells else row.cells[i]
@@ -132,9 +133,7 @@ class MentionColumns:
             yield row, Record(text, list(placed.entities)).noting("corrected_mentions", changed)
         if repeated:
             cause = f"these mentions occur more often than they are listed:{_named(repeated)}"
-            taken = (
-                "A new mention is marked at every place, and an unchanged one stays where it was."
-            )
+            taken = "A new mention is marked at every place, and an unchanged one is not moved."
             log.warning("%s: %s\n%s %s", file, cause, taken, _HOW_TO_NUMBER)
         if faults:
             cause = faults.pop(line := next(iter(faults))) + _named(faults)
@@ -183,7 +182,7 @@ def numbers_of(
     aligned = align(text, mentions, placed)
     unclear = {text[e.start : e.end] for e in {*entities, *placed} ^ {*aligned.entities}}
     unclear |= {mention.text for mention in aligned.ambiguous}
-    starts = {string: _occurrences(text, string) for string in unclear}
+    starts = {string: occurrences(text, string) for string in unclear}
     pairs = zip(entities, mentions, strict=True)
     return {e: starts[m.text].index(e.start) + 1 for e, m in pairs if m.text in unclear}
 
@@ -217,7 +216,9 @@ def _place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) -
     listed, faults = Counter[Mention](), []
     for label, cell in filled.items():
         for string, number in _items(text, cell, [m.text for m in before]):
-            starts = _occurrences(text, string)
+            if _is_blank(string) and string not in text:
+                continue
+            starts = occurrences(text, string)
             if not starts or (number is not None and not 0 < number <= len(starts)):
                 item = string if number is None else f"{string}#{number}"
                 faults.append(f"the {label} mention {quoted(item)} is not in the text")
@@ -228,9 +229,8 @@ def _place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) -
 
     numbered = set(fixed)
     known = {mention.text for mention, own in before.items() if not numbered.issuperset(own)}
-    before = {
-        m: [e for e in own if not written[e] and e not in numbered] for m, own in before.items()
-    }
+    plain = {entity for entity in editable if not written[entity]} - numbered
+    before = {mention: [e for e in own if e in plain] for mention, own in before.items()}
     changed = [m for m, count in listed.items() if count != len(before.get(m, ()))]
     # A changed mention may enclose another, or claim the same string: that one is placed anew too.
     loose = [m for m in listed if any(m.text in other.text for other in changed)]
@@ -245,10 +245,7 @@ def _place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) -
         faults.append(_which(text, string, aligned.entities))
     # An edit may also uncover another occurrence of a mention that it did not change.
     open_to_doubt = numbers_of(text, [e for e in aligned.entities if e not in numbered], numbered)
-    repeated = {
-        *(m.text for m in aligned.ambiguous),
-        *(text[e.start : e.end] for e in open_to_doubt),
-    }
+    repeated = {m.text for m in aligned.ambiguous} | {text[e.start : e.end] for e in open_to_doubt}
     return _Placed(aligned.entities, tuple(faults), tuple(sorted(repeated)))
 
 
@@ -256,7 +253,7 @@ def _which(text: str, string: str, entities: Iterable[Entity]) -> str:
     labels = sorted({e.label for e in entities if text[e.start : e.end] == string})
     if len(labels) > 1:
         return f"{quoted(string)} is listed under {' and '.join(labels)}"
-    count = len(_occurrences(text, string))
+    count = len(occurrences(text, string))
     return f"{quoted(string)} occurs {count} times in the text, and is listed fewer times"
 
 
@@ -283,8 +280,5 @@ def _quotes(text: str, cell: str) -> bool:
     return bool(string) and string in text and not string.isdecimal()  # 1 may be a count
 
 
-def _occurrences(text: str, string: str) -> list[int]:
-    starts = [text.find(string)]
-    while starts[-1] >= 0:
-        starts.append(text.find(string, starts[-1] + 1))
-    return starts[:-1]
+def _is_blank(cell: str) -> bool:
+    return cell.strip().casefold() in _NOTHING

@@ -28,15 +28,18 @@ _FORMULA = re.compile(r"(?![+-](?:[\d., ]*|[\d.]+[eE][+-]?\d+)%?\Z)'*[=+\-@\t\r]
 
 
 @dataclass(frozen=True)
-class Columns:
+class SheetHeader:
     """What the rows of one table share."""
 
     names: tuple[str, ...]  # as the header has them: they may be empty, or alike
     sheet: str | None = None
     mentions: tuple[int, ...] = ()  # the columns that each hold the mentions of one label
 
+    def id_of(self, cells: list[str]) -> str | None:
+        return None if self._id is None else str(cells[self._id])
+
     @cached_property
-    def id(self) -> int | None:
+    def _id(self) -> int | None:
         return next((i for i, name in enumerate(self.names) if name.lower() == "id"), None)
 
     @cached_property
@@ -57,20 +60,20 @@ class SheetRow(Mapping[str, Any]):
     A workbook's cells have their types, and are None if they are empty. A CSV has only text.
     """
 
-    __slots__ = ("columns", "rows")
+    __slots__ = ("header", "rows")
 
-    def __init__(self, columns: Columns, rows: list[list[str]]) -> None:
-        self.columns, self.rows = columns, rows
+    def __init__(self, header: SheetHeader, rows: list[list[str]]) -> None:
+        self.header, self.rows = header, rows
 
     def __getitem__(self, key: str) -> Any:
-        cell = self.rows[0][self.columns.keys[key]]
-        if self.columns.sheet is None:
+        cell = self.rows[0][self.header.keys[key]]
+        if self.header.sheet is None:
             return cell
         return cell.value if isinstance(cell, Value) else cell or None
 
     def __iter__(self) -> Iterator[str]:
-        names, cells = self.columns.names, self.rows[0]
-        return (key for key, i in self.columns.keys.items() if names[i] or cells[i])
+        names, cells = self.header.names, self.rows[0]
+        return (key for key, i in self.header.keys.items() if names[i] or cells[i])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

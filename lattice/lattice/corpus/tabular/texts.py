@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from lattice.corpus.formats.dialect import COLUMN_ORDER
+from lattice.corpus.formats.reader import UnreadLabelsError
 from lattice.corpus.tabular.mentions import spanned_columns
 from lattice.corpus.tabular.rows import ENTITIES, HEADINGS, MENTIONS_HEADING, unguarded
 from lattice.corpus.tags import parse_tag
@@ -74,13 +76,16 @@ def find_text(table: Table, wanted: str | None) -> TextColumn:
 
 
 def holds_tokens(table: Table) -> bool:
-    """Whether each row is one token with its tag."""
+    """Whether each row is one token with its tag, which must come after it."""
     rows, columns = table.head[1:] or table.head, table.columns()
-    for column in columns[1:]:
+    for column in columns if len(columns) > 1 else ():
         tags = [tag for row in rows if (tag := parse_tag(row.cells[column].strip()))]
         # B may be a grade, O a blood group and B-52 a model.
         signs = [any(tag.label for tag in tags), any(tag.letter == "O" for tag in tags)]
         if len(tags) >= 0.8 * len(rows) and (any if column == columns[-1] else all)(signs):
+            if column == columns[0]:
+                cause = "it has one token per row, but the tags stand before the tokens"
+                raise UnreadLabelsError(cause, COLUMN_ORDER, table.name)
             return True
     return False
 

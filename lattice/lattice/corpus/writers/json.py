@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
+from lattice.corpus.nesting import outermost, overlap
 from lattice.corpus.writers.records import Parts, Record, Span, as_json, other_fields
-from lattice.corpus.writers.tags import counting_nested, outermost, overlap, tags_of
+from lattice.corpus.writers.tags import counting_nested, tags_of
 
 log = logging.getLogger(__name__)
 

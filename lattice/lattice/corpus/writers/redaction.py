@@ -1,24 +1,42 @@
 """Records with each mention replaced by `[LABEL]`, wherever it occurs in the text or a field."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
+from lattice.characters import HALF_WIDTH
 from lattice.corpus.documents import ArrowRow, Document
+from lattice.corpus.mentions import occurrences
 from lattice.corpus.tabular.rows import SheetRow
 from lattice.corpus.writers.records import Record, Span, python_values
 
+LONG = 6  # characters; such a mention is not within a number or a word by chance
+
+_RUN = re.compile(r"\d\d|[a-zß-ɏ]{2}")
+_NUMBER = re.compile(r"[\d\s.,:/%+-]+")  # or a date or a time
+
+
+@cache
+def _folding() -> dict[int, int]:
+    """One width and one case. Each character stays one, so offsets hold."""
+    lower = {code: chr(HALF_WIDTH.get(code, code)).lower() for code in (*range(0x530), *HALF_WIDTH)}
+    return {code: ord(character[0]) for code, character in lower.items()}
+
 
 class _Redactor:
-    """Removes the mentions of one record."""
+    """Removes the mentions of one record, in any width and case.
+
+    A short mention is in many a longer word or number by chance, as 6 is in 16 and in 2024-05-06.
+    There it is left, except where the record's text has it exactly.
+    """
 
     def __init__(self, record: Record) -> None:
         self._document = record.document
-        self._mentions = {entity.text: entity for entity in record.entities if entity.text}
-        self._lengths: dict[str, set[int]] = {}  # of the mentions that begin with each character
-        for mention in self._mentions:
-            self._lengths.setdefault(mention[0], set()).add(len(mention))
+        self._written = {entity.text for entity in record.entities}
+        self._mentions = {entity.text.translate(_folding()): entity for entity in record.entities}
         self.text, self.entities = self._replaced(record.document.text, record.entities)
 
     def field(self, key: str, value: Any) -> Any:
@@ -35,9 +53,8 @@ class _Redactor:
             text, found = self._replaced(value)
             return text if found else value
         if isinstance(value, bytes):
-            return self.value(value.decode(errors="surrogateescape")).encode(
-                errors="surrogateescape"
-            )
+            text = self.value(value.decode(errors="surrogateescape"))
+            return text.encode(errors="surrogateescape")
         if isinstance(value, dict):
             return {self.value(key): self.value(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
@@ -51,15 +68,18 @@ class _Redactor:
         whole = sum(len(list(self._occurrences(token))) for token in tokens)
         return len(list(self._occurrences("".join(tokens)))) > whole
 
-    def _occurrences(self, text: str) -> Iterator[tuple[int, int, Span]]:
-        for start, character in enumerate(text):
-            for length in self._lengths.get(character, ()):
-                if entity := self._mentions.get(text[start : start + length]):
-                    yield start, start + len(entity.text), entity
+    def _occurrences(self, text: str, *, is_own: bool = False) -> Iterator[tuple[int, int, Span]]:
+        folded = text.translate(_folding())
+        for mention, entity in self._mentions.items():
+            for start in occurrences(folded, mention) if mention in folded else ():
+                end = start + len(mention)
+                is_sure = len(mention) >= LONG or (is_own and text[start:end] in self._written)
+                if is_sure or _stands_alone(folded, start, end):
+                    yield start, end, entity
 
     def _replaced(self, text: str, own: Sequence[Span] = ()) -> tuple[str, list[Span]]:
         """The new text and its placeholders. No character of any occurrence is left."""
-        found = [*((e.start, e.end, e) for e in own), *self._occurrences(text)]
+        found = [*((e.start, e.end, e) for e in own), *self._occurrences(text, is_own=bool(own))]
         pieces, placeholders, read, written = [], [], 0, 0
         for start, end, entity in sorted(found, key=lambda each: (each[0], -each[1])):
             if end > read:
@@ -70,6 +90,12 @@ class _Redactor:
                 span = Span(written - len(mark), written, entity.label, mark, entity.score)
                 placeholders.append(span)
         return "".join(pieces) + text[read:], placeholders
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    if _NUMBER.fullmatch(text):
+        return text.strip() == text[start:end]
+    return not any(edge and _RUN.match(text, edge - 1) for edge in (start, end))
 
 
 def redacted(part: list[Record]) -> list[Record]:
@@ -96,8 +122,8 @@ def _fields(documents: Sequence[Document], redactors: Sequence[_Redactor]) -> It
         if isinstance(fields, SheetRow):
             cells = [list(map(redactor.value, row)) for row in fields.rows]
             for row in cells:
-                row[fields.columns.keys[document.read_from[0]]] = redactor.text
-            yield SheetRow(fields.columns, cells)
+                row[fields.header.keys[document.read_from[0]]] = redactor.text
+            yield SheetRow(fields.header, cells)
         else:
             yield fields and {key: redactor.field(key, value) for key, value in fields.items()}
 

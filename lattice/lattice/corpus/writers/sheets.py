@@ -8,7 +8,8 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, groupby, repeat
+from operator import itemgetter
 from typing import Any, BinaryIO
 
 import msgspec
@@ -20,7 +21,7 @@ from lattice.corpus.tabular.rows import (
     MENTIONS_HEADING,
     PREDICTED,
     SCORE,
-    Columns,
+    SheetHeader,
     SheetRow,
     guarded,
 )
@@ -45,7 +46,7 @@ log = logging.getLogger(__name__)
 # Excel's own limits. A cell's length is in UTF-16 units.
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767
 
-Line = tuple[Columns, list[str]]  # a row to write, with its table's header
+Line = tuple[SheetHeader, list[str]]  # a row to write, with its table's header
 
 _LOSES_DIGITS = re.compile(r"0\d+|\d{16,}")  # when Excel takes it for a number
 _NUMBER_FORMATS = {
@@ -91,12 +92,17 @@ def write_workbook(parts: Parts, file: BinaryIO, output: Output, labels: Sequenc
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        sheets = _Sheets(book)
+        styles = {kind: book.add_format({"num_format": f}) for kind, f in _NUMBER_FORMATS.items()}
+        lines, cell_count = chain.from_iterable(_lines(parts, output, labels)), 0
         try:
-            for lines in _lines(parts, output, labels):
-                for columns, cells in lines:
-                    sheets.add(columns, cells)
-                sheets.check_size()
+            for header, own in groupby(lines, itemgetter(0)):
+                sheet = _add_sheet(book, header, styles[str])
+                for row, cells in enumerate(chain([header.names], map(itemgetter(1), own))):
+                    _write_row(sheet, row, cells, styles)
+                    cell_count += len(cells)
+                    if not row % 1000:
+                        _check_size(book, cell_count)
+            _check_size(book, cell_count)
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None  # the OSError itself
@@ -105,54 +111,35 @@ def write_workbook(parts: Parts, file: BinaryIO, output: Output, labels: Sequenc
                 sheet.row_data_fh.close()
 
 
-class _Sheets:
-    def __init__(self, book: Any) -> None:
-        self._book = book
-        self._styles = {k: book.add_format({"num_format": f}) for k, f in _NUMBER_FORMATS.items()}
-        self._columns: Columns | None = None
-        self._cells = 0
+def _add_sheet(book: Any, header: SheetHeader, as_text: Any) -> Any:
+    name = re.sub(r"[\[\]:*?/\\]|^'|'$", "_", (header.sheet or "Sheet1")[:31])
+    taken = {sheet.name.lower() for sheet in book.worksheets()}
+    sheet = book.add_worksheet(unused(name[:24].lower(), taken) if name.lower() in taken else name)
+    # As text, or Excel would make a date of the mention 6-6 when someone types it.
+    sheet.set_column(0, min(len(header.names) + 9, MAX_COLUMNS - 1), 20, as_text)
+    sheet.freeze_panes(1, 0)
+    return sheet
 
-    def add(self, columns: Columns, cells: Sequence[str]) -> None:
-        if columns != self._columns:
-            self._begin(columns)
-        self._write(cells)
 
-    def check_size(self) -> None:
-        """A workbook that could not be read back is not written."""
-        size = sum(sheet.row_data_fh.tell() + (1 << 15) for sheet in self._book.worksheets())
-        if self._cells > workbooks.MAX_CELLS or size > workbooks.MAX_BYTES:
-            limits = f"{workbooks.MAX_CELLS:,} cells or {workbooks.MAX_BYTES >> 20} MiB unpacked"
-            raise _too_much(f"the workbook would be over the limit of {limits}")
+def _write_row(sheet: Any, row: int, cells: Sequence[str], styles: dict[Any, Any]) -> None:
+    if row >= MAX_ROWS or len(cells) > MAX_COLUMNS:
+        raise _too_much(f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns at most")
+    for column, cell in enumerate(cells):
+        if isinstance(cell, Value):
+            sheet.write(row, column, cell.value, styles[type(cell.value)])
+        elif (length := _length(cell)) > MAX_CELL:
+            cause = f"row {row + 1:,} has a cell of {length:,} characters"
+            raise _too_much(f"{cause}, and Excel's limit is {MAX_CELL:,}")
+        elif cell:
+            sheet.write_string(row, column, cell, styles[str])
 
-    def _begin(self, columns: Columns) -> None:
-        self._columns, self._row = columns, 0
-        name = re.sub(r"[\[\]:*?/\\]|^'|'$", "_", (columns.sheet or "Sheet1")[:31])
-        taken = {sheet.name.lower() for sheet in self._book.worksheets()}
-        if name.lower() in taken:
-            name = unused(name[:24].lower(), taken)
-        self._sheet = self._book.add_worksheet(name)
-        # As text, or Excel would make a date of the mention 6-6 when someone types it.
-        self._sheet.set_column(
-            0, min(len(columns.names) + 9, MAX_COLUMNS - 1), 20, self._styles[str]
-        )
-        self._sheet.freeze_panes(1, 0)
-        self._write(columns.names)
 
-    def _write(self, cells: Sequence[str]) -> None:
-        if self._row >= MAX_ROWS or len(cells) > MAX_COLUMNS:
-            raise _too_much(f"a sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns at most")
-        for column, cell in enumerate(cells):
-            if isinstance(cell, Value):
-                self._sheet.write(self._row, column, cell.value, self._styles[type(cell.value)])
-            elif (length := _length(cell)) > MAX_CELL:
-                raise _too_much(
-                    f"row {self._row + 1:,} has a cell of {length:,} characters, "
-                    f"and Excel's limit is {MAX_CELL:,}"
-                )
-            elif cell:
-                self._sheet.write_string(self._row, column, cell, self._styles[str])
-        self._row += 1
-        self._cells += len(cells)
+def _check_size(book: Any, cell_count: int) -> None:
+    """A workbook that could not be read back is not written."""
+    size = sum(sheet.row_data_fh.tell() + (1 << 15) for sheet in book.worksheets())
+    if cell_count > workbooks.MAX_CELLS or size > workbooks.MAX_BYTES:
+        limits = f"{workbooks.MAX_CELLS:,} cells or {workbooks.MAX_BYTES >> 20} MiB unpacked"
+        raise _too_much(f"the workbook would be over the limit of {limits}")
 
 
 def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list[Line]]:
@@ -170,13 +157,13 @@ def _lines(parts: Parts, output: Output, labels: Sequence[str]) -> Iterator[list
 
     noting = map(noted, filter(None, parts))
     if (first := next(noting, None)) is None:
-        yield [(Columns(("text", *own)), [])]
+        yield [(SheetHeader(("text", *own)), [])]
         return
     rest: Iterator[Any] = chain([first], noting)
     is_table = isinstance(first[0][0].document.fields, SheetRow)
     is_plain = first[0][0].document.fields is None and not keys
     for part in rest if is_table or is_plain else spooled(rest):
-        plain, lines = _header(Columns((*keys, "text")), own)[0], list[Line]()
+        plain, lines = _header(SheetHeader((*keys, "text")), own)[0], list[Line]()
         for record, others in part:
             added, row = _entity_cells(record, labels, output), record.document.fields
             if isinstance(row, SheetRow):
@@ -193,7 +180,7 @@ def _sheet_lines(
     # The old labels would leak a mention, or rival the gold to correct.
     read = record.document.read_from
     dropped = read[1:] if output.redact or output.to_correct else ()
-    columns, kept = _header(row.columns, own, text := row.columns.keys[read[0]], dropped)
+    columns, kept = _header(row.header, own, text := row.header.keys[read[0]], dropped)
     for cells in row.rows:
         if cells[text] != record.document.text:  # tokens, or a cell that was merged with that above
             cells = [*cells[:text], record.document.text, *cells[text + 1 :]]
@@ -203,8 +190,8 @@ def _sheet_lines(
 
 @lru_cache(maxsize=16)
 def _header(
-    columns: Columns, own: tuple[str, ...], text: int = -1, dropped: tuple[str, ...] = ()
-) -> tuple[Columns, list[int]]:
+    columns: SheetHeader, own: tuple[str, ...], text: int = -1, dropped: tuple[str, ...] = ()
+) -> tuple[SheetHeader, list[int]]:
     """The header to write, and which of the user's columns it has.
 
     People correct our columns, so earlier ones that would be read like them get other names.
@@ -220,7 +207,7 @@ def _header(
             names[column] = f"{earlier}:{name}"
     kept = [column for key, column in columns.keys.items() if key not in dropped]
     names = renamed([names[column] for column in kept], (PREDICTED, *own))
-    return Columns((*names, *own), columns.sheet), kept
+    return SheetHeader((*names, *own), columns.sheet), kept
 
 
 def _entity_cells(record: Record, labels: Sequence[str], output: Output) -> list[str]:

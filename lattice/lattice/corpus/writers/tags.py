@@ -5,10 +5,10 @@ import io
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from lattice.corpus.diagnostics import quoted
 from lattice.corpus.documents import Entity
+from lattice.corpus.nesting import outermost, overlap
 from lattice.corpus.options import SCHEMES, scheme_named
 from lattice.corpus.writers import Output
 from lattice.corpus.writers.records import Parts, Record, Span
@@ -42,23 +42,6 @@ def tags_of(text: str, entities: Iterable[Span | Entity], scheme: str) -> list[s
         letters = only if width == 1 else first + middle * (width - 2) + last
         tags[entity.start : entity.end] = [f"{letter}-{label}" for letter in letters]
     return tags
-
-
-def overlap(entities: Sequence[Span]) -> bool:
-    """Entities come by their start, so neighbours tell."""
-    return any(second.start < first.end for first, second in pairwise(entities))
-
-
-def outermost(entities: Sequence[Span]) -> Sequence[Span]:
-    """Those that tags can hold: the longest, and of one span's labels the best."""
-    if not overlap(entities):
-        return entities
-    kept, taken = [], bytearray(max(entity.end for entity in entities))
-    for e in sorted(entities, key=lambda e: (e.start - e.end, e.start, -(e.score or 0))):
-        if taken.find(1, e.start, e.end) < 0:
-            taken[e.start : e.end] = b"\1" * (e.end - e.start)
-            kept.append(e)
-    return kept
 
 
 def counting_nested(parts: Parts, hint: str) -> Parts:

@@ -1,4 +1,4 @@
-"""brat: a document in NAME.txt, and its annotations in NAME.ann beside it."""
+"""Standoff annotation, which gives offsets apart from the text: brat's and CHIP's."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document, Entity
 from lattice.corpus.formats.offsets import (
+    ENDS_INCLUSIVE,
     FROM_ONE,
     HALF_OPEN,
+    Conventions,
     Counting,
     Span,
     by_mention,
     converted,
     fits,
+    place,
 )
-from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment
-from lattice.corpus.formats.records import Record, RecordReader
+from lattice.corpus.formats.reader import CorpusFile, NotCorpusError, Segment, or_text
+from lattice.corpus.formats.records import Record, RecordReader, label_named
 from lattice.corpus.tags import MAX_LABEL
 from lattice.errors import LatticeError
 from lattice.io.text import decode, split_lines
@@ -29,26 +32,64 @@ _NEXT = re.compile(r"(?:[TREAMN#]\d+|\*)\t")
 # Tools differ on whether an emoji counts twice, and whether a byte-order mark counts.
 _COUNTINGS = (HALF_OPEN, HALF_OPEN._replace(utf16=True), FROM_ONE._replace(end_shift=-1))
 
+_BARS = re.compile(r"\|\|\|(?!\|(?!\|\|))")  # the text itself may end in a bar
+_SPAN = re.compile(r"\s*(\d{1,18})\s+(-?\d{1,18})\s+(\S.*)")
+_FIRST_SPAN = re.compile(r"\|\|\|\s*\d+\s+-?\d+\s+\w")
+
+
+class Chip(RecordReader):
+    """CHIP 2020, the first release of CMeEE: `text|||start end label|||…`. Ends are included."""
+
+    format = "chip"
+    options = ("encoding", "offsets")
+
+    @classmethod
+    def recognizes(cls, file: CorpusFile) -> bool:
+        rows = [] if file.eager else file.rows
+        barred = [row for row in rows if "|||" in row]
+        return 5 * len(barred) >= len(rows) and any(map(_FIRST_SPAN.search, barred))
+
+    @classmethod
+    def open(cls, file: CorpusFile) -> "Chip":
+        return cls(conventions=Conventions(file.options.offsets, strict=False))
+
+    def parse(self, line: str) -> Record:
+        text, *fields = _BARS.split(line)
+        spans, skipped = [], []
+        for field in filter(str.strip, fields):
+            if not (found := _SPAN.fullmatch(field)):
+                cause = f"{quoted(field)} is not a start, an end and a label"
+                raise LatticeError(cause, or_text("Fix the span."))
+            span = Span(int(found[1]), int(found[2]), label_named(found[3]))
+            if span.end == span.start - 1:
+                skipped.append(("empty_spans", quoted(field)))
+            else:
+                spans.append(span)
+        entities, _, findings = place(text, spans, ENDS_INCLUSIVE, self.conventions)
+        return Record(text, entities, findings=(*skipped, *findings))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Brat(RecordReader):
+    """A document in NAME.txt, and its annotations in NAME.ann beside it."""
+
     format = "brat"
     name: str  # of the .ann file
     annotations: bytes
 
     @classmethod
-    def fits(cls, file: CorpusFile) -> bool:
+    def recognizes(cls, file: CorpusFile) -> bool:
         return any(name.lower().endswith(".ann") for name in file.companions)
 
     @classmethod
     def open(cls, file: CorpusFile) -> "Brat":
         for name, annotations in file.companions.items():
-            return cls(labelled=True, name=name, annotations=annotations)
+            return cls(name=name, annotations=annotations)
         hint = "brat keeps each text in NAME.txt, and its annotations in NAME.ann."
         raise NotCorpusError("there is no .ann file beside it", hint, file.name)
 
     def segments(self, file: CorpusFile, size: int) -> Iterator[Segment]:
-        yield Segment(file.whole(), 1)
+        yield Segment(file.whole())
 
     def documents(self, segment: Segment, diagnostics: Diagnostics) -> Sequence[Document]:
         whole = decode(segment.data, diagnostics.file)
@@ -66,12 +107,11 @@ class Brat(RecordReader):
             if line not in in_pieces and span.mention and span.mention in text:
                 kind = "moved_spans"
                 moved.append(span)
-            diagnostics.add(
-                kind, line, f"{quoted(span.mention)} is not at {span.start} to {span.end}"
-            )
+            found = f"{quoted(span.mention)} is not at {span.start} to {span.end}"
+            diagnostics.add(kind, line, found)
         entities = list(fitting.values())
         entities += list(by_mention(text, moved, entities))
-        return self.collect([(1, text)], lambda _: Record(text, entities), diagnostics)
+        return self.collect([(1, Record(text, entities))], diagnostics)
 
     def _spans(self) -> tuple[dict[int, Span], set[int]]:
         """The entities by line, and the lines of those that are in several pieces.

@@ -1,4 +1,4 @@
-"""The layout of a file of columns: its separator, and which fields are numbers, token and tags."""
+"""The dialect of a file of columns: its separator, and which fields are numbers, token and tags."""
 
 import re
 from collections import Counter
@@ -12,6 +12,8 @@ from lattice.corpus.formats.reader import CorpusFile
 from lattice.corpus.formats.tokens import has_positions, without_position
 from lattice.corpus.tags import parse_tag
 from lattice.errors import LatticeError
+
+COLUMN_ORDER = "Keep these columns, in this order: any sentence number, the token, its tags."
 
 _SEPARATORS = ("", ",", ";", "|")  # "" stands for spaces and tabs
 BREAK_ROW = re.compile(r'"?-{3,}"?[ \t,;|]*|-DOCSTART-.*|```\w*')
@@ -34,7 +36,7 @@ _GRAMMAR = {
 Table = list[list[str]]
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str
     header: str | None = None
     leading: int = 0  # columns of numbers, before the token
@@ -85,15 +87,15 @@ class Sample:
         self.file = file
         lines = [row for row in file.rows if not BREAK_ROW.fullmatch(row.strip())]
         lines = [line for line in lines if not COMMENT_ROW.fullmatch(line)]
-        tables = {mark: _table(lines, Layout(mark)) for mark in _SEPARATORS}
+        tables = {mark: _table(lines, Dialect(mark)) for mark in _SEPARATORS}
         tagged = {mark: sum(map(_has_tag, table)) for mark, table in tables.items()}
         # `去, O` would split at its space too.
         separator = max(tagged, key=lambda mark: (tagged[mark], bool(mark) == bool(tagged[mark])))
         top = next(iter(tables[separator]), [])
         is_header = len(top) > 1 and not _has_tag(top) and any(map(_HEADER.fullmatch, top[1:]))
         header = lines.pop(0) if is_header else None
-        self._layout = _with_numbers(lines, Layout(separator, header))
-        self.table = _table(lines, self._layout)
+        self._dialect = _with_numbers(lines, Dialect(separator, header))
+        self.table = _table(lines, self._dialect)
         self.tag_columns = _tag_columns(self.table)
 
     def is_columns(self) -> bool:
@@ -105,19 +107,19 @@ class Sample:
         by_token = 2 * sum(map(_is_sentence, table)) < len(table)
         return by_token and (untagged or self._is_labelled())
 
-    def layout(self) -> Layout:
+    def dialect(self) -> Dialect:
         table = self.table
-        layout = self._layout._replace(positions=has_positions([row[0] for row in table]))
+        dialect = self._dialect._replace(positions=has_positions([row[0] for row in table]))
         # A file that is named as columns may have damaged tags, or none.
         forced = self.file.options.format and 2 * sum(len(row) > 1 for row in table) >= len(table)
         if not (forced or self._is_labelled()):
-            return layout
+            return dialect
         layers = [column for column in self.tag_columns if _marks_entities(table, column)]
         layers = layers or self.tag_columns[-1:] or [-1]
         self._refuse_misread(layers)
         widths = Counter(len(row) for row in table if _tag(row, layers[-1]))
         width = max(widths, key=lambda each: (widths[each], each), default=2)
-        return layout._replace(layers=tuple(layers), width=width)
+        return dialect._replace(layers=tuple(layers), width=width)
 
     def _is_labelled(self) -> bool:
         """Whether these rows are tokens and tags, be they damaged, rather than lines of prose."""
@@ -137,9 +139,12 @@ class Sample:
         """Refuse columns that would read without a fault, but give the wrong text or entities."""
         file, table = self.file, self.table
         named = [row for row in table if len(row) > 2 and row[0].isascii()]
-        tokens_within = sum(not (row[1].isascii() or parse_tag(row[1])) for row in named)
+        tokens_within = sum(any(not (f.isascii() or parse_tag(f)) for f in row) for row in named)
+        has_breaks = self._dialect.numbered is not None or len(file.sample) > len(file.rows) + 1
         if len(named) >= max(2, 0.9 * len(table)) and 2 * tokens_within > len(table):
-            cause, hint = "the first column holds names, not tokens", "Remove that column."
+            cause, hint = "the first column holds names or numbers, not tokens", COLUMN_ORDER
+        elif not has_breaks and any(map(_number_sentences, [*zip(*table, strict=False)][1:])):
+            cause, hint = "the sentences' numbers stand after the tokens", COLUMN_ORDER
         elif any(_mostly_agree(table, *pair) for pair in pairwise(layers)):
             cause = "two columns of tags mostly agree, so one may be a prediction, and not a layer"
             hint = "Keep the gold column alone. Give layers that repeat each other as JSON spans."
@@ -180,18 +185,18 @@ def _has_type(field: str) -> bool:
     return field[:1].isupper() and is_telling(field) and field != "O"
 
 
-def _table(lines: list[str], layout: Layout) -> Table:
+def _table(lines: list[str], dialect: Dialect) -> Table:
     """The fields of the lines that have any."""
-    rests = (layout.without_numbers(line)[1] for line in lines)
-    return [layout.fields(rest) for rest in rests if rest.strip(f"{layout.separator} \t")]
+    rests = (dialect.without_numbers(line)[1] for line in lines)
+    return [dialect.fields(rest) for rest in rests if rest.strip(f"{dialect.separator} \t")]
 
 
-def _with_numbers(lines: list[str], layout: Layout) -> Layout:
-    """The layout, with any columns before the token that number sentences or tokens."""
-    mark = layout.separator or ("\t" if any("\t" in line for line in lines) else " ")
+def _with_numbers(lines: list[str], dialect: Dialect) -> Dialect:
+    """The dialect, with any columns before the token that number sentences or tokens."""
+    mark = dialect.separator or ("\t" if any("\t" in line for line in lines) else " ")
     lines = [line for line in lines if line.strip(f"{mark} ")]
     for column in range(3):
-        trial = layout._replace(leading=column + 1, leading_separator=mark, numbered=column)
+        trial = dialect._replace(leading=column + 1, leading_separator=mark, numbered=column)
         numbers = [trial.without_numbers(line)[0] for line in lines]
         if not any(numbers) or not _mostly(map(_NUMBER.fullmatch, numbers)):
             break
@@ -203,12 +208,19 @@ def _with_numbers(lines: list[str], layout: Layout) -> Layout:
         repeats = sum(number in ("", before) for before, number in pairwise(numbers))
         first = next((number for number in "01" if number in numbers), "")
         if repeats and 2 * repeats >= len(numbers) - 1:
-            layout = trial._replace(first_number="")
-        elif first and not layout.numbers_sentences:
-            layout = trial._replace(first_number=first)
+            dialect = trial._replace(first_number="")
+        elif first and not dialect.numbers_sentences:
+            dialect = trial._replace(first_number=first)
         else:
-            layout = trial._replace(numbered=layout.numbered)
-    return layout
+            dialect = trial._replace(numbered=dialect.numbered)
+    return dialect
+
+
+def _number_sentences(cells: tuple[str, ...]) -> bool:
+    """Whether a column has several numbers, each on one run of rows."""
+    runs = [number for number, _ in groupby(cells)]
+    is_numbers = all(map(_NUMBER.fullmatch, runs)) and not any(map(parse_tag, runs))
+    return is_numbers and 1 < len(set(runs)) == len(runs) <= len(cells) / 2
 
 
 def _mostly(tests: Iterable[object]) -> bool:

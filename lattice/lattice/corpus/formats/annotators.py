@@ -17,8 +17,8 @@ _SHOWN = 10  # texts in doubt
 
 class Row(NamedTuple):
     file: str
-    line: int
     value: Any
+    line: int
     record: Record
 
 
