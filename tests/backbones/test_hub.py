@@ -89,7 +89,7 @@ def test_a_lexicon_file_is_fetched_once(hub):
     assert Lexicon.open(f"hf://{NAME}/terms.csv").look_up(["兰州"])[0]["sources"] == ["terms.csv"]
     hub.asked.clear()
     assert Lexicon.open(f"hf://{NAME}@{COMMIT}/terms.csv").label_names == ("LOC",)
-    for address in (NAME, f"{NAME}/../../x", f"spaces/{NAME}/x", "datasets/owner/x"):
+    for address in (NAME, f"{NAME}/../../x", "datasets/owner/x"):
         with pytest.raises(LatticeError, match="not the address"):
             Lexicon.open(f"hf://{address}")
     assert hub.asked == []

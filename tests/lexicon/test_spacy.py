@@ -35,7 +35,8 @@ def test_the_hashes_that_spacy_documents():
     ]
 
 
-def test_a_pipeline_by_its_name_or_its_folder(vocab, write):
+def test_a_pipeline_by_its_name_or_its_folder(vocab, write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spacy", None)  # so that importing it would fail
     for source in ("zh_tiny_md", vocab.parent, vocab.parent.parent):
         lexicon = Lexicon.open([source, write("重庆成都\n")], normalize="none")
         assert lexicon.words(range(4)) == [*ROWS, "重庆成都"]
@@ -43,7 +44,7 @@ def test_a_pipeline_by_its_name_or_its_folder(vocab, write):
         found = lexicon.report["sources"][0]
         assert (found["name"], found["skipped"]) == ("zh_tiny_md-1.0", {"symbols": 1})
     assert len(Lexicon.open("zh_tiny_md", max_words=2)) == 2
-    assert not {"spacy", "zh_tiny_md"} & set(sys.modules)
+    assert "zh_tiny_md" not in sys.modules
 
 
 @pytest.mark.parametrize(

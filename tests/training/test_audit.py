@@ -27,16 +27,11 @@ def build(folder, fixtures, texts=TEXTS, *others):
     return lattice.build(files, gaz=fixtures / "vectors.vec", output=folder / "data")
 
 
-@pytest.fixture
-def brief(monkeypatch):
-    monkeypatch.setattr("lattice_train.training.audit._CHANGES", {"epochs": 4, "rate": 0.02})
-
-
 def spans(entities):
     return [[entity["start"], entity["end"], entity["label"]] for entity in entities]
 
 
-def test_spoiled_labels_come_first_and_are_corrected(brief, fixtures, run, tmp_path):
+def test_spoiled_labels_come_first_and_are_corrected(fixtures, run, tmp_path):
     data, file = build(tmp_path, fixtures), tmp_path / "suspects.jsonl"
     found = json.loads(run("audit", data.path, "-o", file, "--limit=4", "--json").stdout)
     gold = {suspect["text"]: spans(suspect["entities"]) for suspect in found["suspects"]}

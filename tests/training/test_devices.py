@@ -65,9 +65,10 @@ class Transfers(TorchDispatchMode):
 
 
 def test_a_batch_reaches_the_device_in_one_small_copy(prebuilt, tmp_path):
-    learner, step = first_step(prebuilt, "flat", {}, tmp_path, "meta")
+    learner, _ = first_step(prebuilt, "flat", {}, tmp_path, "meta")
+    step = next(iter(learner.objective.steps(0)))
     with Transfers() as transfers:
-        learner.step(step)
+        learner.step(next(learner.collated([step])))
     (size,) = transfers.sizes
     assert 0 < size < 200 * len(step.batches[0].data.lattices.texts.codes)
 

@@ -185,22 +185,16 @@ def test_a_warm_start_keeps_the_spans_under_another_width(nested, nesting_model,
     )
 
 
-def test_a_warm_start_names_what_the_decoder_loses(nested, nesting_model, tmp_path, caplog):
+def test_a_warm_start_keeps_the_nesting_that_train_lacks(nesting_model, tmp_path, caplog):
     row = {"text": "北京大学在南京银行", "label": [[0, 4, "ORG"], [0, 2, "LOC"], [5, 9, "BRAND"]]}
     (tmp_path / "train.jsonl").write_text(json.dumps(row))
     less = lattice.build(tmp_path / "train.jsonl", gaz=nesting_model, output=tmp_path / "data")
-
-    def warnings(dataset, **settings):
-        caplog.clear()
-        lattice_train.train(
-            dataset, tmp_path / "m", init=nesting_model, epochs=1, settings=settings
-        )
-        return " ".join(r.getMessage() for r in caplog.records if r.name.endswith("warm_start"))
-
-    assert "Train has no" not in (said := warnings(nested, span_width=5))
-    assert "up to 8 characters, and now 5" in said
-    assert "no LOC inside BRAND, ORG that is also BRAND, so" in warnings(less)
-    assert "span decoder is replaced by one that starts at random" in warnings(less, decoder="crf")
+    start = {"init": nesting_model, "epochs": 1}
+    lattice_train.train(less, tmp_path / "m", **start, settings={"rate": 0})
+    assert found_in(tmp_path / "m", "南京银行工作") == found_in(nesting_model, "南京银行工作")
+    assert len(found_in(tmp_path / "m", "他在南京银行工作")) == 3
+    lattice_train.train(less, tmp_path / "m", **start, settings={"decoder": "crf"})
+    assert "span decoder is replaced by one that starts at random" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 _FOLDS = 5
 _SHARES = (1 / 8, 1 / 4, 1 / 2)  # of a fold's training texts, for the learning curve
-_CHANGES = {"enough_samples": 24_000}  # eight models are trained, so each briefly
+_ENOUGH_SAMPLES = 24_000  # eight models are trained, so each briefly
 _LEAST_TEXTS = 20
 _FLOOR = 0.001  # a less probable span counts as impossible
 _UNSEEN_WEIGHT = 0.4  # in a text's probabilities, of the one model that never saw it
@@ -157,9 +157,11 @@ def _doubt(gold: set[Entity], belief: Mapping[Entity, float]) -> float:
 
 def _trained(dataset: Dataset, learned: Mask, process: Process, title: str) -> Network:
     samples = int(learned.sum())
+    epochs = min(max(math.ceil(_ENOUGH_SAMPLES / samples), 7), 20)
+    batch_size = min(max(samples // 12, 2), 32)  # few texts need as many steps
     settings = resolve(
         "fast",
-        _CHANGES | {"batch_size": min(max(samples // 12, 2), 32)},  # few texts need as many steps
+        {"epochs": epochs, "batch_size": batch_size},
         samples=samples,
         precision=default_precision(process.device),
         nested=train_nesting(dataset).matters,
