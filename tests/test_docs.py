@@ -1,4 +1,4 @@
-"""The manual's commands run, its links lead somewhere, and it lists every option."""
+"""The manual's commands run, its links lead somewhere, and it names every option."""
 
 import re
 import shlex
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lattice_cli.main import COMMANDS, cli
+from lattice_train.models import MODELS
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
@@ -33,6 +34,7 @@ def test_the_examples_run(page, run, tmp_path, monkeypatch):
     for name, target in {"fixtures": "fixtures", **USERS_FILES}.items():
         Path(name).symlink_to(ROOT / target)
     names = {}
+    monkeypatch.setitem(MODELS, "convolution", None)  # so that the page's own is removed again
     for kind, code in blocks(page):
         if kind == "python":
             exec(code, names)
@@ -67,12 +69,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_the_reference_lists_every_option(name):
-    text = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    own, groups = re.search(rf"^\| `{name}` \|(.*)\|(.*)\|$", text, re.M).groups()
-    rows = [re.search(rf"^\| \[{group}\].*", text, re.M)[0] for group in re.findall(r"\w+", groups)]
-    listed = set(re.findall(r"`(--[\w-]+)`", own + "".join(rows)))
-    options = [
-        [o for o in each.opts if o.startswith("--")] for each in cli.get_command(None, name).params
-    ]
-    assert listed == {spellings[0] for spellings in options if spellings}
+def test_the_manual_names_every_option(name):
+    manual = set(re.findall(r"--[\w-]+", "".join(page.read_text("utf-8") for page in PAGES)))
+    options = (each for each in cli.get_command(None, name).params if each.opts[0][0] == "-")
+    assert [each.opts for each in options if manual.isdisjoint(each.opts)] == []

@@ -1,6 +1,8 @@
 """A new format is one file and one row, as the page on architecture says."""
 
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,25 +12,8 @@ from lattice.corpus.options import FORMATS
 from tests.corpus.forms import agreed
 from tests.corpus.packing import zipped
 
-ARROWS = '''
-"""One entity per line: `text => start end label`."""
-
-from lattice.corpus.formats.reader import CorpusFile
-from lattice.corpus.formats.records import Record, RecordReader
-from lattice.corpus.formats.spans import spanned
-
-
-class Arrows(RecordReader):
-    format = "arrows"
-
-    @classmethod
-    def recognizes(cls, file: CorpusFile) -> bool:
-        return bool(file.rows) and all(" => " in row for row in file.rows)
-
-    def parse(self, line: str) -> Record:
-        text, _, span = line.rpartition(" => ")
-        return spanned(text, [span.split()], self.conventions)
-'''
+PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+ARROWS = re.search(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1]
 
 
 @pytest.fixture
