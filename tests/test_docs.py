@@ -70,6 +70,6 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_manual_names_every_option(name):
-    manual = set(re.findall(r"--[\w-]+", "".join(page.read_text("utf-8") for page in PAGES)))
+    manual = set(re.findall(r"--?[\w-]+", "".join(page.read_text("utf-8") for page in PAGES)))
     options = (each for each in cli.get_command(None, name).params if each.opts[0][0] == "-")
     assert [each.opts for each in options if manual.isdisjoint(each.opts)] == []
