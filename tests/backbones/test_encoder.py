@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 from lattice.errors import LatticeError
 from lattice_train.backbones.config import BackboneConfig
-from lattice_train.backbones.encoder import Backbone, InlineWords
+from lattice_train.backbones.encoder import Backbone
+from lattice_train.backbones.nezha import InlineWords
 from tests.backbones import dense
 
 ARCHITECTURES = ["transformer", "bert", "nezha"]
@@ -216,7 +217,7 @@ def test_pretrained_vectors_keep_their_angles_and_take_our_scale(architecture, c
     before = backbone.embedding.weight.detach().clone()
     random = np.random.default_rng(0)
     vectors = scale * (random.normal(size=(100, 6)) @ random.normal(size=(6, columns)) + 7)
-    backbone.start_from(np.arange(100, 201), np.vstack([vectors, np.zeros(columns)]))
+    backbone.inputs.start_from(np.arange(100, 201), np.vstack([vectors, np.zeros(columns)]))
 
     after = backbone.embedding.weight.detach()
     assert torch.equal(after[:100], before[:100])
@@ -232,5 +233,5 @@ def test_pretrained_vectors_keep_their_angles_and_take_our_scale(architecture, c
 def test_too_few_vectors_to_centre_leave_the_table_alone(shape):
     backbone = make("transformer")
     before = backbone.embedding.weight.detach().clone()
-    backbone.start_from(torch.arange(shape[0]), torch.ones(shape))
+    backbone.inputs.start_from(torch.arange(shape[0]), torch.ones(shape))
     assert torch.equal(backbone.embedding.weight, before)

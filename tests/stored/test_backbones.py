@@ -14,7 +14,7 @@ import torch
 import lattice
 from lattice_train import load_backbone, pretrain
 from lattice_train.backbones.config import SIZES, Size
-from lattice_train.backbones.masked_lm import MaskedLM
+from lattice_train.backbones.encoder import MaskedLM
 from lattice_train.backbones.pretrained import BACKBONE, find_pretrained
 
 STORED = Path(__file__).with_name("backbones")

@@ -11,7 +11,7 @@ from lattice import progress
 from lattice.features.vocabulary import FeatureVocab
 from lattice_train.backbones.pretrained import find_pretrained
 from lattice_train.batches import Batcher
-from lattice_train.models.assembly import assemble
+from lattice_train.models import assemble
 from lattice_train.settings import resolve
 from lattice_train.spec import ModelSpec
 from lattice_train.training.data.loader import TrainLoader
@@ -42,7 +42,7 @@ def untrained(dataset, recipe="flat", **changes):
     settings = resolve(recipe, changes)
     feed = TrainLoader(dataset, settings)
     checkpoint = find_pretrained(settings.backbone) if settings.backbone else None
-    spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
+    spec = ModelSpec.for_dataset(dataset, settings, FeatureVocab.count(feed.shards()), checkpoint)
     torch.manual_seed(0)
     return spec, assemble(spec, checkpoint), feed
 

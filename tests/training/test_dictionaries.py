@@ -73,12 +73,12 @@ def test_a_list_made_from_all_the_labels_is_left_out_one_by_one(dev, tmp_path):
     counts, loader = shown(build(tmp_path, range(240), train=TRAIN, **dev))
     kept = Counter(term(n) for doc, n in enumerate(TRAIN) if doc not in loader.held_out)
     assert counts == {word: count for word, count in kept.items() if count > 1}
-    assert "rarest" in loader.hiding.leaks[0].message
+    assert "rarest" in loader.term_dropout.leaks[0].message
 
 
 def test_an_independent_list_or_an_earlier_run_hides_nothing(tmp_path):
     dataset = build(tmp_path, range(0, 300, 3), train=TRAIN, dev=range(200, 300))
-    assert shown(dataset)[1].hiding is None
+    assert shown(dataset)[1].term_dropout is None
     dataset = build(tmp_path, range(200), train=TRAIN, dev=range(200, 300))
     assert shown(dataset, hide_terms=False)[0].total() == len(TRAIN)
 
@@ -90,7 +90,7 @@ def test_a_hidden_term_looks_as_if_its_list_lacked_it(tmp_path):
     (other := tmp_path / "other").mkdir()
     spec, _, loader = untrained(build(tmp_path, range(200), **splits))
     plain_spec, _, plain_loader = untrained(build(other, range(50), **splits))
-    lattices, hidden = loader.hiding(next(loader.shards()), 0)
+    lattices, hidden = loader.term_dropout(next(loader.shards()), 0)
     found = vars(make_arrays(spec.inputs, lattices, hidden=hidden))
     expected = vars(make_arrays(plain_spec.inputs, next(plain_loader.shards())))
     assert hidden.any() and found["label_bits"].any()

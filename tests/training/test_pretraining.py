@@ -18,7 +18,7 @@ from lattice.dataset.vocabulary import Vocabulary
 from lattice.tagging.manifest import read_metrics
 from lattice_train import load_backbone, pretrain, train
 from lattice_train.backbones.config import SIZES, Size
-from lattice_train.backbones.masked_lm import MaskedLM
+from lattice_train.backbones.encoder import MaskedLM
 from lattice_train.backbones.pretrained import find_pretrained
 from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.settings import Settings, recipe_names

@@ -105,8 +105,8 @@ def test_character_and_bigram_vectors_reach_the_model(fixtures, tmp_path):
     for recipe in ("flat", "flat-paper"):
         spec, model, _ = untrained(data, recipe)
         batch = make_batch(spec, spec.inputs.lattices(["北京😀"]))
-        assert batch.characters.found.tolist() == [[True, True, False]]
-        assert batch.bigrams.found.tolist() == [[True, False, False]]
+        assert batch.characters.has_vector.tolist() == [[True, True, False]]
+        assert batch.bigrams.has_vector.tolist() == [[True, False, False]]
         before = model.eval().logits(batch)
         batch.bigrams.vectors.neg_()
         assert not torch.allclose(before, model.logits(batch))

@@ -58,7 +58,7 @@ class Packed:
 class Tokens:
     ids: Tensor  # [B, count], in the model's own table
     vectors: Tensor  # [B, count, dim], pretrained; dim is 0 if there are none
-    found: Tensor  # [B, count], true where there is a pretrained vector
+    has_vector: Tensor  # [B, count], true where there is a pretrained vector
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,8 @@ class Batcher:
             bigrams=self._bigrams.tokens(sent["bigram_ids"], sent["bigram_rows"]),
             kinds=sent["char_kinds"].int(),
             words=words,
-            features=torch.cat([part.float() for part in features], -1) * words.found[..., None],
+            features=torch.cat([part.float() for part in features], -1)
+            * words.has_vector[..., None],
             likelihood=likelihood,
             labels=torch.cat([labels, labels * sent["outermost"][..., None]], -1).float(),
             layout=Layout(
@@ -149,7 +150,7 @@ class Batcher:
                 head=torch.cat([places, sent["word_heads"].long()], 1),
                 reach_index=torch.nn.functional.pad(sent["word_reaches"].long(), (n, 0)),
                 reaches=sent["reaches"].long(),
-                mask=torch.cat([places < lengths[:, None], words.found], 1),
+                mask=torch.cat([places < lengths[:, None], words.has_vector], 1),
             ),
             input_ids=sent["input_ids"],
             states=sent.get("states"),

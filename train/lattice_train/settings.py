@@ -261,7 +261,7 @@ def checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, An
     types: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
     types["freeze"] = Literal["auto"] | bool | Whole
     types["decoder"] = Literal["auto", types["decoder"]]
-    found = {}
+    typed = {}
     for key, value in values.items():
         if (name := key.replace("-", "_")) not in types:
             near = get_close_matches(name, types, 1)
@@ -270,11 +270,11 @@ def checked(values: Mapping[str, Any], file: Path | None = None) -> dict[str, An
         if isinstance(value, str) and types[name] is not str:
             value = _parsed(value)
         try:
-            found[name] = msgspec.convert(value, types[name])
+            typed[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError:
             hint = f"Give {_wanted(types[name])}."
             raise LatticeError(f"{name} cannot be {value!r}", hint, file) from None
-    return found
+    return typed
 
 
 def _wanted(annotation: Any) -> str:

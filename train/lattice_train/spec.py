@@ -8,9 +8,8 @@ from lattice.features.inputs import InputSpec
 from lattice.features.profile import TextProfile
 from lattice.features.tokens import feature_labels
 from lattice.features.vocabulary import FeatureVocab
-from lattice_train.backbones.config import BackboneConfig
-from lattice_train.backbones.fit import MARKERS, check_fit
-from lattice_train.backbones.pretrained import Pretrained
+from lattice_train.backbones.config import MARKERS, BackboneConfig
+from lattice_train.backbones.pretrained import Pretrained, check_fit
 from lattice_train.backbones.scratch import sized_for
 from lattice_train.settings import Settings
 
@@ -24,7 +23,7 @@ class ModelSpec:
     spans: SpanLimits | None = None  # if the decoder is `span` or `joint`
 
     @classmethod
-    def draw(
+    def for_dataset(
         cls,
         dataset: Dataset,
         settings: Settings,

@@ -36,7 +36,7 @@ def pooling_indices(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
 
 
 def dense_pooling(batch: ArrayBatch) -> dict[str, NDArray[Any]]:
-    """The same shares as a matrix [B, 3n, m], which is what format 1 reads."""
+    """The same shares as a matrix [B, 3n, m], as exports of format 1 read them."""
     (samples, n), m = batch.char_ids.shape, batch.word_rows.shape[1]
     counts, words, characters, shares = pooling_indices(batch).values()
     weights = np.zeros((samples, n, ROLES, m), np.float32)

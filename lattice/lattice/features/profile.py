@@ -22,7 +22,7 @@ from lattice.features.vocabulary import FeatureVocab
 from lattice.texts import Texts
 
 # Anything rarer than these is a stray, and no habit of the corpus.
-_MARKS_A_CHARACTER = 1 / 2000
+_MARKS_PER_CHARACTER = 1 / 2000
 _TRADITIONAL_SHARE = 0.02  # of all characters; traditional text has about a quarter
 _FULL_WIDTH_SHARE = 0.1  # of letters and digits
 _EDGES = 3
@@ -47,8 +47,12 @@ class TextProfile:
                 at = np.union1d(origin + spans.start, origin + spans.end)
                 at = at[inside_runs(part.texts).take(at, mode="clip")]
                 edges += np.bincount(classes(part.texts.codes[at]), minlength=len(edges))
-        breaks = census.breaks(_MARKS_A_CHARACTER * census.characters.total())
-        return cls(breaks, *census.forms(), *(edges[[LETTER, DIGIT]] >= _EDGES).tolist())
+        breaks = census.breaks(_MARKS_PER_CHARACTER * census.characters.total())
+        return cls(
+            breaks,
+            *census.traditional_and_full_width(),
+            *(edges[[LETTER, DIGIT]] >= _EDGES).tolist(),
+        )
 
     @classmethod
     def guess(cls, vocab: FeatureVocab) -> "TextProfile":
@@ -58,7 +62,7 @@ class TextProfile:
         census = _Census()
         census.add(Texts(pairs[pairs > 0], ends))
         census.characters.update(map(chr, vocab.characters.tolist()))
-        return cls(census.breaks(0), *census.forms(), None, None)
+        return cls(census.breaks(0), *census.traditional_and_full_width(), None, None)
 
 
 class _Census:
@@ -82,8 +86,7 @@ class _Census:
             marks += group
         return marks
 
-    def forms(self) -> tuple[bool, bool]:
-        """Whether it is traditional, and whether it is full-width."""
+    def traditional_and_full_width(self) -> tuple[bool, bool]:
         traditional = self._count(filter(is_traditional, self.characters))
         wide = self._count(WIDE_ALPHANUMERIC)
         return (

@@ -5,7 +5,7 @@ text. A model that sees it whole learns that nothing else is an entity.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,11 +90,17 @@ class Leak:
 
 class TermDropout:
     def __init__(
-        self, lexicon: Lexicon, labels: int, train: Iterable[Lattices], dev: Iterable[Lattices]
+        self,
+        lexicon: Lexicon,
+        labels: int,
+        train: Iterable[Lattices],
+        dev: Iterable[Lattices],
+        leaks: Sequence[Leak] = (),
     ) -> None:
+        """Unless the `leaks` are given, they are measured on `train` and `dev`."""
         self._lexicon, self._train = lexicon, Coverage(lexicon, labels, train)
         unseen = Coverage(lexicon, labels, dev)
-        self.leaks = [
+        self.leaks = list(leaks) or [
             leak
             for number, source in enumerate(lexicon.sources)
             if not source.has_vectors

@@ -109,15 +109,17 @@ class WordFeatures:
     ) -> tuple[Longs, Floats]:
         """Every word's length bucket, rank bucket and bits of trained sources [3, words], and its
         likelihood, as if its `hidden` sources did not hold it."""
-        held = self._lexicon.membership(lattices.row)
+        sources = self._lexicon.membership(lattices.row)
         ranks = self._lexicon.ranks(lattices.row)
         if hidden is not None:
             # A word's rank is its place in its first source, which would give that source away.
-            ranks = np.where(held & -held & hidden, _RARE_RANK, ranks)
-            held = held & ~hidden
+            ranks = np.where(sources & -sources & hidden, _RARE_RANK, ranks)
+            sources = sources & ~hidden
         if self.has_lists:
-            ranks = np.where(held & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
-        features = np.array([lattices.tail - lattices.head, ranks, held.view(np.int64)], np.int64)
+            ranks = np.where(sources & self._listed, np.minimum(ranks, _LISTED_RANK), ranks)
+        features = np.array(
+            [lattices.tail - lattices.head, ranks, sources.view(np.int64)], np.int64
+        )
         _bucket(features, self._counts_as)
         return features, segment_likelihoods(lattices, ranks)
 

@@ -8,6 +8,8 @@ from lattice.errors import LatticeError
 Architecture = Literal["transformer", "bert", "nezha"]
 Activation = Literal["relu", "gelu", "gelu_tanh"]
 
+MARKERS = 2  # [CLS] and [SEP], which take positions beside the characters
+
 
 class Size(NamedTuple):
     width: int

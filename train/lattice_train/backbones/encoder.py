@@ -1,11 +1,10 @@
-"""One encoder for the original Transformer, BERT and NEZHA."""
+"""One encoder for the original Transformer, BERT and NEZHA, and BERT's masked-word head."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-import numpy.typing as npt
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,8 +15,6 @@ from lattice_train.backbones.config import Activation, BackboneConfig
 from lattice_train.backbones.embeddings import BERT_STD, BertEmbeddings, TransformerEmbeddings
 from lattice_train.backbones.nezha import Inline, InlineWords, Relative
 from lattice_train.nn.dropout import Dropout
-
-__all__ = ["Backbone", "InlineWords"]
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -141,10 +138,6 @@ class Backbone(nn.Module):
         if self.inline is not None:
             yield from self.inline.parameters()
 
-    def start_from(self, ids: npt.ArrayLike, vectors: npt.ArrayLike) -> None:
-        """Start the characters `ids` [k] from pretrained `vectors` [k, any width] of any scale."""
-        self.inputs.start_from(ids, vectors)
-
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """input_ids and attention_mask (0 at padding) [B, n] -> last hidden states [B, n, d]"""
         return self.states(input_ids, attention_mask)
@@ -205,3 +198,36 @@ class Backbone(nn.Module):
         else:
             hidden, rules = self.inline(hidden, Relative.among_characters(self.config, mask), words)
         return hidden, rules
+
+
+class Head(nn.Module):
+    """Predicts masked characters. Its output layer is the backbone's table of characters.
+
+    Given each entry's count [V] in the text, it starts by predicting those frequencies.
+    """
+
+    def __init__(self, config: BackboneConfig, counts: Tensor | None = None) -> None:
+        super().__init__()
+        self.dense = nn.Linear(config.width, config.width)
+        self.activation = ACTIVATIONS[config.activation]
+        self.norm = nn.LayerNorm(config.width, config.norm_eps)
+        counts = torch.ones(config.vocab_size) if counts is None else counts.float()
+        self.bias = nn.Parameter(((counts + 0.5) / counts.sum()).log())
+        nn.init.normal_(self.dense.weight, std=BERT_STD)
+        nn.init.zeros_(self.dense.bias)
+
+    def forward(self, states: Tensor, table: Tensor) -> Tensor:
+        """states [k, d], table [V, d] -> logits [k, V]"""
+        return F.linear(self.norm(self.activation(self.dense(states))), table, self.bias)
+
+
+class MaskedLM(nn.Module):
+    def __init__(self, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+
+    def forward(self, input_ids: Tensor, mask: Tensor, places: Tensor) -> Tensor:
+        """input_ids and mask [B, n] -> the logits [k, V] at `places` [k], counted row by row"""
+        states = self.backbone.states_at(input_ids, mask, places)
+        logits: Tensor = self.head(states, self.backbone.embedding.weight)
+        return logits

@@ -1,4 +1,4 @@
-"""A pretrained BERT or NEZHA: finding one, and loading it exactly or not at all."""
+"""A pretrained BERT or NEZHA: finding one, checking that it fits a dataset, and loading it."""
 
 import hashlib
 import json
@@ -14,21 +14,21 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from lattice.errors import LatticeError
+from lattice.dataset.dataset import Dataset
+from lattice.errors import Hint, LatticeError
 from lattice.io import hub
 from lattice.io.files import sha256
 from lattice.io.manifests import FolderFormat, kind_of
 from lattice.tagging.manifest import CHECKPOINT, METRICS, VOCAB, WEIGHTS
-from lattice_train.backbones import files, layouts
-from lattice_train.backbones.config import BackboneConfig
-from lattice_train.backbones.encoder import Backbone
-from lattice_train.backbones.masked_lm import Head
+from lattice_train.backbones import checkpoints, files
+from lattice_train.backbones.config import MARKERS, BackboneConfig
+from lattice_train.backbones.encoder import Backbone, Head
 
 log = logging.getLogger(__name__)
 
 _CONTENTS = "Give a folder with config.json, vocab.txt, and model.safetensors or pytorch_model.bin."
 
-_ENTRIES = frozenset({layouts.CONFIG_FILES[0], WEIGHTS, VOCAB, METRICS, CHECKPOINT})
+_ENTRIES = frozenset({checkpoints.CONFIG_FILES[0], WEIGHTS, VOCAB, METRICS, CHECKPOINT})
 BACKBONE = FolderFormat("backbone", "backbone.json", 1, _ENTRIES, "lattice pretrain", _ENTRIES)
 
 
@@ -53,10 +53,10 @@ class Pretrained:
         """The backbone, and its masked-word head if the files hold one."""
         tensors, head = self._tensors(), Head(self.config)
         backbone = self._backbone(tensors)
-        if (state := layouts.head_from(tensors, head.state_dict(), self.weights)) is None:
+        if (state := checkpoints.head_from(tensors, head.state_dict(), self.weights)) is None:
             return backbone, None
         head.load_state_dict(state)
-        output = tensors.get(layouts.HEAD_OUTPUT)
+        output = tensors.get(checkpoints.HEAD_OUTPUT)
         if output is not None and not torch.equal(output.float(), backbone.embedding.weight):
             log.warning("This head has an output layer of its own. The embeddings replace it.")
         return backbone, head
@@ -69,10 +69,10 @@ class Pretrained:
 
     def _backbone(self, tensors: Mapping[str, torch.Tensor]) -> Backbone:
         if self.called_roberta:
-            layouts.require_bert_names(tensors, self.weights)
+            checkpoints.require_bert_names(tensors, self.weights)
         with torch.device("meta"), _NoInitialisation():
             backbone = Backbone(self.config)
-        state = layouts.state_from(tensors, backbone.state_dict(), self.weights)
+        state = checkpoints.state_from(tensors, backbone.state_dict(), self.weights)
         # Copies, because the file's tensors may be mapped, transposed, or views of one another.
         state = {name: torch.empty(tensor.shape).copy_(tensor) for name, tensor in state.items()}
         backbone.load_state_dict(state, assign=True)
@@ -102,38 +102,78 @@ def find_pretrained(name_or_dir: str | PathLike[str]) -> Pretrained:
     return Pretrained(config, vocabulary, _find_weights(folder), model_type == "roberta")
 
 
+def check_fit(dataset: Dataset, pretrained: Pretrained, architecture: str, name: str) -> None:
+    """`name` is the backbone as the user gave it."""
+    config, ours = pretrained.config, dataset.vocabulary.tokens
+    if config.architecture != architecture:
+        cause = f"this is a {config.architecture} model, not a {architecture} one"
+        hint: str = Hint("Use {recipe}.", recipe=f"{config.architecture}-flat")
+        raise LatticeError(cause, hint, name)
+
+    theirs = pretrained.vocabulary
+    hint = Hint(
+        "Build the dataset again with {vocab}", vocab=str(pretrained.weights.with_name("vocab.txt"))
+    )
+    if theirs is None:
+        hint = "Put the vocab.txt that it was trained with in its folder."
+        raise LatticeError("this backbone has no vocab.txt to check the dataset's by", hint, name)
+    if len(theirs) != len(ours) or config.vocab_size < len(ours):
+        size = min(len(theirs), config.vocab_size)
+        cause = f"its vocabulary has {size:,} entries, and the dataset's has {len(ours):,}"
+        raise LatticeError(cause, hint, name)
+    for line, (their, our) in enumerate(zip(theirs, ours, strict=True), 1):
+        # Other entries are never fed to it, and releases of one vocabulary differ in them.
+        if their != our and (len(our) == 1 or our in ("[UNK]", "[CLS]", "[SEP]")):
+            cause = f"its vocabulary is not the dataset's: line {line} is {their!r}, not {our!r}"
+            raise LatticeError(cause, hint, name)
+
+    check_length(dataset, config, name)
+
+
+def check_length(dataset: Dataset, config: BackboneConfig, name: str) -> None:
+    longest = dataset.longest("train")[0]
+    if config.max_positions and longest > (limit := config.max_positions - MARKERS):
+        cause = f"this backbone reads up to {limit} characters, and a sample has {longest}"
+        hint = Hint("Build the dataset again with {max_chars}.", max_chars=limit)
+        raise LatticeError(cause, hint, name)
+
+
 def _download(name: str) -> Path:
     """The folder of the hub's cache that holds the model's files, all from one commit."""
-    if (config := hub.fetch(name, layouts.CONFIG_FILES)) is None:
-        raise LatticeError(f"{name} has no {layouts.CONFIG_FILES[0]}", _CONTENTS)
+    if (config := hub.fetch(name, checkpoints.CONFIG_FILES)) is None:
+        raise LatticeError(f"{name} has no {checkpoints.CONFIG_FILES[0]}", _CONTENTS)
     folder = config.parent
     _read_config(folder)  # refuses another architecture before its weights are fetched
-    if entry := hub.fetch(name, layouts.WEIGHT_FILES, folder.name):
+    if entry := hub.fetch(name, checkpoints.WEIGHT_FILES, folder.name):
         for file in files.weight_files(entry):
             hub.fetch(name, [file.name], folder.name)
     try:
-        hub.fetch(name, [layouts.VOCABULARY_FILE], folder.name)
+        hub.fetch(name, [checkpoints.VOCABULARY_FILE], folder.name)
     except LatticeError as error:  # the model itself is whole, and can be used offline
-        log.warning("Going on without %s: %s", layouts.VOCABULARY_FILE, error.cause)
+        log.warning("Going on without %s: %s", checkpoints.VOCABULARY_FILE, error.cause)
     return folder
 
 
 def _read_config(folder: Path) -> tuple[BackboneConfig, object]:
     """Our config, and the model_type that the files state."""
-    found = [folder / name for name in layouts.CONFIG_FILES if (folder / name).exists()]
-    if not found:
+    configs = [folder / name for name in checkpoints.CONFIG_FILES if (folder / name).exists()]
+    if not configs:
         if other := kind_of(folder):
             raise LatticeError(f"not a backbone, but {other}", _CONTENTS, folder)
-        inner = [file for name in layouts.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))]
+        inner = [
+            file for name in checkpoints.CONFIG_FILES for file in sorted(folder.glob(f"*/{name}"))
+        ]
         hint = f"Did you mean {inner[0].parent}?" if inner else _CONTENTS
-        raise LatticeError(f"there is no {' or '.join(layouts.CONFIG_FILES)}", hint, folder)
+        raise LatticeError(f"there is no {' or '.join(checkpoints.CONFIG_FILES)}", hint, folder)
     # Where there are two, it may be Huawei's alone that says the model is a NEZHA.
-    settings = {key: value for file in found[::-1] for key, value in files.read_json(file).items()}
-    return layouts.config_from(settings, found[0]), settings.get("model_type")
+    settings = {
+        key: value for file in configs[::-1] for key, value in files.read_json(file).items()
+    }
+    return checkpoints.config_from(settings, configs[0]), settings.get("model_type")
 
 
 def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | None:
-    file = folder / layouts.VOCABULARY_FILE
+    file = folder / checkpoints.VOCABULARY_FILE
     if not file.exists():
         return None
     # Not splitlines(): the Chinese BERT has U+2028 among its tokens.
@@ -148,12 +188,12 @@ def _read_vocabulary(folder: Path, config: BackboneConfig) -> tuple[str, ...] | 
 
 
 def _find_weights(folder: Path) -> Path:
-    for name in layouts.WEIGHT_FILES:
+    for name in checkpoints.WEIGHT_FILES:
         if (folder / name).exists():
             for file in files.weight_files(folder / name):
                 files.require_content(file)
             return folder / name
-    if any(any(folder.glob(pattern)) for pattern in layouts.TENSORFLOW_FILES):
+    if any(any(folder.glob(pattern)) for pattern in checkpoints.TENSORFLOW_FILES):
         raise LatticeError(
             "these are TensorFlow weights",
             "Download the model's PyTorch release, or convert it to pytorch_model.bin.",

@@ -9,10 +9,9 @@ from lattice.dataset.dataset import Dataset
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.lexicon.vectors.tables import VectorTable
 from lattice.texts import Texts
-from lattice_train.backbones.config import BackboneConfig
+from lattice_train.backbones.config import MARKERS, BackboneConfig
 from lattice_train.backbones.embeddings import BertEmbeddings, sinusoids
 from lattice_train.backbones.encoder import Backbone, Layer
-from lattice_train.backbones.fit import MARKERS
 from lattice_train.settings import Settings
 
 _NEIGHBOURS = (-1, 1, -2, 2, -1, 1)  # the distance at which each head first looks
@@ -35,7 +34,7 @@ def new_backbone(
     if vectors:
         ids = np.flatnonzero([len(token) == 1 for token in vocabulary.tokens])
         rows = vectors.rows(Texts.of([vocabulary.tokens[i] for i in ids]).codes)
-        backbone.start_from(ids[rows >= 0], vectors.vectors(rows[rows >= 0]))
+        backbone.inputs.start_from(ids[rows >= 0], vectors.vectors(rows[rows >= 0]))
     return backbone
 
 

@@ -35,7 +35,6 @@ from lattice_train.serialization import load_model
 
 log = logging.getLogger(__name__)
 
-
 _SENTENCES = ("王小明2019年毕业于兰州大学，现任ABC公司总经理。", "南京市长江大桥", "😀")
 _WORDS = (3, 8, 16, 32)  # in each of the texts that are made of the model's own words
 # The root mean square of the difference, as a share of the spread of the logits. Rounding gives

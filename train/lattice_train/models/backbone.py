@@ -1,7 +1,7 @@
 """A Transformer, BERT or NEZHA straight into the decoder, and NEZHA with the words inside it."""
 
 from lattice.errors import LatticeError
-from lattice_train.backbones.encoder import InlineWords
+from lattice_train.backbones.nezha import InlineWords
 from lattice_train.batches import Batch
 from lattice_train.models.base import Model
 from lattice_train.models.inputs import standardize_words
@@ -36,7 +36,7 @@ class InlineWordsModel(BackboneAlone):
 
     def encode(self, batch: Batch) -> Encoded:
         head, tail, mask = batch.layout.words()
-        [vectors] = self.words(batch.words.ids, batch.words.vectors, batch.words.found)
+        [vectors] = self.words(batch.words.ids, batch.words.vectors, batch.words.has_vector)
         mask = token_dropout(mask, self.settings.word_dropout, self.training)
         words = InlineWords(vectors, head + 1, tail + 1, mask)  # [CLS] is at 0
         return Encoded(self.read(batch.input_ids, batch.lengths, words), None, batch.layout)

@@ -7,7 +7,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from lattice_train.backbones.encoder import Backbone, InlineWords
+from lattice_train.backbones.encoder import Backbone
+from lattice_train.backbones.nezha import InlineWords
 from lattice_train.batches import Batch
 from lattice_train.nn.decoders.base import Decoder, Encoded
 from lattice_train.nn.decoders.crf import CRFDecoder

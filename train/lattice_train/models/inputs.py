@@ -55,7 +55,7 @@ class CharacterInput(nn.Module):
         ):
             if part.width:
                 ids = token_dropout(tokens.ids * kept, p, self.training)
-                parts += part(ids, tokens.vectors, kept & tokens.found)
+                parts += part(ids, tokens.vectors, kept & tokens.has_vector)
         if self.kinds:
             parts.append(self.kinds(batch.kinds))
         if states is not None:
@@ -82,7 +82,9 @@ class WordInput(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[B, m, d]"""
         ids = token_dropout(batch.words.ids, self.settings.table_dropout, self.training)
-        words: Tensor = self.projection(self.words(ids, batch.words.vectors, batch.words.found))
+        words: Tensor = self.projection(
+            self.words(ids, batch.words.vectors, batch.words.has_vector)
+        )
         return words + self.features(batch.features) if self.features else words
 
 

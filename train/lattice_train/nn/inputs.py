@@ -12,9 +12,9 @@ from lattice_train.nn.positions import Layout
 
 def token_dropout(values: Tensor, p: float, training: bool) -> Tensor:
     """In training, `values` with a share p of them made 0 or false."""
-    return (
-        values * (torch.rand(values.shape, device=values.device) >= p) if training and p else values
-    )
+    if not (training and p):
+        return values
+    return values * (torch.rand(values.shape, device=values.device) >= p)
 
 
 class TokenVectors(nn.Module):

@@ -84,8 +84,7 @@ class PositionTable(nn.Module):
         keys = (layout.reach_index * count + (n - 1) - layout.head)[:, None, :]
         relations = [Relations(table(layout.reaches[:1]), layout.head[:, :n, None] + keys)]
         if words_ask and reaches > 1:
-            queries = (layout.reach_index[:, n:] - 1).clamp(min=0) * (
-                reaches * count
-            ) + layout.head[:, n:]
+            word_reach = (layout.reach_index[:, n:] - 1).clamp(min=0)
+            queries = word_reach * (reaches * count) + layout.head[:, n:]
             relations.append(Relations(table(layout.reaches[1:]), queries[..., None] + keys))
         return relations

@@ -25,7 +25,7 @@ from lattice.tagging.predictions import PredictedEntity
 from lattice.tagging.tagger import Tagger
 from lattice.texts import Mask
 from lattice_train.devices import choose_device, default_precision
-from lattice_train.models.assembly import assemble
+from lattice_train.models import assemble
 from lattice_train.settings import resolve
 from lattice_train.spec import ModelSpec, train_nesting
 from lattice_train.training.data.loader import TrainLoader
@@ -100,7 +100,9 @@ def _cross_validate(
     parts = [places < share * (1 - 1 / _FOLDS) for share in _SHARES]
     folds = [(places * _FOLDS).astype(int) != fold for fold in range(_FOLDS)]
     known = dataset.known_labels("train", np.arange(len(texts)))
-    marked = [labels] * len(texts) if known is None else [tuple(compress(labels, k)) for k in known]
+    scored_labels = (
+        [labels] * len(texts) if known is None else [tuple(compress(labels, k)) for k in known]
+    )
 
     scorers = [Scorer() for _ in range(len(parts) + 1)]
     predicted: list[list[PredictedEntity]] = [[] for _ in texts]
@@ -110,24 +112,26 @@ def _cross_validate(
         log.info("%s learns from %s documents.", title, f"{learned.sum():,}")
         network = _trained(dataset, learned, process, title)
         unseen = np.flatnonzero(~learned).tolist()
-        for i, found in zip(unseen, Tagger(network)(texts[i] for i in unseen), strict=True):
-            predicted[i] = [entity for entity in found.entities if entity.label in marked[i]]
+        for i, prediction in zip(unseen, Tagger(network)(texts[i] for i in unseen), strict=True):
+            predicted[i] = [
+                entity for entity in prediction.entities if entity.label in scored_labels[i]
+            ]
             scorers[min(number, len(parts))].add(documents[i].entities or (), predicted[i])
         if number < len(parts):
             continue
         # The models that learned from a text have a say too: they accept its labels where those
         # are only unusual, but seldom where they are wrong.
         weights = np.where(learned, (1 - _UNSEEN_WEIGHT) / (_FOLDS - 1), _UNSEEN_WEIGHT).tolist()
-        for i, found in enumerate(Tagger(replace(network, floor=_FLOOR))(texts)):
-            for e in found.entities:
-                if e.label in marked[i]:
+        for i, prediction in enumerate(Tagger(replace(network, floor=_FLOOR))(texts)):
+            for e in prediction.entities:
+                if e.label in scored_labels[i]:
                     beliefs[i][Entity(e.start, e.end, e.label)] += weights[i] * e.score
 
     results = []
     for document, entities, belief in zip(documents, predicted, beliefs, strict=True):
         gold = set(document.entities or ())
         if gold != {Entity(e.start, e.end, e.label) for e in entities}:
-            results.append(Result(document, entities, _doubt(gold, belief)))
+            results.append(Result(document, entities, _error_score(gold, belief)))
     sizes = [*(int(part.sum()) for part in parts), len(texts) * (_FOLDS - 1) // _FOLDS]
     curve = [
         {"documents": n, "f1": each.scores()["f1"]} for n, each in zip(sizes, scorers, strict=True)
@@ -135,7 +139,7 @@ def _cross_validate(
     return results, curve
 
 
-def _doubt(gold: set[Entity], belief: Mapping[Entity, float]) -> float:
+def _error_score(gold: set[Entity], belief: Mapping[Entity, float]) -> float:
     """The highest, over all the changes that the models would make, of p × (1 - √g).
 
     p is their belief in the change, and g in the likeliest gold entity that it would remove.
@@ -172,7 +176,7 @@ def _trained(dataset: Dataset, learned: Mask, process: Process, title: str) -> N
         isolated(settings, process),
         progress.task(title, settings.epochs * loader.samples) as advance,
     ):
-        spec = ModelSpec.draw(dataset, settings, FeatureVocab.count(loader.shards()), None)
+        spec = ModelSpec.for_dataset(dataset, settings, FeatureVocab.count(loader.shards()), None)
         learner = Learner(objective := Tagging(spec, assemble(spec), loader, process))
         for epoch in range(settings.epochs):
             for _, learned_from in learner.learn(epoch):

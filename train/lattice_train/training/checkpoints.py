@@ -59,7 +59,7 @@ def save_checkpoint(folder: Path, run: Run, learner: Learner) -> None:
         return
     optimizer = learner.optimizer
     parts = {"weights": learner.weights, "ema": learner.ema, "best": learner.best}
-    tensors = {f"{part}/{name}": t for part, held in parts.items() for name, t in held.items()}
+    tensors = {f"{part}/{name}": t for part, named in parts.items() for name, t in named.items()}
     for name, moments in optimizer.moments().items():
         tensors |= {f"optimizer.{moment}/{name}": tensor for moment, tensor in moments.items()}
     metadata = {
@@ -122,8 +122,8 @@ def _restore(metadata: dict[str, Any], tensors: dict[str, torch.Tensor], learner
             moments[tensor_name(name)][part.removeprefix("optimizer.")] = tensor
         else:
             parts[part][tensor_name(name)] = tensor
-    for part, held in (("weights", learner.weights), ("ema", learner.ema)):
-        for name, tensor in held.items():
+    for part, named in (("weights", learner.weights), ("ema", learner.ema)):
+        for name, tensor in named.items():
             if parts[part][name].shape != tensor.shape:
                 raise ValueError(f"{name} has another shape")
             tensor.copy_(parts[part][name])

@@ -19,10 +19,9 @@ from lattice.errors import Hint, LatticeError
 from lattice.io.files import StrPath, sha256, write_text
 from lattice.io.manifests import Positive
 from lattice.tagging.manifest import VOCAB, WEIGHTS
-from lattice_train.backbones import layouts
-from lattice_train.backbones.fit import check_fit
-from lattice_train.backbones.masked_lm import Head, MaskedLM
-from lattice_train.backbones.pretrained import BACKBONE, find_pretrained
+from lattice_train.backbones.checkpoints import CONFIG_FILES, foreign_config, foreign_tensors
+from lattice_train.backbones.encoder import Head, MaskedLM
+from lattice_train.backbones.pretrained import BACKBONE, check_fit, find_pretrained
 from lattice_train.backbones.scratch import backbone_to_pretrain
 from lattice_train.devices import default_precision
 from lattice_train.nn.dropout import Dropout
@@ -94,14 +93,14 @@ class _Pretraining(Job):
 
     def new_run(self, changes: dict[str, Any]) -> Run:
         self._refuse_idle(changes)
-        found = {}
+        implied = {}
         if name := changes.get("backbone"):
-            found["architecture"] = own = self._find_backbone(name).config.architecture
+            implied["architecture"] = own = self._find_backbone(name).config.architecture
             if changes.get("architecture", own) != own:
                 cause = f"this is a {own} model, not a {changes['architecture']} one"
                 raise LatticeError(cause, Hint("Leave out {architecture}.", architecture=...), name)
         precision = default_precision(self.process.device)
-        return Run(_RECIPE, changes, resolve(_RECIPE, changes | found, precision=precision))
+        return Run(_RECIPE, changes, resolve(_RECIPE, changes | implied, precision=precision))
 
     def finished_run(self) -> Run | None:
         if BACKBONE.holds(self.output) and (made := BACKBONE.load(self.output, _Record)).finished:
@@ -123,9 +122,8 @@ class _Pretraining(Job):
         if settings.backbone:
             pretrained = self._find_backbone(settings.backbone)
             check_fit(dataset, pretrained, settings.architecture, settings.backbone)
-            vocabulary = Vocabulary(
-                pretrained.vocabulary or ()
-            )  # its [MASK] may be on another line
+            # Its own, since its [MASK] may be on another line.
+            vocabulary = Vocabulary(pretrained.vocabulary or ())
             backbone, head = pretrained.load_with_head()
         else:
             backbone = backbone_to_pretrain(dataset, settings)
@@ -156,12 +154,12 @@ class _Pretraining(Job):
         table = {"inputs.characters.weight": F.pad(backbone.embedding.weight, (0, 0, 0, lacking))}
         bias = {"bias": F.pad(head.bias, (0, lacking), value=_NEVER)}
         weights = backbone.state_dict() | table, head.state_dict() | bias
-        tensors = layouts.foreign_tensors(config.architecture, *weights)
+        tensors = foreign_tensors(config.architecture, *weights)
         save_tensors(folder / WEIGHTS, tensors, {"format": "pt"})
-        foreign = layouts.foreign_config(config) | {"vocab_size": config.vocab_size + lacking}
-        write_text(folder / layouts.CONFIG_FILES[0], json.dumps(foreign, indent=2) + "\n")
+        foreign = foreign_config(config) | {"vocab_size": config.vocab_size + lacking}
+        write_text(folder / CONFIG_FILES[0], json.dumps(foreign, indent=2) + "\n")
         vocabulary.save(folder / VOCAB)
-        hashes = {name: sha256(folder / name) for name in (WEIGHTS, layouts.CONFIG_FILES[0], VOCAB)}
+        hashes = {name: sha256(folder / name) for name in (WEIGHTS, CONFIG_FILES[0], VOCAB)}
         record = asdict(run.settings), run.changes, run.fingerprints, run.best_epoch, finished
         BACKBONE.write(folder, msgspec.structs.asdict(_Record(*record, hashes)))
 

@@ -207,8 +207,8 @@ def _introduce(learner: Learner) -> None:
     log.info(
         "On %s: %s parameters, %s samples.", place, f"{parameters:,}", f"{objective.samples:,}"
     )
-    if held := len(objective.loader.held_out):
-        log.info("There is no dev split to score, so %d train documents are held out.", held)
+    if count := len(objective.loader.held_out):
+        log.info("There is no dev split to score, so %d train documents are held out.", count)
     elif not objective.loader.has_dev:
         log.info("Nothing is held out to choose an epoch by, so the last one is kept.")
 

@@ -19,7 +19,7 @@ from lattice.lexicon.sources import Paths, paths_of
 from lattice.tagging.manifest import MODEL, WEIGHTS, ModelRecord, Training
 from lattice_train.backbones.pretrained import Pretrained, find_pretrained
 from lattice_train.devices import default_precision
-from lattice_train.models.assembly import assemble
+from lattice_train.models import assemble
 from lattice_train.serialization import save_model
 from lattice_train.settings import Settings, resolve
 from lattice_train.spec import ModelSpec, train_nesting
@@ -160,20 +160,20 @@ class _Training(Job):
         labels = teachers.student_labels(labels) if teachers else labels
         gold = TrainLoader(dataset, settings, labels)
 
-        def drawn(parts: Iterable[Lattices]) -> ModelSpec:
+        def spec_for(parts: Iterable[Lattices]) -> ModelSpec:
             vocab = FeatureVocab.count(parts)
             if start:
                 return replace(start.spec(vocab), labels=labels)
-            spec = ModelSpec.draw(dataset, settings, vocab, pretrained)
+            spec = ModelSpec.for_dataset(dataset, settings, vocab, pretrained)
             if spec.spans and not (self._gold_labels or settings.span_width):
                 spec = replace(spec, spans=replace(spec.spans, width=_TAUGHT_SPAN_WIDTH))
             return replace(spec, labels=labels)
 
-        spec, raw = drawn(gold.shards()), None
+        spec, raw = spec_for(gold.shards()), None
         if teachers:
             scored = ScoredTexts(gold.scored_texts())
             raw = RawLoader(self._read_raw(settings.unlabelled), teachers, spec, scored)
-            spec = drawn(chain(gold.shards(), raw.shards(_VOCAB_CHUNKS)))
+            spec = spec_for(chain(gold.shards(), raw.shards(_VOCAB_CHUNKS)))
         model = assemble(spec, pretrained)
         if start:
             start.fill(spec, model, {*self._gold_labels, *(teachers.labels if teachers else ())})
@@ -233,7 +233,7 @@ class _Training(Job):
         log.info("Training %s.", run.recipe)
         if settings.size and not settings.init:
             log.info("The backbone starts from scratch, at size %s.", settings.size)
-        for leak in gold.hiding.leaks if gold.hiding else ():
+        for leak in gold.term_dropout.leaks if gold.term_dropout else ():
             log.info("%s", leak.message)
         self._describe_decoder(spec)
         read, given = len(spec.inputs.word_labels), len(spec.inputs.lexicon.label_names)
@@ -257,9 +257,9 @@ class _Training(Job):
     def _describe_decoder(self, spec: ModelSpec) -> None:
         nesting, decoder = self._nesting, spec.settings.decoder
         overlap = f"{nesting.overlapping:,} of train's entities ({nesting.share:.1%}) overlap"
-        found = f"{overlap} another. " if nesting.overlapping else ""
+        opening = f"{overlap} another. " if nesting.overlapping else ""
         limit = f", for entities of up to {spec.spans.width} characters" if spec.spans else ""
-        log.info("%sThe decoder is %s%s.", found, decoder, limit)
+        log.info("%sThe decoder is %s%s.", opening, decoder, limit)
         if nesting.matters and decoder != "span":
             message = f"Inner entities are lost: the {decoder} decoder cannot learn them."
             if spec.spans:

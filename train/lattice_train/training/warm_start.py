@@ -21,7 +21,7 @@ from lattice.features.vocabulary import FeatureVocab, Keys, ids_of
 from lattice.lexicon.lexicon import Lexicon
 from lattice.tagging.manifest import MODEL, ModelRecord
 from lattice.texts import Ints
-from lattice_train.backbones.fit import check_length
+from lattice_train.backbones.pretrained import check_length
 from lattice_train.models.base import Model
 from lattice_train.serialization import load_model, stored_settings
 from lattice_train.settings import InputSettings, NetworkSettings, Settings, recipe_names, resolve
@@ -64,7 +64,7 @@ class WarmStart:
         """With a place for each key of `vocab`, and each vector that the trained model learned."""
         settings, old = self._settings, self._keys(self._dataset.lexicon)
         both = [np.union1d(keys, old[name][old[name] >= 0]) for name, keys in vars(vocab).items()]
-        spec = ModelSpec.draw(
+        spec = ModelSpec.for_dataset(
             self._dataset, settings, FeatureVocab(*both), None, self._old.backbone
         )
         self._check_inputs(spec.inputs)

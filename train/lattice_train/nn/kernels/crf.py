@@ -177,7 +177,7 @@ def scan(
 ) -> Counts:
     """Forward-backward in logarithmic depth, for devices that punish a loop over time."""
     batch, n, tags = emissions.shape
-    real = torch.arange(n, device=emissions.device) < lengths[:, None]
+    real = unpadded(lengths, n)
     # Taking out each position's best emission keeps the sums small, and so float32 accurate.
     shift = emissions.amax(-1, keepdim=True)
     emissions = emissions - shift

@@ -70,12 +70,12 @@ class TrainLoader:
         return self.held_out
 
     def dev_documents(self) -> Iterator[Document]:
-        return self.dataset.documents("dev") if self.has_dev else iter(self._held_documents)
+        return self.dataset.documents("dev") if self.has_dev else iter(self._held_out_documents)
 
     def scored_texts(self) -> Iterator[str]:
         """Those of dev and test, and those that are held out."""
         others = (self.dataset.documents(name) for name in self.dataset.splits if name != "train")
-        return (document.text for document in chain(self._held_documents, *others))
+        return (document.text for document in chain(self._held_out_documents, *others))
 
     def dev_labels(self) -> Iterable[Container[str]]:
         """Beside each dev document, the labels that it is scored on: those that its file has."""
@@ -88,10 +88,10 @@ class TrainLoader:
         return chain(rows, repeat(self._labels))
 
     @cached_property
-    def _held_documents(self) -> list[Document]:
-        held = set(self.held_out.tolist())
-        documents = self.dataset.documents("train") if held else ()
-        return [document for number, document in enumerate(documents) if number in held]
+    def _held_out_documents(self) -> list[Document]:
+        numbers = set(self.held_out.tolist())
+        documents = self.dataset.documents("train") if numbers else ()
+        return [document for number, document in enumerate(documents) if number in numbers]
 
     @cached_property
     def samples(self) -> int:
@@ -104,15 +104,15 @@ class TrainLoader:
         return (self._lattices(shard) for shard in self._shards)
 
     @cached_property
-    def hiding(self) -> TermDropout | None:
+    def term_dropout(self) -> TermDropout | None:
         """None unless a word list gives train's entities away."""
         dataset, settings = self.dataset, self.settings
         lists = [source for source in dataset.lexicon.sources if not source.has_vectors]
         if not (self._shards and lists and settings.lexicon and settings.hide_terms):
             return None
         labels = len(dataset.labels) // 4
-        hiding = TermDropout(dataset.lexicon, labels, self.shards(), self._dev_lattices())
-        return hiding if hiding.leaks else None
+        dropout = TermDropout(dataset.lexicon, labels, self.shards(), self._dev_lattices())
+        return dropout if dropout.leaks else None
 
     def _dev_lattices(self) -> Iterator[Lattices]:
         if self.has_dev:
@@ -126,19 +126,21 @@ class TrainLoader:
     ) -> Iterator[Step]:
         random = np.random.default_rng([self.settings.seed, epoch])
         for shards in map(self._read, self._buffers(random)):
-            yield from cut_steps(shards, states, self.settings, random, rank, ranks, self.hiding)
+            yield from cut_steps(
+                shards, states, self.settings, random, rank, ranks, self.term_dropout
+            )
 
     def _buffers(self, random: np.random.Generator) -> Iterator[tuple[int, ...]]:
         """The shards in random order, as many together as the shuffle buffer holds."""
         buffer: list[int] = []
-        held = 0
+        buffered = 0
         for number in random.permutation(len(self._shards)).tolist():
             characters = self._shards[number].characters
-            if buffer and held + characters > self.settings.shuffle_buffer:
+            if buffer and buffered + characters > self.settings.shuffle_buffer:
                 yield tuple(sorted(buffer))
-                buffer, held = [], 0
+                buffer, buffered = [], 0
             buffer.append(number)
-            held += characters
+            buffered += characters
         yield tuple(sorted(buffer))
 
     def _buffer(self, numbers: tuple[int, ...]) -> list[Lattices]:
@@ -162,7 +164,7 @@ def cut_steps(
     random: np.random.Generator,
     rank: int,
     ranks: int,
-    hiding: TermDropout | None,
+    term_dropout: TermDropout | None,
 ) -> Iterator[Step]:
     """Every rank cuts the same batches from these samples, and takes its share of each step's."""
     if not len(lattices := Lattices.join(parts)):
@@ -173,7 +175,7 @@ def cut_steps(
 
     def samples(i: int) -> Samples:
         taken = lattices.take(batches[i])
-        shown, hidden = hiding(taken, seeds[i]) if hiding else (taken, None)
+        shown, hidden = term_dropout(taken, seeds[i]) if term_dropout else (taken, None)
         return Samples(shown, states and [states[sample] for sample in batches[i]], hidden)
 
     # By the mean batch, not each one's own size, so that every sample counts the same.

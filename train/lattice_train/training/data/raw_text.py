@@ -86,14 +86,16 @@ def _documents(path: str, options: ReadOptions) -> Iterator[Document]:
 
 def _chunked(texts: Iterable[str]) -> Iterator[list[str]]:
     chunk: list[str] = []
-    held = 0
+    characters = 0
     for text in filter(str.strip, texts):
         chunk.append(text)
-        held += len(text)
-        ends = held >= _LEAST and zlib.crc32(text.encode(errors="replace")) % _SPREAD < len(text)
-        if ends or held >= _MOST:
+        characters += len(text)
+        ends = characters >= _LEAST and zlib.crc32(text.encode(errors="replace")) % _SPREAD < len(
+            text
+        )
+        if ends or characters >= _MOST:
             yield chunk
-            chunk, held = [], 0
+            chunk, characters = [], 0
     if chunk:
         yield chunk
 

@@ -54,7 +54,7 @@ class RawLoader:
         counts = f"{raw.count - left_out:,}", f"{left_out:,}"
         log.info("Raw texts: %s used, and %s left out as they stand in dev or test.", *counts)
         teachers.check_matches(raw)
-        self._hiding = teachers.hiding(spec.inputs.lexicon)
+        self._term_dropout = teachers.term_dropout(spec.inputs.lexicon)
 
     def shards(self, most: int | None = None) -> Iterator[Lattices]:
         """The samples of all chunks or of some, without targets. The seed has no say in which."""
@@ -70,7 +70,7 @@ class RawLoader:
         buffers = math.ceil(characters / min(settings.shuffle_buffer, _BUFFER))
         for buffer in np.array_split(random.permutation(len(chunks)), min(buffers, len(chunks))):
             parts = [self._labelled(chunks[number]) for number in buffer]
-            yield from cut_steps(parts, states, settings, random, rank, ranks, self._hiding)
+            yield from cut_steps(parts, states, settings, random, rank, ranks, self._term_dropout)
 
     def _unlabelled(self, chunk: Chunk) -> tuple[Lattices, Ints]:
         """Cut as the student will cut new text; and the place where each sample begins."""

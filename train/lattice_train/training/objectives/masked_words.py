@@ -13,8 +13,8 @@ from lattice.dataset.lattices import Lattices
 from lattice.dataset.vocabulary import Vocabulary
 from lattice.features.batches import Shape, cut_batches, input_ids
 from lattice.texts import Ints, ranges
-from lattice_train.backbones.fit import MARKERS
-from lattice_train.backbones.masked_lm import MaskedLM
+from lattice_train.backbones.config import MARKERS
+from lattice_train.backbones.encoder import MaskedLM
 from lattice_train.batches import Packed
 from lattice_train.devices import autocast
 from lattice_train.training.data.loader import Step, TrainLoader
@@ -31,7 +31,7 @@ _PADDED_TO = 16  # so that batches share the few shapes that CUDA graphs need
 class TextLoader(TrainLoader):
     """Train's text, less any document whose text is scored. Labels play no part."""
 
-    hiding = None
+    term_dropout = None
 
     def _is_usable(self, split: str) -> bool:
         return split in self.dataset.splits
@@ -66,10 +66,8 @@ class MaskedWords(Objective):
         process: Process,
     ) -> None:
         super().__init__(model, loader, process)
-        self.vocabulary, lexicon = (
-            vocabulary,
-            loader.dataset.lexicon if self.settings.lexicon else None,
-        )
+        self.vocabulary = vocabulary
+        lexicon = loader.dataset.lexicon if self.settings.lexicon else None
         self._masking = WordMasking(vocabulary, lexicon)
         self._chosen_per_sample = CHOSEN * characters / loader.samples
 

@@ -70,7 +70,7 @@ class Teachers:
                 hint = "Give text that mentions them. `lattice predict` shows what they match."
                 raise LatticeError("none of its terms occurs in the raw text", hint, self._files[0])
 
-    def hiding(self, lexicon: Lexicon) -> TermDropout | None:
+    def term_dropout(self, lexicon: Lexicon) -> TermDropout | None:
         """A student that is shown its teacher's terms as a word list would only copy that list."""
         if not self.dictionary:
             return None
@@ -78,15 +78,11 @@ class Teachers:
         rows = lexicon.rows(terms.words(np.arange(len(terms))))
         holders, leaks = lexicon.membership(rows[rows >= 0]), []
         for number, source in enumerate(lexicon.sources):
-            held = np.count_nonzero(holders & np.uint64(1 << number))
-            if 2 * held > source.words and not source.has_vectors:
+            shared = np.count_nonzero(holders & np.uint64(1 << number))
+            if 2 * shared > source.words and not source.has_vectors:
                 log.info("%s holds the teacher's terms, so it is mostly hidden.", source.name)
                 leaks.append(Leak(number, np.zeros(1), _HIDDEN, ""))
-        if not leaks:
-            return None
-        hiding = TermDropout(lexicon, 1, (), ())
-        hiding.leaks = leaks
-        return hiding
+        return TermDropout(lexicon, 1, (), (), leaks) if leaks else None
 
     def candidates(
         self, raw: RawText, chunk: Chunk, labels: Sequence[str], student: Tagger | None = None
@@ -203,10 +199,10 @@ class ModelTeacher:
 
 
 def _rows(tagger: Tagger, texts: list[str], labels: Sequence[str]) -> Candidates:
-    found: list[tuple[int, int, int, float]] = []
+    rows: list[tuple[int, int, int, float]] = []
     place, numbers = 0, {label: number for number, label in enumerate(labels)}
     for each in tagger(texts):
         for e in each.entities:
-            found.append((place + e.start, place + e.end, numbers[e.label], e.score))
+            rows.append((place + e.start, place + e.end, numbers[e.label], e.score))
         place += len(each.text)
-    return np.array(found, _ROW)
+    return np.array(rows, _ROW)

@@ -150,16 +150,16 @@ def head_from(
     tensors: Mapping[str, Tensor], expected: Mapping[str, Tensor], file: Path
 ) -> dict[str, Tensor] | None:
     """The masked-word head among foreign `tensors`, under our names, if there is one."""
-    found = {_modern(name.removeprefix("module.")): tensor for name, tensor in tensors.items()}
-    if (bias := found.get("cls.predictions.decoder.bias")) is not None:
-        found[_HEAD_NAMES["bias"]] = bias  # the same, or else the one that was used
-    if found.keys().isdisjoint(_HEAD_NAMES.values()):
+    foreign = {_modern(name.removeprefix("module.")): tensor for name, tensor in tensors.items()}
+    if (bias := foreign.get("cls.predictions.decoder.bias")) is not None:
+        foreign[_HEAD_NAMES["bias"]] = bias  # the same, or else the one that was used
+    if foreign.keys().isdisjoint(_HEAD_NAMES.values()):
         return None
     for ours, theirs in _HEAD_NAMES.items():
-        if theirs not in found or found[theirs].shape != expected[ours].shape:
+        if theirs not in foreign or foreign[theirs].shape != expected[ours].shape:
             cause = f"the masked-word head lacks a {theirs} of shape {list(expected[ours].shape)}"
             raise LatticeError(cause, _WHOLE, file)
-    return {ours: found[theirs] for ours, theirs in _HEAD_NAMES.items()}
+    return {ours: foreign[theirs] for ours, theirs in _HEAD_NAMES.items()}
 
 
 def require_bert_names(tensors: Iterable[str], file: Path) -> None:
@@ -185,27 +185,29 @@ def state_from(
 ) -> dict[str, Tensor]:
     """Foreign `tensors` under our names, if they are exactly the encoder that is `expected`."""
     names = {foreign_name(name): name for name in expected}
-    found = _encoder_tensors(tensors, file)
+    foreign = _encoder_tensors(tensors, file)
     if any(map(_UER_TENSOR.match, tensors)):
         raise LatticeError("the tensors have UER-py's own names", CONVERT_UER, file)
-    looks_like_nezha = found and (
-        _POSITIONS not in found or any(map(_NEZHA_TENSOR.search, tensors))
+    looks_like_nezha = foreign and (
+        _POSITIONS not in foreign or any(map(_NEZHA_TENSOR.search, tensors))
     )
     if _POSITIONS in names and looks_like_nezha:
         raise LatticeError(
             "the config says BERT, but the tensors look like NEZHA's: "
-            + ("they have its names" if _POSITIONS in found else f"there is no {_POSITIONS}"),
+            + ("they have its names" if _POSITIONS in foreign else f"there is no {_POSITIONS}"),
             'If the model is a NEZHA, set "model_type": "nezha" in its config.',
             file,
         )
-    if missing := names.keys() - found.keys():
+    if missing := names.keys() - foreign.keys():
         raise LatticeError(f"the file lacks {_some(missing)}", _WHOLE, file)
-    if surplus := [name for name in found if name not in names and not _STORED_TABLE.search(name)]:
+    if surplus := [
+        name for name in foreign if name not in names and not _STORED_TABLE.search(name)
+    ]:
         raise LatticeError(f"the config has no place for {_some(surplus)}", _WHOLE, file)
 
     state = {}
     for theirs, ours in names.items():
-        tensor = found[theirs]
+        tensor = foreign[theirs]
         if theirs == _SEGMENTS and tensor.ndim == 2 and len(tensor):
             tensor = tensor[0]
         if tensor.shape != expected[ours].shape:
@@ -219,13 +221,13 @@ def state_from(
 
 def _encoder_tensors(tensors: Mapping[str, Tensor], file: Path) -> dict[str, Tensor]:
     """The encoder's tensors, named as `foreign_name` names them. Poolers and task heads go."""
-    found = {}
+    foreign = {}
     for stored, tensor in tensors.items():
         if match := _ENCODER_TENSOR.fullmatch(stored):
-            if (name := _modern(match[1])) in found:
+            if (name := _modern(match[1])) in foreign:
                 raise LatticeError(f"{name} is stored twice", "Save one encoder alone.", file)
-            found[name] = tensor
-    return found
+            foreign[name] = tensor
+    return foreign
 
 
 def _modern(name: str) -> str:
