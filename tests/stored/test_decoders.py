@@ -1,6 +1,6 @@
-"""A stored model of each decoder, and its export, give the same entities in every later release.
+"""Stored span models and ensembles, and an export, give the same entities in every later release.
 
-To store those of a new format version: python -m tests.stored.test_decoders tests/stored/vN
+To store some: python -m tests.stored.test_decoders tests/stored/vN NAME...
 """
 
 import json
@@ -17,6 +17,11 @@ from tests.training.small import NO_DROPOUT, write_nested
 STORED = Path(__file__).parent
 TINY = {"width": 16, "heads": 2, "feed_forward": 16, "char_width": 8, "bigram_width": 4}
 QUICK = {"word_width": 4, "rate": 0.01, "holdout": 0, "average": False, "batch_size": 8}
+MODELS = {
+    "span": {"decoder": "span"},
+    "joint": {"decoder": "joint"},
+    "ensemble": {"decoder": "crf", "ensemble": 2, "layers": 0, "width": 8},
+}
 
 
 def results(folder):
@@ -24,7 +29,7 @@ def results(folder):
     return [found.to_dict() for found in lattice_train.Tagger.load(folder, device="cpu")(texts)]
 
 
-@pytest.mark.parametrize("name", ["span", "joint", "joint-exported"])
+@pytest.mark.parametrize("name", [*MODELS, "joint-exported"])
 def test_the_same_entities(name):
     def close(text):
         return pytest.approx(float(text), abs=2e-4)
@@ -37,18 +42,19 @@ def test_the_same_entities(name):
         assert "南京银行" in [entity["text"] for entity in expected[0]["entities"]]
 
 
-def store(version):
+def store(version, names):
     with tempfile.TemporaryDirectory() as scratch:
         corpus, gaz = write_nested(Path(scratch)), version / "lexicon"
         dataset = lattice.build(corpus, gaz=gaz, output=Path(scratch) / "data")
-        for decoder in ("span", "joint"):
-            settings = TINY | QUICK | NO_DROPOUT | {"decoder": decoder}
-            lattice_train.train(dataset, version / decoder, epochs=12, settings=settings)
-    lattice_train.export(version / "joint", version / "joint-exported")
-    for name in ("span", "joint", "joint-exported"):
-        expected = json.dumps(results(version / name), ensure_ascii=False)
-        (version / f"{name}.json").write_text(expected + "\n", "utf-8")
+        for name in names:
+            if name == "joint-exported":
+                lattice_train.export(version / "joint", version / name)
+            else:
+                settings = TINY | QUICK | NO_DROPOUT | MODELS[name]
+                lattice_train.train(dataset, version / name, epochs=12, settings=settings)
+            expected = json.dumps(results(version / name), ensure_ascii=False)
+            (version / f"{name}.json").write_text(expected + "\n", "utf-8")
 
 
 if __name__ == "__main__":
-    store(Path(sys.argv[1]))
+    store(Path(sys.argv[1]), sys.argv[2:])
