@@ -75,7 +75,8 @@ def test_another_command_does_not_replace_an_unfinished_run(other, whole, prebui
         run(*command, code=1)
     saved = (checkpoint := tmp_path / ".m.staging" / "checkpoint.safetensors").read_bytes()
     said = run(other, *command[1:4], "--epochs=1", code=1).stderr
-    assert all(word in said for word in ("unfinished run", "epochs", "--resume", "--overwrite"))
+    differs = "epochs" if other == "train" else "recipe"
+    assert all(word in said for word in ("unfinished run", differs, "--resume", "--overwrite"))
     assert checkpoint.read_bytes() == saved
     assert "Going on" in run(*command).stderr  # the same command needs no option
     assert weights(tmp_path / "m") == weights(whole)

@@ -184,14 +184,14 @@ def _contradicted(earlier: Run, changes: Mapping[str, Any]) -> list[str]:
 
 
 def _differences(earlier: Run, asked: Run, resume: bool) -> list[str]:
-    """The settings in which the user asks for another run than the earlier one.
+    """What the user asks for that the earlier run does not have: a recipe, or settings.
 
     A built-in recipe may have changed since, which is no wish of theirs.
     """
     had = asdict(earlier.settings)
     differing = [name for name, value in asdict(asked.settings).items() if had[name] != value]
     if Path(asked.recipe).name != Path(earlier.recipe).name:
-        return differing
+        return ["recipe"] if differing else []
     wishes = own_settings(asked.recipe) | (set() if resume else {"precision"})  # the device's
     wishes |= {name for name, _ in earlier.changes.items() ^ asked.changes.items()}
     wished = [name for name in differing if name in wishes]
