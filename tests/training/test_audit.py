@@ -31,7 +31,8 @@ def spans(entities):
     return [[entity["start"], entity["end"], entity["label"]] for entity in entities]
 
 
-def test_spoiled_labels_come_first_and_are_corrected(fixtures, run, tmp_path):
+def test_spoiled_labels_come_first_and_are_corrected(fixtures, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("lattice_train.training.audit._ENOUGH_SAMPLES", 0)  # the fewest epochs
     data, file = build(tmp_path, fixtures), tmp_path / "suspects.jsonl"
     found = json.loads(run("audit", data.path, "-o", file, "--limit=4", "--json").stdout)
     gold = {suspect["text"]: spans(suspect["entities"]) for suspect in found["suspects"]}
