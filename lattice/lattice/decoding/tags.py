@@ -61,7 +61,9 @@ class TagScores:
     def uncertainty(self, allowed: Mask | None = None) -> Doubles:
         """The entropy of each character's tag, summed by sample [B]."""
         marginals, _ = self._posteriors(allowed)
-        return -(marginals * np.log(marginals.clip(min=1e-30))).sum((1, 2), np.float64)
+        terms = marginals * np.log(marginals.clip(min=1e-30))
+        entropy: Doubles = -terms.sum((1, 2), np.float64)
+        return entropy
 
     def best_tags(self) -> Longs:
         """[B, n], with O in the padding."""

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lattice.dataset.lattices import Lattices
 from lattice.features.batches import Shape
@@ -47,7 +47,7 @@ class GraphedPasses:
         self,
         loss: Callable[[Packed], Tensor],
         scale: Callable[[Tensor], Tensor],
-        parameters: Sequence[nn.Parameter],
+        parameters: Sequence[Tensor],
     ) -> None:
         self._loss, self._scale, self._parameters = loss, scale, parameters
         self._device = device = parameters[0].device

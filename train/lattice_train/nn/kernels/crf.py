@@ -43,8 +43,9 @@ def partial_log_loss(
 ) -> Tensor:
     """log Z less the log of the sum over the paths whose every tag `fits` [B, n, K]. Summed over
     the batch, in float32. Each sample must have such a path."""
+    way: Any = _PartialLoss
     with autocast(emissions.device, "fp32"):
-        loss: Tensor = _PartialLoss.apply(emissions.float(), fits, lengths, *transitions)
+        loss: Tensor = way.apply(emissions.float(), fits, lengths, *transitions)
     return loss
 
 
