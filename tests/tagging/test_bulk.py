@@ -87,6 +87,25 @@ def test_a_folder_gives_one_file_where_a_file_is_named(terms, texts, tmp_path):
     assert (tmp_path / "all.jsonl").read_bytes() == b"".join(map(each.get, sorted(each)))
 
 
+def test_a_slash_names_a_folder_and_its_extension_the_format(terms, texts, tmp_path):
+    predict(terms, texts, f"{tmp_path}/table.parquet/")
+    assert pq.read_table(tmp_path / "table.parquet").num_rows == 3 * FILES
+    with pytest.raises(LatticeError, match="only a folder of files"):
+        predict(terms, texts / "00.txt", f"{tmp_path}/out/")
+    (tmp_path / "mine").write_text("kept")
+    with pytest.raises(LatticeError, match="a file, where a folder is needed"):
+        predict(terms, texts, f"{tmp_path}/mine/", overwrite=True)
+    assert names(tmp_path) == ["mine", "table.parquet", "terms.csv", "texts"]
+
+
+def test_the_result_of_a_renamed_file_is_not_repeated_in_silence(terms, texts, tmp_path, caplog):
+    predict(terms, texts, out := tmp_path / "out")
+    (texts / "00.txt").rename(texts / "new.txt")
+    predict(terms, texts, out)
+    assert "whose files are gone, and which are kept: 1. One is 00.jsonl" in caplog.text
+    assert (out / "00.jsonl").read_bytes() == (out / "new.jsonl").read_bytes()
+
+
 def test_an_interrupted_job_does_only_what_is_left(terms, texts, tmp_path):
     predict(terms, texts, tmp_path / "expected")
     left = iter(range(4))

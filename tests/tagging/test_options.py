@@ -138,6 +138,38 @@ def test_an_export_builds_in_every_option(texts, tmp_path):
         lattice.Tagger.load(tmp_path / "small", labels="TITLE")
 
 
+def test_built_in_lists_keep_their_own_names_and_warn_only_once(tmp_path, caplog):
+    lists = {
+        "plain": "澄溪,PLACE\n澄溪,PLACE\n澄溪,LOC\n",
+        "ids": "id,name,label\n7,兰大,ORG\n,北大,ORG\n",
+        "last": "澄溪,PLACE\n青禾,LOC\n",
+        "later": "云岫,LOC\n",
+        "never": "经理,JOB\n",
+    }
+    for name, content in lists.items():
+        (tmp_path / f"{name}.csv").write_text(content, "utf-8")
+    *always, later, never = (tmp_path / f"{name}.csv" for name in lists)
+    export(BEST_PATH, small := tmp_path / "small", always=always, never=never)
+    assert all(x in caplog.text for x in ("several labels", "will get: PLACE", "do nothing: JOB"))
+    caplog.clear()
+    lattice.Tagger.load(small, labels="ORG")
+    assert not caplog.text
+    for more in ([], [later], [later, always[1]]):
+        tagged = lattice.Tagger.load(small, always=more)(["澄溪", "兰大", "北大", "青禾"])
+        assert [each.entities[0].name for each in tagged] == [None, "兰大", "北大", None]
+
+
+def test_a_pattern_brings_its_label_without_a_warning(fixtures, caplog):
+    assert "PHONE" in Tagger.load(BEST_PATH, always=fixtures / "patterns.csv").labels
+    assert not caplog.text
+
+
+def test_options_that_do_nothing_are_named(fixtures, run):
+    flags = "--inside-words", "--redact", "--link", fixtures / "dictionary.csv"
+    said = run("predict", BEST_PATH, *flags, stdin="北京").stderr
+    assert "--inside-words has no effect" in said and "--link has no effect" in said
+
+
 def test_general_is_the_starter_model_unless_a_file_has_that_name(tmp_path, monkeypatch):
     monkeypatch.setattr("lattice.tagging.options.GENERAL", BEST_PATH)
     monkeypatch.chdir(tmp_path)

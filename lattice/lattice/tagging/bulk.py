@@ -19,23 +19,22 @@ from lattice.corpus.documents import Document
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.writers import Output, Result, write_results
 from lattice.dataset.manifest import DATASET
-from lattice.errors import Hint, LatticeError
+from lattice.errors import Hint, LatticeError, no_effect
 from lattice.io.files import StrPath
 from lattice.io.outputs import check_output, check_standard_output, writing
 from lattice.kernels import interpreted
 from lattice.lexicon.sources import paths_of
 from lattice.tagging.manifest import is_exported
-from lattice.tagging.options import model_path
+from lattice.tagging.options import PATH_OPTIONS, model_path
 from lattice.tagging.predictions import PredictedEntity
-from lattice.tagging.reading import Parts, parts_of
+from lattice.tagging.reading import Parts, Splits
 from lattice.tagging.tagger import Tagger
 from lattice.workers import WorkerError, Workers, check_workers, start_workers
 
-_LISTS = ("gaz", "exclude", "always", "never", "link")  # the options of a tagger that name files
+log = logging.getLogger(__name__)
+
 _BEFORE_COMPILING = 60_000  # steps that Python takes sooner than numba loads
 _PART_CHARACTERS, _PART_DOCUMENTS = 50_000, 4096  # either makes a part large enough
-
-Found = list[tuple[PredictedEntity, ...]]  # for each text of a part
 
 _taggers: dict[str, Tagger] = {}  # a worker's, by the job's own random name; at most one
 _loading = threading.Lock()
@@ -63,15 +62,16 @@ def predict(
     `read_corpus` and of `load`, which for a trained model is `lattice_train.Tagger.load`.
     """
     reading, model = ReadOptions.take(options), model_path(model)
-    lists = {name: paths_of(options[name]) for name in _LISTS if options.get(name)}
+    lists = {name: paths_of(options[name]) for name in PATH_OPTIONS if options.get(name)}
     inputs = [source, model, *chain(*lists.values())]
     path = None if output is None or os.fspath(output) == "-" else Path(output)
     folder = path if output and path and _takes_a_folder(source, output) else None
-    named = Path("results") if folder else path  # a folder's name says no format
-    form = Output.choose(named, output_format, output_scheme, redact=redact)
+    form = Output.choose(path, output_format, output_scheme, redact=redact)
     parallel = bool(scheduler or (jobs or 1) > 1)
     check_workers(jobs, scheduler)
     _check_choices(least_sure, split, parallel, folder)
+    if redact and options.get("link"):
+        log.warning(no_effect("link", "in redacted output, where an id would say who it was"))
     if path is None:
         check_standard_output(inputs)
     elif not folder:
@@ -91,7 +91,8 @@ def predict(
 
             tag_folder(job, Path(source), folder, inputs[1:], workers)
             return
-        parts = parts_of(source, split, reading)
+        splits = Splits(source, reading, labelled=False)
+        parts = splits.parts(splits.choose(split))
         if least_sure:
             parts = iter([tagger.least_sure(chain.from_iterable(parts), least_sure)])
         if path is None:
@@ -142,19 +143,12 @@ class Job:
                 waiting.append(part)
                 yield [document.text for document in part]
 
-        found = workers.map(self.tag, texts()) if workers else map(self.tag, texts())
-        results = (list(map(Result, waiting.popleft(), entities)) for entities in found)
-        tagger = self.tagger
-        write_results(
-            results,
-            file,
-            self.form,
-            tagger.labels,
-            ids=tagger.has_ids,
-            source=Path(source),
-        )
+        tagged = workers.map(self.tag, texts()) if workers else map(self.tag, texts())
+        results = (list(map(Result, waiting.popleft(), entities)) for entities in tagged)
+        labels, has_ids = self.tagger.labels, self.tagger.has_ids
+        write_results(results, file, self.form, labels, ids=has_ids, source=Path(source))
 
-    def tag(self, texts: list[str]) -> Found:
+    def tag(self, texts: list[str]) -> list[tuple[PredictedEntity, ...]]:
         self.steps -= sum(map(len, texts)) * (3 + len(self.tagger.labels)) ** 2
         with interpreted() if self.steps > 0 else nullcontext():
             return [prediction.entities for prediction in self.tagger(texts)]
@@ -190,11 +184,17 @@ def _merged(parts: Parts) -> Parts:
 
 def _takes_a_folder(source: StrPath, output: StrPath) -> bool:
     """A folder of files gives a folder of results, unless the output is named as a file is."""
+    path, has_slash = Path(output), os.fspath(output).endswith(("/", os.sep))
     if not Path(source).is_dir() or DATASET.holds(Path(source)):
+        if has_slash:
+            cause = "names a folder, but only a folder of files gives a folder of results"
+            raise LatticeError(
+                cause, Hint("Name a file: {output}.", output=path / "out.jsonl"), path
+            )
         return False
-    if Path(output).exists():
-        return Path(output).is_dir()
-    return not Path(output).suffix or os.fspath(output).endswith(("/", os.sep))
+    if has_slash and path.is_file():
+        raise LatticeError("a file, where a folder is needed", "Choose another name.", path)
+    return path.is_dir() if path.exists() else has_slash or not path.suffix
 
 
 def _check_choices(

@@ -60,6 +60,10 @@ def tag_folder(
         tasks = [(file, result) for file, result in tasks if not result.exists()]
         if finished := len(names) - len(tasks):
             log.info("Finished before, and kept: %d of %d files.", finished, len(names))
+        gone = sorted(record.files[name].result for name in record.files.keys() - set(names))
+        if gone := [result for result in gone if (output / result).exists()]:
+            message = "%s: results whose files are gone, and which are kept: %d. One is %s."
+            log.warning(message, output, len(gone), gone[0])
 
         sizes = {file: file.stat().st_size for file, _ in tasks}
         large = _LARGE * sum(sizes.values())

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lattice.characters import inside_runs
 from lattice.errors import Hint, LatticeError
 from lattice.lexicon.lexicon import Lexicon
+from lattice.tagging.manifest import EXPORTED
 from lattice.tagging.predictions import Entities
 from lattice.texts import Ints, Longs, Mask, Texts
 
@@ -67,6 +68,9 @@ class Terms(TermMatcher):
             raise LatticeError("a folder, where a list of terms is needed", "Name a file.", folder)
         super().__init__(Lexicon.open(paths, patterns=True, **reading), inside_words)
         self.paths, self._patterns = paths, None
+        self.named = self.lexicon.entries.named.copy()  # whether an entry's entities get its name
+        # Exporting has already warned of what is odd in a built-in list, which nobody can edit.
+        self.warn = log.debug if all(EXPORTED.holds(path.parent) for path in paths) else log.warning
         if patterns := self.lexicon.entries.patterns:
             from lattice.tagging.patterns import Patterns
 
@@ -154,7 +158,7 @@ class Terms(TermMatcher):
             for spelling, values in list(several.items())[:1]:
                 message = "%s: terms with several %s, which take their first: %s. One is %r: %s."
                 files = ", ".join(dict.fromkeys(entry.file for entry in meanings[spelling]))
-                log.warning(message, files, kind, f"{len(several):,}", spelling, ", ".join(values))
+                self.warn(message, files, kind, f"{len(several):,}", spelling, ", ".join(values))
 
 
 class Dictionary:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from lattice.errors import LatticeError, no_effect
 from lattice.io.files import StrPath, write_text
 from lattice.lexicon.matching.folding import Folding
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 GENERAL = Path(__file__).parent.parent / "general"  # the starter model
 _LISTS = ("always", "never", "link")  # an export holds each as NAME.csv
+PATH_OPTIONS = ("gaz", "exclude", *_LISTS)  # the keywords of `Tagger.load` that name files
 _BUILT_IN = "options.json"
 _BUILT_IN_FORM = {"gaz_format": "table", "gaz_encoding": "utf-8"}
 _FILE_OPTIONS = ("gaz_format", "gaz_encoding", "skip_bad_rows")
@@ -56,8 +59,7 @@ def is_dictionary(path: Path) -> bool:
 
 def files_read(options: Mapping[str, Any]) -> list[Path]:
     """The lists that these keywords of `Tagger.load` name."""
-    names = "gaz", "exclude", *_LISTS
-    return [path for name in names for path in paths_of(options.get(name) or ())]
+    return [path for name in PATH_OPTIONS for path in paths_of(options.get(name) or ())]
 
 
 class Files(NamedTuple):
@@ -79,6 +81,9 @@ class TaggerOptions:
     # What an export was made with, by the labels' own names. The options above apply after it.
     built_in_thresholds: dict[str, float] = field(default_factory=dict)
     built_in_names: Renaming = field(default_factory=dict)
+    # always.csv joins several files. These runs of its entries, each [first, stop), came from those
+    # with no ids or aliases, and so give no `name`.
+    built_in_unnamed: list[list[int]] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -121,6 +126,7 @@ class TaggerOptions:
             inside_words=self.inside_words or stored.get("inside_words", False),
             built_in_thresholds=stored.get("thresholds", {}),
             built_in_names=stored.get("names", {}),
+            built_in_unnamed=stored.get("unnamed", []),
             **changes,
         )
 
@@ -128,6 +134,7 @@ class TaggerOptions:
         """Build these options into an export's folder. Wrong ones are refused first."""
         labels = Labels(own_labels, self.labels, {})
         rules, linker = self.open_rules(labels), self.open_linker()
+        always, never = (rules.always, rules.never) if rules else (None, None)
         names = labels.renaming()
         stored = {
             "thresholds": labels.thresholds(self.threshold),
@@ -135,10 +142,12 @@ class TaggerOptions:
             "folding": sorted({*self.always.reading, *self.never.reading} & _RULE_FOLDING),
             "inside_words": self.inside_words,
         }
+        if always and always.named.any():
+            edges = np.flatnonzero(np.diff(always.named, prepend=True, append=True))
+            stored["unnamed"] = edges.reshape(-1, 2).tolist()
         if any(stored.values()):
             write_text(folder / _BUILT_IN, json.dumps(stored, ensure_ascii=False, indent=2) + "\n")
-        lists = (rules.always, rules.never, linker) if rules else (None, None, linker)
-        for name, each in zip(_LISTS, lists, strict=True):
+        for name, each in zip(_LISTS, (always, never, linker), strict=True):
             if each:
                 each.lexicon.entries.write_csv(folder / f"{name}.csv")
 
@@ -148,6 +157,10 @@ class TaggerOptions:
             Terms(paths, self.inside_words, **reading | _ANY_FORM) if paths else None
             for paths, reading in (self.always, self.never)
         )
+        if always:
+            own = always.named[always.lexicon.entries.source.searchsorted(len(always.paths) - 1) :]
+            for first, stop in self.built_in_unnamed:
+                own[first:stop] = False
         return Rules(always, never, labels) if always or never else None
 
     def open_linker(self) -> "Linker | None":

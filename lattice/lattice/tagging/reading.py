@@ -93,9 +93,3 @@ class Splits:
         if self._dataset:
             return self._dataset.labelled(split)
         return any(document.entities is not None for document in next(self.parts(split), ()))
-
-
-def parts_of(source: "StrPath | Dataset", split: str | None, options: ReadOptions) -> Parts:
-    """The documents to tag, some at a time."""
-    splits = Splits(source, options, labelled=False)
-    return splits.parts(splits.choose(split))

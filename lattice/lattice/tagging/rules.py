@@ -51,12 +51,11 @@ class Rules:
             return
         winner = taken[found.start[taken].searchsorted(found.start, "right") - 1]
         is_term = self.always.lexicon.entries.expressions.take(found.entries).lengths == 0
-        for loser in np.flatnonzero((found.end > found.end[winner]) & is_term & is_term[winner])[
-            :1
-        ]:
-            left, right = (
-                self.always.describe(found.entries[i])[0] for i in (winner[loser], loser)
-            )
+        if len(
+            losers := np.flatnonzero((found.end > found.end[winner]) & is_term & is_term[winner])
+        ):
+            pair = found.entries[[winner[losers[0]], losers[0]]]
+            left, right = (self.always.describe(entry)[0] for entry in pair)
             message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
             log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
             self._warned_of_overlap = True
@@ -84,21 +83,22 @@ def _numbers_for_always(always: Terms, labels: Labels) -> Longs:
         term, file, line = always.describe(bare[0])
         hint = Hint("Give each term of {always} a label, as in 兰州大学,ORG.", always=...)
         raise LatticeError(f"terms with no label: {len(bare):,}. One is {term!r}", hint, file, line)
-    names, known = always.lexicon.label_names, list(labels.own)
-    index, label = always.labels_of(np.arange(len(always.lexicon.entries)))
+    entries, names, known = always.lexicon.entries, always.lexicon.label_names, list(labels.own)
+    entry, label = always.labels_of(np.arange(len(entries)))
+    is_first = (np.diff(entry, prepend=-1) > 0) & (label != NO_LABEL)
     numbers = np.zeros(len(names), np.int64)
-    for used in np.unique(label[(np.diff(index, prepend=-1) > 0) & (label != NO_LABEL)]).tolist():
+    for used in np.unique(label[is_first]).tolist():
         if not labels.numbers(names[used]):
             labels.own.append(names[used])
         numbers[used] = labels.numbers(names[used])[0]
-    if new := labels.own[len(known) :]:
-        message = "{always} adds labels that only its own terms will get: "
-        log.warning(
-            Hint(f"{message}{listed(new)}. The tagger's own are {listed(known)}.", always=...)
-        )
-    if left_out := [label for label in new if not labels.given_name(label)]:
+    # A term's new label may be a slip, such as NAME for PER. Patterns are meant to bring their own.
+    of_terms = np.unique(numbers[label[is_first & (entries.expressions.lengths[entry] == 0)]])
+    if new := [labels.own[number] for number in of_terms if number >= len(known)]:
+        message = f"{{always}} adds labels that only its own terms will get: {listed(new)}. "
+        always.warn(Hint(f"{message}The tagger's own are {listed(known)}.", always=...))
+    if left_out := [name for name in labels.own[len(known) :] if not labels.given_name(name)]:
         message = f"{{labels}} leaves out these labels of {{always}}: {listed(left_out)}."
-        log.warning(Hint(message, labels=..., always=...))
+        always.warn(Hint(message, labels=..., always=...))
     return numbers
 
 
@@ -112,7 +112,7 @@ def _bans_of_never(never: Terms, labels: Labels) -> Mask:
     if unknown := [name for name, row in zip(names, bans, strict=False) if not row.any()]:
         message = "{never} has labels that the tagger never gives, so their rows do nothing: "
         message += f"{listed(unknown)}. The tagger's own are {listed(labels.own)}."
-        log.warning(Hint(message, never=...))
+        never.warn(Hint(message, never=...))
     return bans
 
 

@@ -45,7 +45,7 @@ class Tagger:
         # The lists whose entries give entities their ids. Their entries are numbered in turn.
         own = model.terms if isinstance(model, Dictionary) else None
         always = self._rules.always if self._rules else None
-        self._entry_lists = [terms.lexicon.entries for terms in (own, always) if terms]
+        self._term_lists = [terms for terms in (own, always) if terms]
         self._first_of_always = len(own.lexicon.entries) if own else 0
         self._label_map = LabelMap(self._labels.renaming())
         self._linker = options.open_linker()
@@ -89,6 +89,10 @@ class Tagger:
         else:
             model = cls._open_trained(path, device, *chosen.words)
             files.append(path / MODEL.record)
+        if options.get("inside_words") and not (
+            dictionary or chosen.always.paths or chosen.never.paths
+        ):
+            log.warning(no_effect("inside_words", "on a model without rules"))
         tagger = cls(model, chosen)
         tagger._file_hashes = list(map(sha256, files))  # a record holds its folder's hashes
         return tagger
@@ -112,7 +116,7 @@ class Tagger:
     @property
     def has_ids(self) -> bool:
         """Whether an entity may have an `id` or a `name`."""
-        return bool(self._linker) or any(entries.named.any() for entries in self._entry_lists)
+        return bool(self._linker) or any(terms.named.any() for terms in self._term_lists)
 
     @property
     def fingerprint(self) -> str:
@@ -142,7 +146,7 @@ class Tagger:
         entities = self._label_map(entities).ordered(self.labels)
         mentions = entities.mentions(whole)
         labels = list(map(self.labels.__getitem__, entities.label.tolist()))
-        links = self._links(entities, mentions, labels) if self._entry_lists or self._linker else []
+        links = self._links(entities, mentions, labels) if self._term_lists or self._linker else []
         if places is not None:  # back to the user's own characters
             start, end = places[entities.start], places[entities.end - 1] + 1
             entities = entities._replace(start=start, end=end)
@@ -158,9 +162,10 @@ class Tagger:
         """The ids, names and link scores. An entity that was found with an id is not linked."""
         ids, names, scores = columns = np.full((3, len(mentions)), None)
         number = entities.entries
-        for entries in self._entry_lists:
+        for terms in self._term_lists:
+            entries = terms.lexicon.entries
             own = np.flatnonzero((number >= 0) & (number < len(entries)))
-            if len(own := own[entries.named[number[own]]]):
+            if len(own := own[terms.named[number[own]]]):
                 for column, values in ((ids, entries.ids), (names, entries.names)):
                     column[own] = [value or None for value in values.take(number[own]).strings()]
             number = number - len(entries)
