@@ -5,44 +5,31 @@ from typing import Any
 
 import click
 
-from lattice.corpus.options import SCHEMES
-from lattice.corpus.writers import FORMATS
 from lattice_cli.display.terminal import print_json, printable
-from lattice_cli.options.model import device_option
-from lattice_cli.options.output import overwrite_option
+from lattice_cli.options import (
+    PATH,
+    count_option,
+    device_option,
+    output_format_options,
+    overwrite_option,
+)
 
 _SHOWN = 10  # suspects, if they go to a file as well
 _BAR = 40  # characters, for an F1 of 100
 
 
 @click.command("audit")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=PATH)
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="FILE",
     help="Write the suspects as a file to correct. Then give it to `build`, with the corpus.",
 )
-@click.option(
-    "--limit",
-    type=click.IntRange(1),
-    default=100,
-    metavar="N",
-    help="The most suspects.  [default: 100]",
-)
+@count_option("--limit", "The most suspects.", 100)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
-@click.option(
-    "--output-format",
-    type=click.Choice(FORMATS),
-    metavar="FORMAT",
-    help="As in `predict`.  [default: by the extension of -o, else json]",
-)
-@click.option(
-    "--output-scheme",
-    type=click.Choice(list(SCHEMES), case_sensitive=False),
-    help="As in `predict`.",
-)
+@output_format_options
 @device_option
 @overwrite_option
 def command(data: Path, output: Path | None, as_json: bool, **options: Any) -> None:

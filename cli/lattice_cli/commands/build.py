@@ -1,4 +1,4 @@
-"""`lattice build`."""
+"""`lattice build`"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,26 +7,32 @@ from typing import Any
 import click
 
 from lattice.dataset.options import MATCHERS, MAX_CHARS, MAX_TOKENS, OUTPUT
+from lattice.drawing.languages import listed
+from lattice.lexicon.options import NORMALIZATIONS
+from lattice_cli.commands.lexicon import origins, read_as
 from lattice_cli.display.shell import command_line
-from lattice_cli.display.sources import origins, read_as
 from lattice_cli.display.terminal import printable
-from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.lexicon import lexicon_options, vector_options
-from lattice_cli.options.output import overwrite_option
+from lattice_cli.options import (
+    PATH,
+    corpus_options,
+    count_option,
+    lexicon_options,
+    overwrite_option,
+)
 
-_PATH = click.Path(path_type=Path, allow_dash=True)
-_COUNT = click.IntRange(min=1)
+_INPUT = click.Path(path_type=Path, allow_dash=True)
+_LABELS = 20  # the most that a line lists
 
 
 @click.command("build")
-@click.argument("corpus", nargs=-1, type=_PATH)
-@click.option("--train", multiple=True, type=_PATH, help="A file or folder for train. Repeatable.")
-@click.option("--dev", multiple=True, type=_PATH, help="A file or folder for dev. Repeatable.")
-@click.option("--test", multiple=True, type=_PATH, help="A file or folder for test. Repeatable.")
+@click.argument("corpus", nargs=-1, type=_INPUT)
+@click.option("--train", multiple=True, type=_INPUT, help="A file or folder for train. Repeatable.")
+@click.option("--dev", multiple=True, type=_INPUT, help="A file or folder for dev. Repeatable.")
+@click.option("--test", multiple=True, type=_INPUT, help="A file or folder for test. Repeatable.")
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=PATH,
     default=OUTPUT,
     show_default=True,
     metavar="DATA",
@@ -35,29 +41,27 @@ _COUNT = click.IntRange(min=1)
 @overwrite_option
 @corpus_options
 @lexicon_options
-@vector_options
+@click.option(
+    "--normalize",
+    type=click.Choice(NORMALIZATIONS),
+    default="l2",
+    show_default=True,
+    help="How vectors are scaled. minmax imitates older code, and is harmful.",
+)
+@click.option(
+    "--char-vectors",
+    metavar="FILE|BERT",
+    help="Character vectors: a vector file, or a BERT's folder or hub name.",
+)
+@click.option("--bigram-vectors", type=PATH, metavar="FILE", help="Vectors of character pairs.")
 @click.option(
     "--vocab",
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="FILE",
     help="The character vocabulary, a BERT-style vocab.txt.  [default: BERT Chinese's]",
 )
-@click.option(
-    "--max-chars",
-    type=_COUNT,
-    default=MAX_CHARS,
-    show_default=True,
-    metavar="N",
-    help="Cut longer documents into windows.",
-)
-@click.option(
-    "--max-tokens",
-    type=_COUNT,
-    default=MAX_TOKENS,
-    show_default=True,
-    metavar="N",
-    help="Also cut where characters and words together would pass this.",
-)
+@count_option("--max-chars", "Cut longer documents into windows.", MAX_CHARS)
+@count_option("--max-tokens", "Also cut where characters plus words would pass this.", MAX_TOKENS)
 @click.option(
     "--matched-only",
     is_flag=True,
@@ -80,7 +84,7 @@ _COUNT = click.IntRange(min=1)
     show_default=True,
     help="pygtrie gives the same dataset, slowly.",
 )
-@click.option("--jobs", type=_COUNT, metavar="N", help="Cores to use.  [default: all]")
+@count_option("--jobs", "Cores to use.  [default: all]")
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, over a shared file system."
 )
@@ -138,12 +142,12 @@ def _summary(manifest: Mapping[str, Any], path: Path) -> Iterator[str]:
     vectors = origins(words["origins"])
     yield _line("Words", f"{words['distinct']:,} distinct" + (vectors and f"; vectors: {vectors}"))
     if types := [label.removeprefix("B-") for label in manifest["labels"][1::4]]:
-        yield _line("Labels", _listed(types))
+        yield _line("Labels", listed(types, _LABELS))
     for file in manifest["labels_per_file"]:
         unknown = [
             label for label in splits["train"]["entity_types"] if label not in file["labels"]
         ]
-        about = f"says nothing about {_listed(unknown)}" if unknown else "has every label"
+        about = f"says nothing about {listed(unknown, _LABELS)}" if unknown else "has every label"
         yield _line("", f"  {file['file']} {about}")
     shards = sum(len(split["shards"]) for split in splits.values())
     matrix = f"{words['distinct'] + 1:,} x {words['dim']} embeddings"
@@ -180,10 +184,6 @@ def _counts(splits: Mapping[str, Any]) -> Iterator[str]:
     width = max(len(cell) for row in rows.values() for cell in row)
     for name, row in rows.items():
         yield _line(name, "  ".join(cell.rjust(width) for cell in row))
-
-
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels[:20]) + (f" and {len(labels) - 20:,} more" if len(labels) > 20 else "")
 
 
 def _line(heading: str, text: str) -> str:

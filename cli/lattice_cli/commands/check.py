@@ -1,4 +1,4 @@
-"""lattice check"""
+"""`lattice check`"""
 
 import sys
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from lattice_cli.display.terminal import print_json
+from lattice_cli.options import PATH
 
 
 @click.command("check", short_help="Check a dataset or a model.")
-@click.argument("data", metavar="DATA|MODEL", type=click.Path(path_type=Path))
+@click.argument("data", metavar="DATA|MODEL", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 def command(data: Path, as_json: bool) -> None:
     """Check the dataset DATA, and show how well its lexicon covers the gold entities.

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from lattice_cli.display.terminal import console, print_json, printable
-from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.model import device_option, split_option
+from lattice_cli.options import corpus_options, device_option, split_option
 
 
 @click.command("compare")

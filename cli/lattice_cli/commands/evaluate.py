@@ -6,24 +6,29 @@ from typing import Any
 import click
 
 from lattice_cli.display.terminal import console, print_json, printable
-from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.model import device_option, entity_options, split_option
-from lattice_cli.options.output import overwrite_option
-from lattice_cli.options.pages import language_option
+from lattice_cli.options import (
+    PATH,
+    corpus_options,
+    device_option,
+    entity_options,
+    language_option,
+    lexicon_options,
+    overwrite_option,
+    split_option,
+)
 
 _FRACTIONS, _COUNTS = ("precision", "recall", "f1"), ("gold", "predicted", "correct")
 
 
 @click.command("evaluate")
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model", type=PATH)
 @click.argument("data", metavar="DATA|FILE")
 @split_option
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as one JSON object.")
 @click.option(
     "--html",
     type=click.Path(path_type=Path, dir_okay=False),
-    metavar="F",
+    metavar="FILE",
     help="Also write a page with the scores, their curves and every mistake.",
 )
 @language_option

@@ -5,21 +5,24 @@ from typing import Any
 
 import click
 
-from lattice_cli.display.shell import command_line
+from lattice_cli.display.shell import print_next
 from lattice_cli.display.terminal import printable
-from lattice_cli.options.lexicon import whole_lexicon_options
-from lattice_cli.options.model import folder_option, tagger_options
-from lattice_cli.options.output import overwrite_option
+from lattice_cli.options import (
+    PATH,
+    count_option,
+    folder_option,
+    overwrite_option,
+    tagger_options,
+    whole_lexicon_options,
+)
 
 
 @click.command("export")
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model", type=PATH)
 @folder_option("FOLDER")
-@click.option(
+@count_option(
     "--max-words",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Keep N of the vector files' words: those that training met, then the commonest. "
+    "Keep N of the vector files' words: those that training met, then the commonest. "
     "Word lists and --gaz files stay whole.  [default: all]",
 )
 @click.option("--int8", is_flag=True, help="Store the network's weights in 8 bits.")
@@ -39,4 +42,4 @@ def command(model: Path, output: Path, **options: Any) -> None:
     made = export(model, output, **options)
     click.echo(printable(f"Wrote {output}: {decimal(made['bytes'])}, {made['words']:,} words"))
     click.echo(f"On sample text, its logits are within {made['difference']:.2%} of torch's.")
-    click.echo(printable(f"Next: {command_line('lattice', 'predict', output, 'FILE')}"), err=True)
+    print_next("predict", output, "FILE")

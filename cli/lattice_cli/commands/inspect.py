@@ -1,4 +1,4 @@
-"""lattice inspect"""
+"""`lattice inspect`"""
 
 import logging
 import os
@@ -15,10 +15,7 @@ from click.core import ParameterSource
 from lattice.corpus.options import ReadOptions
 from lattice.errors import LatticeError, no_effect
 from lattice_cli.display.terminal import print_json
-from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.output import overwrite_option
-from lattice_cli.options.pages import language_option
+from lattice_cli.options import corpus_options, language_option, lexicon_options, overwrite_option
 
 if TYPE_CHECKING:
     from lattice.corpus.documents import Document

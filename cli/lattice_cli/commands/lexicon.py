@@ -1,7 +1,7 @@
 """`lattice lexicon`: a lexicon's size, its words, and their neighbours."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +9,25 @@ import click
 from click.core import ParameterSource
 
 from lattice.errors import no_effect
-from lattice_cli.display.sources import ORIGINS, origins, read_as
 from lattice_cli.display.terminal import console, print_json, printable
-from lattice_cli.options.lexicon import lexicon_options
+from lattice_cli.options import count_option, lexicon_options
 
 log = logging.getLogger("lattice")
 
-_HELD = ("ids", "aliases", "patterns")
+_ENTRY_COUNTS = ("ids", "aliases", "patterns")
+ORIGINS = {
+    "file": "from a file",
+    "lowercase": "from the lower-case form",
+    "parts": "from the parts",
+    "random": "random",
+}
 
 
 @click.command("lexicon")
 @click.argument("arguments", nargs=-1, metavar="[LEXICON] [WORD]...")
 @click.option("--prefix", metavar="TEXT", help="List the words that begin with this.")
 @click.option("--neighbours", "--neighbors", metavar="WORD", help="List the nearest words.")
-@click.option(
-    "--limit",
-    type=click.IntRange(min=1),
-    default=20,
-    show_default=True,
-    metavar="N",
-    help="How many words to list.",
-)
+@count_option("--limit", "How many words to list.", 20)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 @lexicon_options
 def command(
@@ -77,6 +75,14 @@ def command(
         _show_entries(entries, footer)
 
 
+def origins(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {ORIGINS[origin]}" for origin, count in counts.items() if count)
+
+
+def read_as(source: Mapping[str, Any]) -> str:
+    return ", ".join(filter(None, (source[key] for key in ("format", "encoding", "compression"))))
+
+
 def _show_report(report: dict[str, Any]) -> None:
     folds = [f"--{name.replace('_', '-')}" for name, value in report.items() if value is True]
     settings = " ".join([f"--normalize {report['normalize']}", *folds])
@@ -91,7 +97,7 @@ def _show_report(report: dict[str, Any]) -> None:
             source["name"],
             read_as(source),
             f"{source['words']:,}",
-            ", ".join(f"{source[key]:,} {key}" for key in _HELD if key in source),
+            ", ".join(f"{source[key]:,} {key}" for key in _ENTRY_COUNTS if key in source),
             ", ".join(
                 f"{count:,} {reason.replace('_', ' ')}"
                 for reason, count in (source["skipped"] | source["repaired"]).items()

@@ -1,22 +1,24 @@
 """`lattice predict`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from lattice.corpus.options import SCHEMES
-from lattice.corpus.writers import FORMATS
-from lattice_cli.options.corpus import corpus_options
-from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.model import device_option, split_option, tagger_options
-from lattice_cli.options.output import overwrite_option
-
-_COUNT = click.IntRange(min=1)
+from lattice_cli.options import (
+    PATH,
+    corpus_options,
+    count_option,
+    device_option,
+    lexicon_options,
+    output_format_options,
+    overwrite_option,
+    split_option,
+    tagger_options,
+)
 
 
 @click.command("predict")
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model", type=PATH)
 @click.argument("source", metavar="[FILE|FOLDER|DATA]", default="-")
 @click.option(
     "-o",
@@ -26,29 +28,13 @@ _COUNT = click.IntRange(min=1)
     help="The file to write, such as out.xlsx or out.parquet; or a folder, for one result for each "
     "file of a folder.  [default: standard output]",
 )
-@click.option(
-    "--output-format",
-    type=click.Choice(FORMATS),
-    metavar="FORMAT",
-    help=f"{', '.join(FORMATS)}.  [default: by the extension of -o, else json]",
-)
-@click.option(
-    "--output-scheme",
-    type=click.Choice(list(SCHEMES), case_sensitive=False),
-    help="The tag scheme of columns and uer. With json, it adds each character's tag.  "
-    "[default: BIO]",
-)
+@output_format_options
 @click.option(
     "--redact", is_flag=True, help="Write each entity as [LABEL], wherever the record has it."
 )
-@click.option(
-    "--least-sure",
-    type=_COUNT,
-    metavar="N",
-    help="Write only the N texts that are most worth labelling, the least sure first.",
-)
+@count_option("--least-sure", "Write only the N texts most worth labelling, the least sure first.")
 @overwrite_option
-@click.option("--jobs", type=_COUNT, metavar="N", help="Processes to tag with.  [default: 1]")
+@count_option("--jobs", "Processes to tag with.  [default: 1]")
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Tag on this Dask cluster, over a shared file system."
 )

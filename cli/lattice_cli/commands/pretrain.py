@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from lattice_cli.display.shell import command_line
+from lattice_cli.display.shell import print_next
 from lattice_cli.display.terminal import printable
-from lattice_cli.options.model import folder_option
-from lattice_cli.options.training import SIZES, run_options
+from lattice_cli.options import PATH, SIZES, folder_option, run_options
 
 
 @click.command("pretrain")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=PATH)
 @folder_option("BACKBONE")
 @click.option(
     "--architecture",
@@ -36,5 +35,4 @@ def command(data: Path, output: Path, **options: Any) -> None:
         saved += f", dev loss {best['dev_loss']:.3f}, accuracy {best['dev_accuracy']:.1%}"
     click.echo(printable(saved))
     labelled = data if dataset.entity_types("train") else "LABELLED_DATA"
-    following = command_line("lattice", "train", labelled, "-o", "model", "--backbone", output)
-    click.echo(printable(f"Next: {following}"), err=True)
+    print_next("train", labelled, "-o", "model", "--backbone", output)

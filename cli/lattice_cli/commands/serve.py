@@ -1,6 +1,5 @@
 """`lattice serve`"""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,23 +7,11 @@ from typing import Any
 import click
 
 from lattice.serving import Limits
-from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.model import F, device_option, tagger_options
-
-
-def _limit(name: str, meaning: str) -> Callable[[F], F]:
-    return click.option(
-        f"--{name.replace('_', '-')}",
-        type=click.IntRange(min=1),
-        default=getattr(Limits, name),
-        show_default=True,
-        metavar="N",
-        help=meaning,
-    )
+from lattice_cli.options import PATH, count_option, device_option, lexicon_options, tagger_options
 
 
 @click.command("serve")
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model", type=PATH)
 @click.option(
     "--host",
     default="127.0.0.1",
@@ -41,18 +28,11 @@ def _limit(name: str, meaning: str) -> Callable[[F], F]:
     help="0 takes any free port.",
 )
 @click.option("--no-token", is_flag=True, help="Let other machines connect without a token.")
-@click.option(
-    "--workers",
-    type=click.IntRange(min=1),
-    default=1,
-    show_default=True,
-    metavar="N",
-    help="Processes that tag. They share the model's vectors.",
-)
-@_limit("max_body", "The most bytes in a request.")
-@_limit("max_texts", "The most texts in a request.")
-@_limit("max_length", "The most characters in a text.")
-@_limit("max_queue", "The most characters that wait in a queue.")
+@count_option("--workers", "Processes that tag. They share the model's vectors.", 1)
+@count_option("--max-body", "The most bytes in a request.", Limits.max_body)
+@count_option("--max-texts", "The most texts in a request.", Limits.max_texts)
+@count_option("--max-length", "The most characters in a text.", Limits.max_length)
+@count_option("--max-queue", "The most characters that wait in a queue.", Limits.max_queue)
 @tagger_options
 @device_option
 @lexicon_options
@@ -61,7 +41,7 @@ def command(
 ) -> None:
     """Tag text over HTTP, with a page on which to try it.
 
-    MODEL is a trained or exported model's folder, a dictionary file, or general. POST
+    MODEL is a trained or exported model's folder, a dictionary file, or `general`. POST
     {"texts": ["…"]} to /predict. If LATTICE_TOKEN is set, each such request needs it as a bearer
     token. SIGHUP loads the model and its lists again.
     """

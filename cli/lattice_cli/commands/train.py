@@ -6,20 +6,17 @@ from typing import Any
 
 import click
 
-from lattice.corpus.options import FORMATS
-from lattice_cli.display.shell import command_line
+from lattice_cli.display.shell import print_next
 from lattice_cli.display.terminal import printable
-from lattice_cli.options.corpus import text_column_option
-from lattice_cli.options.model import folder_option
-from lattice_cli.options.training import SIZES, run_options
+from lattice_cli.options import PATH, SIZES, folder_option, raw_text_options, run_options
 
 
 @click.command("train")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=PATH)
 @folder_option("MODEL")
 @click.option(
     "--recipe",
-    metavar="R",
+    metavar="RECIPE",
     help="flat, fast, bert-flat, best, flat-paper, bilstm, transformer, bert, nezha, "
     "nezha-flat, nezha-inline, or a TOML file.  [default: flat; with --backbone, bert-flat or "
     "nezha-flat; with --init, that model's]",
@@ -42,13 +39,10 @@ from lattice_cli.options.training import SIZES, run_options
     "--unlabelled",
     multiple=True,
     metavar="FILE",
-    help="Raw text for --teacher: one text per line, or any corpus that `build` reads. Repeatable.",
+    help="Raw text for --teacher: one text per line, or any corpus that `build` reads. The next "
+    "three options are for it. Repeatable.",
 )
-@click.option(
-    "--format", type=click.Choice(FORMATS), help="The raw text's format, if not detected."
-)
-@click.option("--encoding", metavar="NAME", help="The raw text's encoding, if not detected.")
-@text_column_option
+@raw_text_options
 @run_options(epochs="the recipe's")
 def command(data: Path, output: Path, **options: Any) -> None:
     """Train a model on a dataset, and keep its best epoch."""
@@ -59,5 +53,4 @@ def command(data: Path, output: Path, **options: Any) -> None:
         score = f", dev F1 {100 * best['dev_f1']:.2f}" if "dev_f1" in best else ""
         click.echo(printable(f"Saved {output}: epoch {best['epoch']}{score}"))
         step = ("evaluate", output, data) if "dev_f1" in best else ("predict", output, "FILE")
-        following = command_line("lattice", *step)
-        click.echo(printable(f"Next: {following}"), err=True)
+        print_next(*step)

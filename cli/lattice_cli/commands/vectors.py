@@ -5,14 +5,16 @@ from typing import Any
 
 import click
 
-from lattice.corpus.options import FORMATS
 from lattice.lexicon.options import UNITS
 from lattice_cli.display.terminal import printable
-from lattice_cli.options.corpus import text_column_option
-from lattice_cli.options.lexicon import lexicon_options
-from lattice_cli.options.output import overwrite_option
+from lattice_cli.options import (
+    PATH,
+    count_option,
+    lexicon_options,
+    overwrite_option,
+    raw_text_options,
+)
 
-_POSITIVE = click.IntRange(min=1)
 _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram-vectors"}
 
 
@@ -22,7 +24,7 @@ _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram
     "-o",
     "--output",
     required=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="FILE",
     help="The word2vec text file to write.",
 )
@@ -33,16 +35,12 @@ _TAKEN_BY = {"word": "--gaz", "character": "--char-vectors", "bigram": "--bigram
     metavar="N",
     help="Their width.  [default: that of the --gaz vectors, else 100]",
 )
-@click.option("--window", type=_POSITIVE, default=5, metavar="N", help="Context on each side.")
-@click.option("--min-count", type=_POSITIVE, default=2, metavar="N", help="Drop rarer tokens.")
-@click.option("--epochs", type=_POSITIVE, default=5, metavar="N", help="Passes over the text.")
+@count_option("--window", "Context on each side.", 5)
+@count_option("--min-count", "Drop rarer tokens.", 2)
+@count_option("--epochs", "Passes over the text.", 5)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, metavar="N", help="Seed.")
-@click.option(
-    "--jobs", type=_POSITIVE, default=1, metavar="N", help="Threads. Only 1 repeats exactly."
-)
-@click.option("--format", type=click.Choice(FORMATS), help="The corpus format, if not detected.")
-@click.option("--encoding", metavar="NAME", help="The corpus encoding, if not detected.")
-@text_column_option
+@count_option("--jobs", "Threads. Only 1 repeats exactly.", 1)
+@raw_text_options
 @overwrite_option
 @lexicon_options
 def command(corpus: tuple[Path, ...], output: Path, **options: Any) -> None:
