@@ -42,19 +42,16 @@ class TermMatcher:
             rows = self._rows_alone(texts.codes[at])
             at, rows = at[rows >= 0], rows[rows >= 0]
             order = (start := np.append(start, at)).argsort(kind="stable")
-            start, end, row = (
-                start[order],
-                np.append(end, at + 1)[order],
-                np.append(row, rows)[order],
-            )
+            end, row = np.append(end, at + 1), np.append(row, rows)
+            start, end, row = start[order], end[order], row[order]
         no_edge = self._no_edge(texts)
         whole = ~(no_edge[start] | no_edge[end])
         return start[whole], end[whole], row[whole]
 
     def _no_edge(self, texts: Texts) -> Mask:
-        return (
-            np.zeros(len(texts.codes) + 1, np.bool_) if self._inside_words else inside_runs(texts)
-        )
+        if self._inside_words:
+            return np.zeros(len(texts.codes) + 1, np.bool_)
+        return inside_runs(texts)
 
     def _rows_alone(self, codes: NDArray[np.uint32]) -> Ints:
         return self.lexicon.rows(Texts(codes, np.arange(len(codes) + 1)))
@@ -90,8 +87,8 @@ class Terms(TermMatcher):
             start, end = np.append(start, matches[:, 0]), np.append(end, matches[:, 1])
             entry = np.append(entry, self._pattern_entries[matches[:, 2]])
         index, label = self.labels_of(entry)
-        found = Entities(start[index], end[index], label, np.ones(len(index)), entry[index])
-        return found.ordered() if self._patterns else found
+        entities = Entities(start[index], end[index], label, np.ones(len(index)), entry[index])
+        return entities.ordered() if self._patterns else entities
 
     def look_up(self, mentions: Texts, *, patterns: bool = True) -> tuple[Ints, Longs, Ints]:
         """The index, label and entry wherever a whole mention is a term or matches a pattern."""
@@ -173,11 +170,11 @@ class Dictionary:
             log.warning(message, file.name, f"{len(bare):,}", term)
 
     def entities(self, texts: list[str], rules: "RuleMatches | None") -> Entities:
-        found = self.terms.find(Texts.of(texts))
-        found = found.take(found.label != NO_LABEL)
+        entities = self.terms.find(Texts.of(texts))
+        entities = entities.take(entities.label != NO_LABEL)
         if rules:
-            return rules.added_to(rules.longest_allowed(found))
-        return found.take(longest_from_left(found.start, found.end))
+            return rules.added_to(rules.longest_allowed(entities))
+        return entities.take(longest_from_left(entities.start, entities.end))
 
 
 def longest_from_left(start: Ints, end: Ints) -> Ints:

@@ -42,15 +42,16 @@ class Scorer:
 
     def add(self, gold: Iterable[Entity], predicted: Iterable[Entity | PredictedEntity]) -> None:
         """Count one document."""
-        wanted, found = _spans(gold), _spans(predicted)
-        self.gold.update(span[0] for span in wanted)
-        self.predicted.update(span[0] for span in found)
-        self.correct.update(span[0] for span in wanted & found)
+        gold_spans, predicted_spans = _spans(gold), _spans(predicted)
+        correct = gold_spans & predicted_spans
+        self.gold.update(span[0] for span in gold_spans)
+        self.predicted.update(span[0] for span in predicted_spans)
+        self.correct.update(span[0] for span in correct)
         self.documents += 1
-        self.perfect += wanted == found
-        if inside := inner(span[1:] for span in wanted):
-            self.inner_gold += sum(span[1:] in inside for span in wanted)
-            self.inner_correct += sum(span[1:] in inside for span in wanted & found)
+        self.perfect += gold_spans == predicted_spans
+        if inside := inner(span[1:] for span in gold_spans):
+            self.inner_gold += sum(span[1:] in inside for span in gold_spans)
+            self.inner_correct += sum(span[1:] in inside for span in correct)
 
     def __add__(self, other: "Scorer") -> "Scorer":
         return Scorer(*(value + getattr(other, name) for name, value in vars(self).items()))
@@ -149,15 +150,15 @@ def precision_recall(
     A higher threshold only removes entities, so one pass at the lowest gives every point.
     """
     gold: Counter[str] = Counter()
-    found: dict[str, list[tuple[float, bool]]] = defaultdict(list)
+    predicted: dict[str, list[tuple[float, bool]]] = defaultdict(list)
     for document, prediction in tagged(tagger.with_threshold(THRESHOLDS[0]), documents):
-        wanted = _spans(document.entities or ())
-        gold.update(span[0] for span in wanted)
+        gold_spans = _spans(document.entities or ())
+        gold.update(span[0] for span in gold_spans)
         for e in prediction.entities:
-            found[e.label].append((e.score, (e.label, e.start, e.end) in wanted))
+            predicted[e.label].append((e.score, (e.label, e.start, e.end) in gold_spans))
     curves = {}
-    for label in sorted(gold.keys() & found.keys()):
-        scores, right = np.array(found[label]).T
+    for label in sorted(gold.keys() & predicted.keys()):
+        scores, right = np.array(predicted[label]).T
         curves[label] = [
             {"threshold": p, **_fractions(gold[label], int(kept.sum()), int(right[kept].sum()))}
             for p in THRESHOLDS
@@ -172,8 +173,8 @@ def resampled_counts(case: Case, by_sentence: bool) -> list[list[int]]:
         [each.start() for each in _SENTENCE.finditer(case.document.text)] if by_sentence else []
     )
     rows = [[0, 0] for _ in starts or [0]]
-    wanted, found = _spans(case.document.entities or ()), _spans(case.predicted)
-    for column, spans in ((0, wanted), (0, found), (1, wanted & found)):
+    gold, predicted = _spans(case.document.entities or ()), _spans(case.predicted)
+    for column, spans in ((0, gold), (0, predicted), (1, gold & predicted)):
         for _, start, _ in spans:
             rows[max(bisect_right(starts, start) - 1, 0)][column] += 1
     return rows

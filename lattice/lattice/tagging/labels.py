@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from lattice.decoding.scores import LEAST_THRESHOLD
+from lattice.drawing.languages import listed
 from lattice.errors import Hint, LatticeError
 from lattice.tagging.predictions import Entities
 
@@ -87,13 +88,9 @@ class LabelMap:
         return entities
 
 
-def listed(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:20]) + (f" and {len(labels) - 20:,} more" if labels[20:] else "")
-
-
 def _unknown(option: str, name: str, known: Sequence[str]) -> LatticeError:
     cause = Hint(f"{{{option}}} names {name!r}, which the tagger never gives", **{option: ...})
-    return LatticeError(cause, f"Its labels are {listed(list(dict.fromkeys(known)))}.")
+    return LatticeError(cause, f"Its labels are {listed(dict.fromkeys(known), most=20)}.")
 
 
 def _items(option: object, whole: Sequence[str] = ()) -> list[str]:

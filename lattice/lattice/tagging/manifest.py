@@ -148,8 +148,8 @@ def record_of(folder: Path) -> ModelRecord | ExportRecord:
 
 def is_exported(folder: Path) -> bool:
     """Also where its record is damaged or lost, so that the error names the right file."""
-    found = (folder / EXPORTED.record).exists() or (folder / NETWORK).exists()
-    return found and not (folder / MODEL.record).exists()
+    has_parts = (folder / EXPORTED.record).exists() or (folder / NETWORK).exists()
+    return has_parts and not (folder / MODEL.record).exists()
 
 
 def write_metrics(folder: Path, epochs: Sequence[Mapping[str, float]]) -> None:

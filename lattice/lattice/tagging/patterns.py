@@ -42,7 +42,7 @@ class Patterns:
 
         No match begins or ends at a place that `no_edge` [characters + 1] marks.
         """
-        found = set()
+        spans = set()
         for index, text in self._encoded(texts):
             if not (numbers := self._anywhere.Match(text)):
                 continue
@@ -51,8 +51,8 @@ class Patterns:
             barred = no_edge[origin : origin + len(offsets)].tolist()
             for number in numbers:
                 for start, end in self._matches(number, text, offsets, barred):
-                    found.add((origin + start, origin + end, number))
-        return np.array(sorted(found), np.int64).reshape(-1, 3)
+                    spans.add((origin + start, origin + end, number))
+        return np.array(sorted(spans), np.int64).reshape(-1, 3)
 
     def full_matches(self, mentions: Texts) -> Longs:
         """[matches, 2]: a mention, and a pattern that matches all of it."""

@@ -109,5 +109,5 @@ def predictions_of(
         origin = bounds[:-1].repeat(np.diff(first))
         start, end, firsts = start - origin, end - origin, first.tolist()
     columns = start.tolist(), end.tolist(), labels, mentions, entities.score.tolist(), *links
-    found = tuple(map(PredictedEntity, *columns))
-    return list(map(Prediction, texts, [found[a:b] for a, b in pairwise(firsts)]))
+    objects = tuple(map(PredictedEntity, *columns))
+    return list(map(Prediction, texts, [objects[a:b] for a, b in pairwise(firsts)]))

@@ -11,9 +11,10 @@ import numpy as np
 
 from lattice.decoding.scores import ScoredSpans, Scores
 from lattice.decoding.spans import SpanScores
+from lattice.drawing.languages import listed
 from lattice.errors import Hint, LatticeError
 from lattice.tagging.dictionary import NO_LABEL, Terms, longest_from_left
-from lattice.tagging.labels import Labels, listed
+from lattice.tagging.labels import Labels
 from lattice.tagging.manifest import EXPORTED
 from lattice.tagging.predictions import Entities
 from lattice.texts import Doubles, Ints, Longs, Mask, Texts, bounds_of, ranges
@@ -40,21 +41,21 @@ class Rules:
         """Every occurrence, by start and longest first, with its first label."""
         if not self.always:
             return Entities.empty()
-        found = self.always.find(texts)
-        found = found.take(found.label != NO_LABEL)
-        found = found.take(np.diff(found.start, prepend=-1) | np.diff(found.end, prepend=-1) != 0)
-        return found._replace(label=self._always_labels[found.label])
+        entities = self.always.find(texts)
+        entities = entities.take(entities.label != NO_LABEL)
+        is_new_span = np.diff(entities.start, prepend=-1) | np.diff(entities.end, prepend=-1) != 0
+        entities = entities.take(is_new_span)
+        return entities._replace(label=self._always_labels[entities.label])
 
-    def warn_of_overlap(self, found: Entities, taken: Ints) -> None:
+    def warn_of_overlap(self, entities: Entities, taken: Ints) -> None:
         """Once, if a term loses to another that it crosses. Patterns cross things all the time."""
-        if self._warned_of_overlap or not self.always or len(taken) == len(found.start):
+        if self._warned_of_overlap or not self.always or len(taken) == len(entities.start):
             return
-        winner = taken[found.start[taken].searchsorted(found.start, "right") - 1]
-        is_term = self.always.lexicon.entries.expressions.take(found.entries).lengths == 0
-        if len(
-            losers := np.flatnonzero((found.end > found.end[winner]) & is_term & is_term[winner])
-        ):
-            pair = found.entries[[winner[losers[0]], losers[0]]]
+        winner = taken[entities.start[taken].searchsorted(entities.start, "right") - 1]
+        is_term = self.always.lexicon.entries.expressions.take(entities.entries).lengths == 0
+        crosses = entities.end > entities.end[winner]
+        if len(losers := np.flatnonzero(crosses & is_term & is_term[winner])):
+            pair = entities.entries[[winner[losers[0]], losers[0]]]
             left, right = (self.always.describe(entry)[0] for entry in pair)
             message = f"{left!r} and {right!r} of {{always}} overlap in a text. "
             log.warning(Hint(message + "Wherever terms do, the left one wins.", always=...))
@@ -95,7 +96,7 @@ def _numbers_for_always(always: Terms, labels: Labels) -> Longs:
     of_terms = np.unique(numbers[label[is_first & (entries.expressions.lengths[entry] == 0)]])
     if new := [labels.own[number] for number in of_terms if number >= len(known)]:
         message = f"{{always}} adds labels that only its own terms will get: {listed(new)}. "
-        always.warn(Hint(f"{message}The tagger's own are {listed(known)}.", always=...))
+        always.warn(Hint(f"{message}The tagger's own are {listed(known, most=20)}.", always=...))
     if left_out := [name for name in labels.own[len(known) :] if not labels.given_name(name)]:
         message = f"{{labels}} leaves out these labels of {{always}}: {listed(left_out)}."
         always.warn(Hint(message, labels=..., always=...))
@@ -111,7 +112,7 @@ def _bans_of_never(never: Terms, labels: Labels) -> Mask:
         bans[number, labels.numbers(name)] = True
     if unknown := [name for name, row in zip(names, bans, strict=False) if not row.any()]:
         message = "{never} has labels that the tagger never gives, so their rows do nothing: "
-        message += f"{listed(unknown)}. The tagger's own are {listed(labels.own)}."
+        message += f"{listed(unknown)}. The tagger's own are {listed(labels.own, most=20)}."
         never.warn(Hint(message, never=...))
     return bans
 
@@ -128,7 +129,7 @@ class RuleMatches:
         self._rules, self._texts, self._first_entry = rules, texts, first_entry
         always = rules.always_in(texts)
         covered = self._covered(always)[0] | self._listed_as_never(always)[0]
-        self._lifted = self._span_keys(always.take(covered))
+        self._exceptions = self._span_keys(always.take(covered))  # that `never` makes to `always`
         self._always = always = always.take(~covered)
         rules.warn_of_overlap(always, taken := longest_from_left(always.start, always.end))
         self._forced = always.take(taken)  # the occurrences that are entities
@@ -141,14 +142,14 @@ class RuleMatches:
         scores, allowed = self._restricted(scores, allowed, places, lengths)
         spans = scores.entities(allowed)
         while self._rules.never and not self._nesting:
-            banned, wholly = self._banned(_placed(spans, places))
+            banned, any_label = self._banned(_placed(spans, places))
             if not banned.any():
                 break
             # Bar the characters of each banned entity, so that no piece of it is left.
             allowed = self._every_tag(lengths) if allowed is None else allowed
             sample, start, end, label, _ = spans.take(banned)
             tag_label = (np.arange(allowed.shape[2]) - 1) // 4
-            barred = (tag_label == label[:, None]) | (wholly[banned, None] & (tag_label >= 0))
+            barred = (tag_label == label[:, None]) | (any_label[banned, None] & (tag_label >= 0))
             size = end - start
             allowed[sample.repeat(size), ranges(start, size)] &= ~barred.repeat(size, 0)
             spans = scores.entities(allowed)
@@ -160,61 +161,62 @@ class RuleMatches:
         scores, allowed = self._restricted(scores, allowed, places, lengths)
         return scores.uncertainty(allowed)
 
-    def longest_allowed(self, found: Entities) -> Entities:
+    def longest_allowed(self, entities: Entities) -> Entities:
         """Of a dictionary's occurrences, the longest from the left that obey the rules."""
-        found = found.take(~found.overlapping(self._forced))
-        banned, wholly = self._listed_as_never(found)
+        entities = entities.take(~entities.overlapping(self._forced))
+        banned, any_label = self._listed_as_never(entities)
         # A term that is banned for every label still takes its characters from other terms.
-        competes = wholly | ~(banned | self._covered(found)[0])
-        found, wholly = found.take(competes), wholly[competes]
-        taken = longest_from_left(found.start, found.end)
-        return found.take(taken[~wholly[taken]])
+        competes = any_label | ~(banned | self._covered(entities)[0])
+        entities, any_label = entities.take(competes), any_label[competes]
+        taken = longest_from_left(entities.start, entities.end)
+        return entities.take(taken[~any_label[taken]])
 
-    def added_to(self, found: Entities) -> Entities:
-        """The entities of `always`, with the found ones that can stand beside them."""
+    def added_to(self, entities: Entities) -> Entities:
+        """The entities of `always`, with those of the model that can stand beside them."""
         if not len(self._forced.start):
-            return found
+            return entities
         if not self._nesting:
-            found = found.take(~found.overlapping(self._forced))
-        return found.joined(self._forced._replace(entry=self._forced.entries + self._first_entry))
+            entities = entities.take(~entities.overlapping(self._forced))
+        forced = self._forced._replace(entry=self._forced.entries + self._first_entry)
+        return entities.joined(forced)
 
-    def _listed_as_never(self, found: Entities) -> tuple[Mask, Mask]:
+    def _listed_as_never(self, entities: Entities) -> tuple[Mask, Mask]:
         """Which are a term or match a pattern of `never`: for their label, and for every label."""
-        banned, wholly = np.zeros((2, len(found.start)), np.bool_)
-        if self._rules.never and len(found.start):
-            size = found.end - found.start
-            mentions = Texts(self._texts.codes[ranges(found.start, size)], bounds_of(size))
+        banned, any_label = np.zeros((2, len(entities.start)), np.bool_)
+        if self._rules.never and len(entities.start):
+            size = entities.end - entities.start
+            mentions = Texts(self._texts.codes[ranges(entities.start, size)], bounds_of(size))
             index, label, _ = self._rules.never.look_up(mentions)
-            banned[index[self._rules.bans[label, found.label[index]]]] = True
-            wholly[index[label == NO_LABEL]] = True
-        return banned, wholly
+            banned[index[self._rules.bans[label, entities.label[index]]]] = True
+            any_label[index[label == NO_LABEL]] = True
+        return banned, any_label
 
-    def _covered(self, found: Entities) -> tuple[Mask, Mask]:
+    def _covered(self, entities: Entities) -> tuple[Mask, Mask]:
         """Which lie within an occurrence of `never`: for their label, and for every label."""
-        banned, wholly = np.zeros((2, len(found.start)), np.bool_)
+        banned, any_label = np.zeros((2, len(entities.start)), np.bool_)
         for label in np.unique(self._never.label) if self._rules.never and len(banned) else ():
             covers = self._never.take(self._never.label == label)
             reach = np.maximum.accumulate(np.append(0, covers.end))
-            within = reach[covers.start.searchsorted(found.start, "right")] >= found.end
-            banned |= within & self._rules.bans[label, found.label]
-            wholly |= within & (label == NO_LABEL)
-        return banned, wholly
+            within = reach[covers.start.searchsorted(entities.start, "right")] >= entities.end
+            banned |= within & self._rules.bans[label, entities.label]
+            any_label |= within & (label == NO_LABEL)
+        return banned, any_label
 
     @cached_property
     def _never(self) -> Entities:
         return self._rules.never.find(self._texts) if self._rules.never else Entities.empty()
 
-    def _banned(self, found: Entities) -> tuple[Mask, Mask]:
+    def _banned(self, entities: Entities) -> tuple[Mask, Mask]:
         """Of a model's entities. It may not bring back a term of `always` that `never` covers."""
-        banned, wholly = self._listed_as_never(found)
-        if len(self._lifted):
-            is_term = np.isin(self._span_keys(found), self._lifted)
-            covered, wholly_covered = self._covered(found)
-            return banned | (is_term & covered), wholly | (is_term & wholly_covered)
-        return banned, wholly
+        banned, any_label = self._listed_as_never(entities)
+        if len(self._exceptions):
+            is_term = np.isin(self._span_keys(entities), self._exceptions)
+            covered, covered_for_any = self._covered(entities)
+            return banned | (is_term & covered), any_label | (is_term & covered_for_any)
+        return banned, any_label
 
-    def _span_keys(self, found: Entities) -> Ints:
-        return found.start * (len(self._texts.codes) + 1) + found.end
+    def _span_keys(self, entities: Entities) -> Ints:
+        return entities.start * (len(self._texts.codes) + 1) + entities.end
 
     def _restricted(
         self, scores: Scores, allowed: Mask | None, places: Ints, lengths: Ints
@@ -224,8 +226,8 @@ class RuleMatches:
         nesting = self._nesting or self._allow_nesting(scores.nests, scores.shares)
 
         def barred(spans: ScoredSpans) -> Mask:
-            found = _placed(spans, places)
-            return self._banned(found)[0] | _clashing(found, self._forced, *nesting)
+            entities = _placed(spans, places)
+            return self._banned(entities)[0] | _clashing(entities, self._forced, *nesting)
 
         return scores.without(barred), allowed
 
@@ -238,10 +240,8 @@ class RuleMatches:
         count = self._forced.start.searchsorted(places + lengths) - first
         if not count.any():
             return allowed
-        sample, forced = (
-            np.arange(len(places)).repeat(count),
-            self._forced.take(ranges(first, count)),
-        )
+        sample = np.arange(len(places)).repeat(count)
+        forced = self._forced.take(ranges(first, count))
         start = (forced.start - places[sample]).clip(min=0)
         size = np.minimum(forced.end - places[sample], lengths[sample]) - start
         bounds = bounds_of(size)
@@ -281,13 +281,13 @@ def _placed(spans: ScoredSpans, places: Ints) -> Entities:
     return Entities(place + spans.start, place + spans.end, spans.label, spans.score)
 
 
-def _clashing(found: Entities, forced: Entities, nests: Mask, shares: Mask) -> Mask:
+def _clashing(entities: Entities, forced: Entities, nests: Mask, shares: Mask) -> Mask:
     """Which cannot stand beside a forced entity. Each is paired with every one within reach."""
     reach = np.maximum.accumulate(forced.end)
-    first = reach.searchsorted(found.start, "right")
-    count = (forced.start.searchsorted(found.end) - first).clip(min=0)
+    first = reach.searchsorted(entities.start, "right")
+    count = (forced.start.searchsorted(entities.end) - first).clip(min=0)
     owner = np.arange(len(count)).repeat(count)
-    span, term = found.take(owner), forced.take(ranges(first, count))
+    span, term = entities.take(owner), forced.take(ranges(first, count))
     around = (span.start <= term.start) & (term.end <= span.end)
     inside = (term.start <= span.start) & (span.end <= term.end)
     pair = span.label, term.label

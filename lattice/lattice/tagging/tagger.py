@@ -54,13 +54,7 @@ class Tagger:
         self._set_thresholds(options.threshold)
 
     @classmethod
-    def load(
-        cls,
-        path: StrPath,
-        *,
-        device: str = "auto",
-        **options: Any,
-    ) -> Self:
+    def load(cls, path: StrPath, *, device: str = "auto", **options: Any) -> Self:
         """Open an exported model, `general` or a dictionary file; with `lattice_train.Tagger`,
         also a trained model's folder. The `options` are:
 
