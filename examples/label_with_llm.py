@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from openai import OpenAI, OpenAIError
+from openai import BadRequestError, OpenAI, OpenAIError
 
 from lattice import LatticeError, read_corpus
 
@@ -53,9 +53,13 @@ def opening(labels: dict[str, str], examples: Path | None) -> list[Any]:
 
 def ask(client: OpenAI, model: str, messages: list[Any]) -> list[dict[str, str]] | str:
     """The mentions that the model lists, or else why its answer is of no use."""
-    choice = client.chat.completions.create(
-        model=model, messages=messages, temperature=0, response_format={"type": "json_object"}
-    ).choices[0]
+    try:
+        choice = client.chat.completions.create(
+            model=model, messages=messages, temperature=0, response_format={"type": "json_object"}
+        ).choices[0]
+    except BadRequestError as error:  # too long, or filtered: every run would stop at this text
+        print(f"Refused: {error}", file=sys.stderr)
+        return "texts that the server refused"
     if choice.finish_reason != "stop":  # what is missing would be learned as no entity
         return f"answers that ended with {choice.finish_reason}"
     try:
