@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lattice.corpus.nesting import in_order
 from lattice.texts import Ints, Texts, bounds_of
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Block:
         texts = Texts.of([document.text for document in documents])
         if all(document.entities is None for document in documents):
             return cls(texts, None)
-        groups = [sorted(d.entities or (), key=lambda e: (e.start, -e.end)) for d in documents]
+        groups = [in_order(document.entities or ()) for document in documents]
         labels: dict[str, int] = {}
         rows = [
             (e.start, e.end, labels.setdefault(e.label, len(labels))) for g in groups for e in g
@@ -104,12 +105,12 @@ class Block:
 def chunks(documents: Iterable[Document]) -> Iterator[list[Document]]:
     """Consecutive documents, about `CHUNK` characters at a time."""
     chunk: list[Document] = []
-    held = 0
+    characters = 0
     for document in documents:
         chunk.append(document)
-        held += len(document.text) + 1
-        if held >= CHUNK:
+        characters += len(document.text) + 1
+        if characters >= CHUNK:
             yield chunk
-            chunk, held = [], 0
+            chunk, characters = [], 0
     if chunk:
         yield chunk

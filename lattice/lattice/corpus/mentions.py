@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lattice.characters import inside_runs
 from lattice.corpus.documents import Entity
+from lattice.corpus.nesting import in_order
 from lattice.texts import Mask, Texts
 
 
@@ -56,8 +57,7 @@ def align(
             start = starts[min(number, len(starts) - 1)]  # the last may get several labels
             entities.append(Entity(start, start + width, label))
             covered[start : start + width] = b"\1" * width
-    ordered = sorted(dict.fromkeys(entities), key=lambda entity: (entity.start, -entity.end))
-    return Alignment(tuple(ordered), tuple(missing), tuple(ambiguous))
+    return Alignment(tuple(in_order(dict.fromkeys(entities))), tuple(missing), tuple(ambiguous))
 
 
 def _places(

@@ -106,16 +106,16 @@ def slices(path: StrPath, options: ReadOptions, size: int = SLICE_BYTES) -> Iter
     source = name_of(path)
     left_out = Diagnostics(source)
     pieces: list[_Piece] = []
-    held, given = 0, False
+    filled, is_first = 0, True
     for file, reader in corpus_files(path, options, left_out):
         for number, segment in enumerate(reader.segments(file, size)):
             pieces.append(_piece(file, reader, segment, opens_file=number == 0))
-            held += len(segment.data)
-            if held >= size:
-                yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
-                pieces, held, given, left_out.found = [], 0, True, {}
-    if pieces or left_out.found or not given:
-        yield Slice(source, tuple(pieces), options.scheme, left_out.found, held)
+            filled += len(segment.data)
+            if filled >= size:
+                yield Slice(source, tuple(pieces), options.scheme, left_out.found, filled)
+                pieces, filled, is_first, left_out.found = [], 0, False, {}
+    if pieces or left_out.found or is_first:
+        yield Slice(source, tuple(pieces), options.scheme, left_out.found, filled)
 
 
 def _piece(file: CorpusFile, reader: Reader, segment: Segment, *, opens_file: bool) -> _Piece:

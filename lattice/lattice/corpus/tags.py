@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from lattice.corpus.documents import Spans
 from lattice.corpus.options import SCHEMES
-from lattice.texts import Ints, ranges
+from lattice.texts import Ints, Mask, ranges
 
 NO_LABEL = "ENTITY"  # the label that a bare B or I gives
 MAX_LABEL = 200  # characters
-
-Mask = NDArray[np.bool_]
 
 _PREFIXED = re.compile(
     rf"(?P<letter>[BIMELSU])(?:[-_](?P<label>\S{{1,{MAX_LABEL}}}))?", re.I | re.A

@@ -18,10 +18,9 @@ log = logging.getLogger(__name__)
 Headings = Mapping[str, str]
 
 NUMBER = re.compile(r"\s*[A-Za-z]{0,3}[-+]?\d[\d\s.,:/%-]*")  # or a code, a date or a time
-_REMARK = re.compile(
-    r"(?<=.)[(（][^()（）]{,30}[)）]\Z|\A\*|[*:：]\Z"
-)  # 名称（必填）, *名称, 名称：
-_CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
+# As in 名称（必填）, *名称 and 名称：
+_REMARK = re.compile(r"(?<=.)[(（][^()（）]{,30}[)）]\Z|\A\*|[*:：]\Z")
+CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
 
 
 class ColumnError(LatticeError):
@@ -141,7 +140,7 @@ def listed(names: Iterable[str]) -> str:
 
 def _heads(cell: str, below: Sequence[str]) -> bool:
     """Whether a heading is unlike the values below it: NAME over ORG and TITLE is a label."""
-    capitals = bool(below) and all(map(_CAPITALS.fullmatch, [cell, *below]))
+    capitals = bool(below) and all(map(CAPITALS.fullmatch, [cell, *below]))
     return cell not in below and not capitals
 
 

@@ -9,6 +9,7 @@ from lattice.io.archives import PEEK, Member
 
 MAX_LINE = 64 << 20  # bytes
 FENCE = re.compile(r"```\w*\s*")  # a line around what was copied from a chat or a page
+SURROGATE = re.compile("[\ud800-\udfff]")  # half a UTF-16 pair, or a byte that did not decode
 
 _GUESSED = ["utf_8", "utf_16", "utf_32", "gb18030"]
 _SAMPLE = 1 << 16  # bytes
@@ -17,6 +18,11 @@ _TELLING = re.compile(rb"(?s)\A(?:\0\0)?[\xfe\xff]{2}.*|[\x80-\xff](?:.*[\0-/]|.
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _CONTROLS = re.compile(rb"[\x00\x01\x03-\x08\x0e-\x19]")
 _NAME_IT = "name its encoding with {encoding}, such as gb18030, big5 or utf-16-le."
+_FAILED_DOWNLOADS = {
+    "a Git LFS pointer, and not the file itself": rb"version https://git-lfs",
+    "a web page or XML": rb"(?i)\s*<(?:!doctype|html|\?xml|head>|body>)",
+    "a PDF": rb"%PDF-",
+}
 
 
 class NotTextError(LatticeError):
@@ -101,16 +107,17 @@ class Text:
 
     def blocks(self, size: int = PEEK) -> Iterator[bytes]:
         """The text in runs of whole lines. Only the last may lack its line end."""
-        held: list[bytes] = []  # the start of a line that has not ended yet
+        pending: list[bytes] = []  # the start of a line that has not ended yet
         for chunk in self.chunks(size):
             end = chunk.rfind(b"\n") + 1
-            if sum(map(len, held)) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE:
-                raise line_too_long(self.member.name)
+            if sum(map(len, pending)) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE:
+                cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
+                raise LatticeError(cause, "Check that this is the right file.", self.member.name)
             if end:
-                yield b"".join([*held, memoryview(chunk)[:end]])
-                held = []
-            held.append(chunk[end:])
-        if rest := b"".join(held):
+                yield b"".join([*pending, memoryview(chunk)[:end]])
+                pending = []
+            pending.append(chunk[end:])
+        if rest := b"".join(pending):
             yield rest
 
     def _recode(self, decoder: codecs.IncrementalDecoder, data: bytes, line: int) -> bytes:
@@ -134,9 +141,9 @@ def split_lines(data: bytes, file: str, line: int = 1) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def line_too_long(file: str) -> LatticeError:
-    cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
-    return LatticeError(cause, "Check that this is the right file.", file)
+def failed_download(start: bytes) -> str | None:
+    """What a download that went wrong left in a file that begins so, in words; or None."""
+    return next((what for what, mark in _FAILED_DOWNLOADS.items() if re.match(mark, start)), None)
 
 
 def _refuse_binary(head: bytes, file: str) -> None:

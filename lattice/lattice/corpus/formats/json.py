@@ -22,19 +22,12 @@ from lattice.corpus.formats.reader import (
     batches,
     has_content,
 )
-from lattice.corpus.formats.records import (
-    LABEL_STUDIO,
-    SURROGATE,
-    Record,
-    RecordReader,
-    Rows,
-    parsed,
-)
+from lattice.corpus.formats.records import LABEL_STUDIO, Record, RecordReader, Rows, parsed
 from lattice.corpus.formats.schemas import TEXT_NAMES, TOKEN_KEYS, UIE, read_record, text_key
 from lattice.corpus.formats.spans import ccks_counting
 from lattice.errors import LatticeError
 from lattice.io.headers import ColumnError, choose_column, role_of, unclear
-from lattice.io.text import decode, split_lines
+from lattice.io.text import SURROGATE, decode, split_lines
 
 _DOCUMENT_NAME = re.compile(r"\d+|.+\.(?:json|txt)")
 _OPENING = re.compile(r"""[\s\[]*\{\s*["'}]|\s*\[\s*\[\s*"[^\n]*\{""")
@@ -177,10 +170,12 @@ class Json(RecordReader):
             if type(text) is str and not SURROGATE.search(text):  # nearly always, so be quick
                 documents.append(Document(text, None, value.get("id"), value, self.read_from))
             else:
-                documents += self.collect(parsed([(line, value)], self._odd, file), diagnostics)
+                documents += self.collect(
+                    parsed([(line, value)], self._irregular, file), diagnostics
+                )
         return documents
 
-    def _odd(self, value: Any) -> Record:
+    def _irregular(self, value: Any) -> Record:
         """A record to tag, whose text is null, damaged or absent."""
         key = self.read_from[0]
         has_text = isinstance(value, dict) and isinstance(value.get(key), str | None)

@@ -55,8 +55,8 @@ def scan(chunks: Iterator[bytes], file: str) -> Iterator[tuple[int, bytes]]:
     def read_more() -> bool:
         """At least double what is held, so that a long record is parsed only a few times."""
         nonlocal text, at
-        data, held = bytearray(), len(text) - at
-        while len(data) <= min(held, MAX_RECORD - held) and (chunk := next(chunks, b"")):
+        data, unparsed = bytearray(), len(text) - at
+        while len(data) <= min(unparsed, MAX_RECORD - unparsed) and (chunk := next(chunks, b"")):
             data += chunk
         if data:
             text, at = text[at:] + data.decode("latin-1"), 0

@@ -114,37 +114,37 @@ class CorpusFile:
 
     def cut(self, size: int, boundary: re.Pattern[bytes] = LINE_END) -> Iterator[Segment]:
         """The text in segments of about `size` bytes, each ending where a `boundary` does."""
-        held, line, offset = bytearray(), 1, 0
+        buffer, line, offset = bytearray(), 1, 0
         for chunk in self.chunks():
-            searched = len(held) - 256  # a boundary may begin a little before the new chunk
-            held += chunk
-            goal = min(size, held.rfind(b"\n")) if self.eager else size
-            while found := boundary.search(held, max(searched, goal, 0)):
-                self._check_length(held, found.start(), size, boundary, line)
-                data = bytes(memoryview(held)[: found.end()])
-                del held[: len(data)]
+            searched = len(buffer) - 256  # a boundary may begin a little before the new chunk
+            buffer += chunk
+            goal = min(size, buffer.rfind(b"\n")) if self.eager else size
+            while found := boundary.search(buffer, max(searched, goal, 0)):
+                self._check_length(buffer, found.start(), size, boundary, line)
+                data = bytes(memoryview(buffer)[: found.end()])
+                del buffer[: len(data)]
                 yield Segment(data, line, offset)
                 line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 offset, searched = offset + len(data), 0
-            self._check_length(held, len(held) - 256, size, boundary, line)
-        if held:
-            self._check_length(held, len(held), size, boundary, line)
-            yield Segment(bytes(held), line, offset)
+            self._check_length(buffer, len(buffer) - 256, size, boundary, line)
+        if buffer:
+            self._check_length(buffer, len(buffer), size, boundary, line)
+            yield Segment(bytes(buffer), line, offset)
 
     def whole(self) -> bytes:
         """The text as one record."""
         return b"".join(segment.data for segment in self.cut(0, _NOWHERE))
 
     def _check_length(
-        self, held: bytearray, end: int, size: int, boundary: re.Pattern[bytes], line: int
+        self, buffer: bytearray, end: int, size: int, boundary: re.Pattern[bytes], line: int
     ) -> None:
         """Only the record that begins before `size` and reaches `end` can be too long."""
         if end > MAX_RECORD:
             start = max(
-                (found.end() for found in boundary.finditer(held, 0, size + 256)), default=0
+                (found.end() for found in boundary.finditer(buffer, 0, size + 256)), default=0
             )
             if end - start > MAX_RECORD:
-                raise too_long(self.name, line + held.count(b"\n", 0, start))
+                raise too_long(self.name, line + buffer.count(b"\n", 0, start))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,12 +186,12 @@ class Reader(ABC):
 
 def batches(rows: Iterable[Any], size: int, length: Callable[[Any], int]) -> Iterator[Segment]:
     """Segments that each hold a pickled list, for a format that cannot be cut at a mere mark."""
-    batch, held = [], 0
+    batch, filled = [], 0
     for row in rows:
         batch.append(row)
-        if (held := held + length(row)) >= size:
+        if (filled := filled + length(row)) >= size:
             yield Segment(pickle.dumps(batch))
-            batch, held = [], 0
+            batch, filled = [], 0
     if batch:
         yield Segment(pickle.dumps(batch))
 

@@ -16,13 +16,11 @@ from lattice.corpus.formats.tokens import assemble, has_positions, without_posit
 from lattice.corpus.nesting import crossing, in_order, outermost, overlap
 from lattice.corpus.tags import MAX_LABEL
 from lattice.errors import LatticeError
-from lattice.io.text import split_lines
+from lattice.io.text import SURROGATE, split_lines
 from lattice.texts import bounds_of
 
 # Their exports hold tasks that give no labels, too: those that are not done, or were rejected.
 _TOOLS = LABEL_STUDIO, PRODIGY = "Label Studio", "Prodigy"
-
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 Rows = Iterable[tuple[int, Any]]  # records as their file has them, each with its line
 

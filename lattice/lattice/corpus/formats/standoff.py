@@ -97,11 +97,11 @@ class Brat(RecordReader):
         spans, in_pieces = self._spans()
         # They also differ on whether CRLF is one character. The spans' own texts decide.
         texts = dict.fromkeys([whole, whole.replace("\r\n", "\n")])
-        readings = [(t, _fitting(t, spans, way)) for way in _COUNTINGS for t in texts]
-        text, fitting = max(readings, key=lambda reading: len(reading[1]))
+        readings = [(t, _matching_spans(t, spans, way)) for way in _COUNTINGS for t in texts]
+        text, matching = max(readings, key=lambda reading: len(reading[1]))
         moved = []
         for line, span in spans.items():
-            if line in fitting:
+            if line in matching:
                 continue
             kind = "discontinuous_spans" if line in in_pieces else "missing_mentions"
             if line not in in_pieces and span.mention and span.mention in text:
@@ -109,7 +109,7 @@ class Brat(RecordReader):
                 moved.append(span)
             found = f"{quoted(span.mention)} is not at {span.start} to {span.end}"
             diagnostics.add(kind, line, found)
-        entities = list(fitting.values())
+        entities = list(matching.values())
         entities += list(by_mention(text, moved, entities))
         return self.collect([(1, Record(text, entities))], diagnostics)
 
@@ -143,6 +143,6 @@ class Brat(RecordReader):
         return spans, in_pieces
 
 
-def _fitting(text: str, spans: dict[int, Span], way: Counting) -> dict[int, Entity]:
+def _matching_spans(text: str, spans: dict[int, Span], way: Counting) -> dict[int, Entity]:
     entities = zip(spans, converted(text, [*spans.values()], way), strict=True)
     return {line: entity for line, entity in entities if fits(text, spans[line], entity)}

@@ -15,8 +15,7 @@ from lattice.corpus.formats.reader import (
     UnreadLabelsError,
     or_text,
 )
-from lattice.io.downloads import failed_download
-from lattice.io.text import split_lines
+from lattice.io.text import failed_download, split_lines
 from lattice.texts import Texts
 
 _TAG = r"(?:O\b|[BIMELSU][-_][^\W\d][\w.-]{0,200}+)"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lattice.corpus.documents import ArrowRow, Document
+from lattice.corpus.nesting import in_order
 from lattice.corpus.writers import Result
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ def records_of(part: Sequence[Result], *, to_correct: bool = False) -> list[Reco
         return list(map(Record, [result.document for result in part], found))
     records = []
     for (document, _, score), predicted in zip(part, found, strict=True):
-        ordered = sorted(document.entities or (), key=lambda e: (e.start, -e.end))
+        ordered = in_order(document.entities or ())
         gold = [Span(e.start, e.end, e.label, document.text[e.start : e.end]) for e in ordered]
         records.append(Record(document, gold, predicted, None if score is None else float(score)))
     return records

@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from lattice.errors import Hint, LatticeError
+from lattice.io.text import SURROGATE
 from lattice.lexicon.arrays import ArrayWriter
 from lattice.lexicon.entries import Entries, compile_pattern
 from lattice.lexicon.formats.rows import ListRow, ReadLog, VectorRows, quoted, trimmed
@@ -17,7 +18,6 @@ from lattice.lexicon.options import MAX_LABELS, MAX_WORD
 from lattice.texts import Floats, Ints, Texts, bounds_of
 
 _ROWS_AT_ONCE = 1 << 14
-_BROKEN = re.compile("[\ud800-\udfff]")
 # Python's and Java's way to write a character, after any backslashes that escape each other.
 _UNICODE_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)\\u([0-9a-fA-F]{4})")
 # An empty match depends only on what stands on either side of it: a letter, or an end.
@@ -51,13 +51,13 @@ class WordCollector:
         writer.add("word-bounds", np.int64, [words.bounds])
         writer.add("vector-rows", np.int32, self._vector_rows)
         entries.write(writer)
-        held = {
+        contents = {
             "labels": list(self._label_ids),
             "ids": int(np.count_nonzero(entries.ids.lengths)),
             "aliases": int(entries.n_aliases.sum()),
             "patterns": len(entries.patterns),
         }
-        return {"dim": self._dim, **self._log.fields(), **{k: v for k, v in held.items() if v}}
+        return {"dim": self._dim, **self._log.fields(), **{k: v for k, v in contents.items() if v}}
 
     def _matrices(self, file: Iterable[ListRow | VectorRows]) -> Iterator[Floats]:
         batch: list[ListRow] = []
@@ -138,8 +138,8 @@ class WordCollector:
     def _is_usable(self, word: str, line: int) -> bool:
         if not word.strip():
             self._log.skip("whitespace", line, f"the word {word[:24]!r} is only white space")
-        elif _BROKEN.search(word):
-            shown = _BROKEN.sub("\ufffd", word[:24])
+        elif SURROGATE.search(word):
+            shown = SURROGATE.sub("\ufffd", word[:24])
             self._log.skip("undecodable", line, f"the word {shown!r} has a broken character")
         elif len(word) > MAX_WORD:
             cause = f"a word of {len(word):,} characters passes the limit of {MAX_WORD:,}"

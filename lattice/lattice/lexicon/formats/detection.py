@@ -8,10 +8,9 @@ from pathlib import PurePath
 
 from lattice.errors import Hint, LatticeError
 from lattice.io.archives import Member
-from lattice.io.downloads import failed_download
 from lattice.io.headers import role_of
 from lattice.io.tables import DELIMITERS, delimited, workbook_tables
-from lattice.io.text import Text, decode
+from lattice.io.text import Text, decode, failed_download
 from lattice.io.workbooks import is_workbook
 from lattice.lexicon.formats import dictionaries, word_lists
 from lattice.lexicon.formats.models import read_gensim_model

@@ -1,14 +1,8 @@
-"""Dictionaries as tables: CSV, TSV, sheets and JSON.
-
-A header says what each column holds. With none, a table has terms and perhaps labels, and their
-values must show which is which.
-"""
+"""Dictionaries as tables: CSV, TSV, sheets and JSON. A header says what each column holds."""
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 from unicodedata import normalize
@@ -16,13 +10,23 @@ from unicodedata import normalize
 from lattice.errors import LatticeError
 from lattice.io.headers import Header, find_header, header_at, listed, role_of, unclear
 from lattice.io.tables import Row, Table
+from lattice.lexicon.formats.columns import (
+    NAME_THEM,
+    Columns,
+    are_texts,
+    cell_at,
+    guess_columns,
+    is_text,
+    shown,
+    stripped,
+    values_of,
+)
 from lattice.lexicon.formats.rows import ListRow, ReadLog, is_remark, quoted
 from lattice.lexicon.formats.tags import (
     NUMBER,
     USUAL_LABEL,
-    are_readings,
+    are_repetitive,
     are_usual,
-    repeat,
     split_labels,
     without_parts_of_speech,
 )
@@ -46,22 +50,6 @@ _BETWEEN_LABELS = re.compile("[|,;，；、]")
 # Names of drugs and operations hold , and 、 anywhere, and ; inside brackets.
 _BETWEEN_ALIASES = re.compile("[|｜\r\n]|[;；](?![^(（|]{0,200}[)）])")
 _REMARKS = re.compile(r"(?m)^(?:#|//|```).*")  # around JSON
-_CAPITALS = re.compile(r"[A-Z][A-Z_.-]+")
-_CODE = re.compile(r"[!-~]*\d[!-~]*")
-_NAME_THEM = "A header with the names `word`, `label`, `id` or `aliases` chooses the columns."
-_FEW_ROWS = 20  # too few for labels to show themselves by repeating
-
-Values = dict[int, list[str]]  # by column, its filled cells
-
-
-@dataclass(frozen=True)
-class _Columns:
-    word: int | None
-    labels: Sequence[int]
-    are_tags: bool  # whether ordinary parts of speech stand among the labels
-    id: int | None = None
-    aliases: Sequence[int] = ()
-    pattern: int | None = None
 
 
 def read_tables(tables: Sequence[Table], log: ReadLog) -> Iterator[ListRow]:
@@ -83,12 +71,10 @@ class Dictionary:
         self._is_wide = bool(header) and not any(header.roles)  # each column lists a label's words
         self._rows = self._data_rows()
         if header:
-            self._values = _values(table.head[header.start :])
-            self._columns = _Columns(None, (), False) if self._is_wide else self._named_columns()
+            self._columns = Columns(None, (), False) if self._is_wide else self._named_columns()
         else:
             self._rows = rows = list(self._rows)  # the first label may come late
-            self._values = _values(rows)
-            self._columns = self._guessed_columns(rows)
+            self._columns = guess_columns(rows, table.name, self.warn)
         named = USUAL_LABEL.fullmatch(table.sheet or "")  # a sheet called 人名 lists such words
         self._sheet_labels = [named[0]] if named and not self._columns.labels else []
         self.has_labels = bool(self._columns.labels or self._sheet_labels or self._is_wide)
@@ -103,20 +89,19 @@ class Dictionary:
                 yield from (ListRow(line, word, [name]) for word, name in named if name and word)
             return
         columns, split = self._columns, {}  # few different cells hold labels
-        known = {label for column in columns.labels for label in self._values[column]}
         for line, cells in self._rows:
             word = "" if columns.word is None else cells[columns.word].strip(" \t")
             if (given := "|".join([cells[c] for c in columns.labels])) not in split:
                 split[given] = self._labels(given)
             labels = split[given]
             if columns.labels and not labels and sum(map(bool, cells)) == 1:
-                word, labels = split_labels(word, known)  # it may have another separator
+                word, labels = split_labels(word, columns.known_labels)  # by another separator
             aliases = [a.strip() for c in columns.aliases for a in _BETWEEN_ALIASES.split(cells[c])]
-            id, pattern = _cell(cells, columns.id), _cell(cells, columns.pattern)
+            id, pattern = cell_at(cells, columns.id), cell_at(cells, columns.pattern)
             yield ListRow(line, word, labels, id, list(filter(None, aliases)), pattern)
 
     def _labels(self, cells: str) -> list[str]:
-        labels = filter(None, map(_stripped, _BETWEEN_LABELS.split(normalize("NFC", cells))))
+        labels = filter(None, map(stripped, _BETWEEN_LABELS.split(normalize("NFC", cells))))
         tags = [*dict.fromkeys(labels), *self._sheet_labels]
         return without_parts_of_speech(tags) if self._columns.are_tags else tags
 
@@ -124,7 +109,7 @@ class Dictionary:
         """Without titles, comments, a total, and the headers of files that were joined."""
         header, log, names = self.header, self._log, self.header.names
         for title in header.titles:
-            log.skip("title", title.line, _shown(title))
+            log.skip("title", title.line, shown(title))
         width = max((column + 1 for column, name in enumerate(names) if name), default=0)
         unnamed = [column for column in range(width) if not names[column]]
         is_reported = False
@@ -136,8 +121,8 @@ class Dictionary:
             if not header:
                 yield row
             elif following is None and _is_total(cells):
-                log.skip("remarks", row.line, _shown(row))
-            elif names[0] not in cells[0] or tuple(map(_stripped, cells[: len(names)])) != names:
+                log.skip("remarks", row.line, shown(row))
+            elif names[0] not in cells[0] or tuple(map(stripped, cells[: len(names)])) != names:
                 if "".join(cells[width:]).strip() and header.columns("pattern"):
                     advice = "Put a pattern that holds the separator in quotation marks."
                     log.bad_row(row.line, "the row has more cells than the header", advice)
@@ -146,15 +131,15 @@ class Dictionary:
                 if (
                     stray
                     and not is_reported
-                    and (texts := [c for c in stray if _is_text(c.strip())])
+                    and (texts := [c for c in stray if is_text(c.strip())])
                 ):
                     is_reported = True
                     found = f"as {quoted(texts[0])} on line {row.line}"
                     self.warn(f"cells with no heading above them, such {found}, are not read.")
                 yield row
 
-    def _named_columns(self) -> _Columns:
-        header, values = self.header, self._values
+    def _named_columns(self) -> Columns:
+        header, values = self.header, values_of(self._table.head[self.header.start :])
         word, pattern, id = self._one("word"), self._one("pattern"), self._one("id")
         labels, aliases = (
             header.columns("label") or header.columns("pos"),
@@ -162,15 +147,16 @@ class Dictionary:
         )
         if word is None and pattern is None:
             unnamed = [c for c, role in enumerate(header.roles) if role is None and c in values]
-            texts = [c for c in unnamed if _are_texts(values[c])] or unnamed
+            texts = [c for c in unnamed if are_texts(values[c])] or unnamed
             if len(texts) > 1 or not (texts or aliases):
                 cause = "no heading says which column holds the words: there are "
-                raise LatticeError(cause + listed(header.names), _NAME_THEM, self._table.name)
+                raise LatticeError(cause + listed(header.names), NAME_THEM, self._table.name)
             word = texts[0] if texts else None
         used = {word, pattern, id, *labels, *aliases, *header.columns("other")}
         if unread := listed(name for c, name in enumerate(header.names) if c not in used):
-            self.warn(f"columns that are not read: {unread}. {_NAME_THEM}")
-        return _Columns(word, labels, not header.columns("label"), id, aliases, pattern)
+            self.warn(f"columns that are not read: {unread}. {NAME_THEM}")
+        known = {label for column in labels for label in values[column]}
+        return Columns(word, labels, not header.columns("label"), id, aliases, pattern, known)
 
     def _one(self, role: str) -> int | None:
         found = self.header.columns(role) or self.header.columns(f"qualified {role}")
@@ -180,67 +166,6 @@ class Dictionary:
                 f"more than one column could hold the {role}s:", names, None, self._log.file
             )
         return found[0] if found else None
-
-    def _guessed_columns(self, rows: list[Row]) -> _Columns:
-        """This takes the first of `rows` away, if it is a header with names that are not known."""
-        if _is_unlike_the_rest(self._values, rows):
-            top = _shown(rows.pop(0))
-            self.warn(f"{top} is read as the header. If it is a word, put `word,label` above it.")
-            self._values = _values(rows)
-        values = self._values
-        texts = [column for column in sorted(values) if _are_texts(values[column])]
-        if (n_numbers := len(values) - len(texts)) > 8:
-            hint = "Save vectors as word2vec text, with spaces between the values."
-            raise LatticeError(f"a table with {n_numbers} columns of numbers", hint, self._log.file)
-        word = self._guessed_word(texts)
-        labels = self._guessed_labels([c for c in texts if c != word], word, rows)
-        for row in rows:
-            row.cells.extend([""] * (max([word, *labels]) + 1 - len(row.cells)))
-        is_labelled = labels and 10 * len(values[labels[0]]) > 9 * max(len(rows) - 1, 3)
-        first_cells = [cell for row in rows[:1] for cell in row.cells if cell]
-        if is_labelled and len(first_cells) == 1 and not split_labels(first_cells[0], ())[1]:
-            self.warn(f"{_shown(rows[0])} is read as a word. If it is a title, remove it.")
-        tags = {tag for column in labels for tag in values[column]}
-        return _Columns(word, labels, bool(tags & {"n", "v"}))
-
-    def _guessed_word(self, texts: list[int]) -> int:
-        """The first column of text, unless it holds labels or codes for the next."""
-        values = self._values
-        columns = [column for column in texts if not are_usual(values[column])]
-        if len(columns) < 2:
-            return columns[0] if columns else min(values, default=0)
-        first, second = values[columns[0]], values[columns[1]]
-        kinds = [len(set(values[column])) for column in columns]
-        if repeat(second) and 3 * kinds[0] > kinds[1]:
-            return columns[0]
-        if columns == texts and repeat(first) and kinds[0] < min(kinds[1:]):
-            if len(first) <= _FEW_ROWS and not all(map(_CAPITALS.fullmatch, first)):
-                if all(map(_CAPITALS.fullmatch, second)):
-                    cause = f"either {quoted(first[0])} or {quoted(second[0])} could be the label"
-                    raise LatticeError(cause, _NAME_THEM, self._table.name)
-                self.warn(f"{quoted(first[0])} is read as a label, since it repeats. {_NAME_THEM}")
-            return columns[1]
-        are_codes = len(first) > 2 and all(map(_CODE.fullmatch, first))
-        return columns[1] if are_codes and not "".join(second).isascii() else columns[0]
-
-    def _guessed_labels(self, columns: list[int], word: int, rows: list[Row]) -> list[int]:
-        chosen: list[int] = []
-        # The surest go first: a column of notes may stand before the labels.
-        for column in sorted(columns, key=lambda c: not are_usual(self._values[c])):
-            values = self._values[column]
-            pairs = [(_cell(cells, word), _cell(cells, column)) for _, cells in rows[:200]]
-            if are_readings([pair for pair in pairs if pair[1]]):
-                continue
-            fits = not set(values).isdisjoint(self._values[chosen[0]]) if chosen else repeat(values)
-            if fits or are_usual(values):
-                chosen.append(column)
-            elif not chosen and column > word and len(values) <= _FEW_ROWS:
-                chosen.append(column)
-                if not values[0].isascii():
-                    self.warn(f"{quoted(values[0])} is read as a label. {_NAME_THEM}")
-            else:
-                self.warn(f"the column that holds {quoted(values[0])} is not read. {_NAME_THEM}")
-        return chosen
 
 
 def _header(table: Table) -> Header:
@@ -260,7 +185,7 @@ def _header(table: Table) -> Header:
 
 def _is_entry(table: Table, header: Header, named: int) -> bool:
     """Whether a row with one heading has it by chance, as `名称,LOC` and `王安,name` do."""
-    names, role, below = header.names, header.roles[named], _values(table.head[header.start :])
+    names, role, below = header.names, header.roles[named], values_of(table.head[header.start :])
     others = [column for column, name in enumerate(names) if name and column != named]
     if any(names[c] in below[c] or are_usual([names[c], *below[c]]) for c in others):
         return True
@@ -270,15 +195,8 @@ def _is_entry(table: Table, header: Header, named: int) -> bool:
         return table.title_rows() >= header.start
     letters = "".join([names[named], *below[named]])
     is_latin = letters.isascii() and letters.isalpha() and not names[others[0]].isascii()
-    return named > others[0] and (is_latin or ("word" in str(role) and repeat(below[named])))
-
-
-def _is_unlike_the_rest(values: Values, rows: Sequence[Row]) -> bool:
-    """Whether the first row has Chinese above a column of numbers, or of Latin labels."""
-    return len(rows) > 3 and any(
-        not top.isascii() and "".join(rest).isascii() and (repeat(rest) or not _are_texts(rest))
-        for column, (top, *rest) in sorted(values.items())[1:]
-        if top == _cell(rows[0].cells, column) and len(rest) > 2
+    return named > others[0] and (
+        is_latin or ("word" in str(role) and are_repetitive(below[named]))
     )
 
 
@@ -331,36 +249,6 @@ def _json_cells(record: Any) -> dict[str, str]:
     return cells
 
 
-def _values(rows: Iterable[Row]) -> Values:
-    values: Values = defaultdict(list)
-    for row in rows:
-        for column, cell in enumerate(map(_stripped, row.cells)):
-            if cell:
-                values[column].append(cell)
-    return values
-
-
-def _stripped(cell: str) -> str:
-    return cell.strip().strip("\ufeff\u200b")
-
-
-def _cell(cells: Sequence[str], column: int | None) -> str:
-    return "" if column is None or column >= len(cells) else _stripped(cells[column])
-
-
-def _shown(row: Row) -> str:
-    return quoted(" ".join(row.cells).strip())
-
-
 def _is_total(cells: Sequence[str]) -> bool:
-    first, *rest = [*filter(None, map(_stripped, cells))] or [""]
+    first, *rest = [*filter(None, map(stripped, cells))] or [""]
     return bool(_TOTAL.fullmatch(first)) and all(map(NUMBER.fullmatch, rest))
-
-
-def _is_text(cell: str) -> bool:
-    return bool(cell) and not NUMBER.fullmatch(cell)
-
-
-def _are_texts(values: Sequence[str]) -> bool:
-    """Half must be: a column of frequencies may hold a few such as N/A."""
-    return 2 * sum(map(_is_text, values)) >= len(values)

@@ -38,7 +38,7 @@ def are_usual(values: Sequence[str]) -> bool:
     return all(USUAL_LABEL.fullmatch(v) or PART_OF_SPEECH.fullmatch(v) for v in set(values))
 
 
-def repeat(values: Sequence[str]) -> bool:
+def are_repetitive(values: Sequence[str]) -> bool:
     """Labels come again and again; readings, translations and notes do not."""
     return len(values) > 2 and 3 * len(set(values)) <= 2 * len(values)
 
@@ -50,7 +50,7 @@ def are_readings(pairs: Sequence[tuple[str, str]]) -> bool:
         letters = _TONES.sub("", unicodedata.normalize("NFD", text[:200]))
         rest, syllables = _SYLLABLE.subn("", letters)
         spelled += [text] if syllables == len(word) and not rest.strip(" \t'|,()") else []
-    return bool(spelled) and 5 * len(spelled) >= 4 * len(pairs) and not repeat(spelled)
+    return bool(spelled) and 5 * len(spelled) >= 4 * len(pairs) and not are_repetitive(spelled)
 
 
 def suffix_labels(text: str, separator: str, *, sure: bool = False) -> Counter[str]:
@@ -66,7 +66,7 @@ def suffix_labels(text: str, separator: str, *, sure: bool = False) -> Counter[s
     counts = Counter(ends)
     latin = [end for end in ends if end.isascii() or end in usual]
     size = text.strip().count("\n") + 1
-    if sure or (repeat(ends) and 2 * len(ends) > size):
+    if sure or (are_repetitive(ends) and 2 * len(ends) > size):
         return counts or Counter(end for _, end in rows)
     evidence = sum(counts[end] for end in usual)
     if separator == "/":  # Latin letters after Chinese and a slash are seldom part of the word

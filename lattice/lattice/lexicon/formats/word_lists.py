@@ -11,9 +11,9 @@ from lattice.lexicon.formats.tags import (
     PART_OF_SPEECH,
     USUAL_LABEL,
     are_readings,
+    are_repetitive,
     are_usual,
     is_unit,
-    repeat,
     split_labels,
     suffix_labels,
     without_parts_of_speech,
@@ -48,7 +48,8 @@ def list_format(text: str, sample: Sequence[str], log: ReadLog) -> str:
         return "jieba"
     tags = [found[1].split()[0] for row in chinese if (found := _HANLP.search(row))]
     if sum(bool(USUAL_LABEL.fullmatch(tag)) for tag in tags) >= enough or (
-        2 * len(tags) > max(len(chinese), enough) and (repeat(tags) or "".join(tags).islower())
+        2 * len(tags) > max(len(chinese), enough)
+        and (are_repetitive(tags) or "".join(tags).islower())
     ):
         return "hanlp"
     annotated = [row for row in rows if _JIEBA.search(row)]
