@@ -98,6 +98,9 @@ def test_a_dictionary_as_a_table(entries, form, delimiter):
             {"aspirin": ["DRUG"], "fever": ["SIGN"], "ATP": ["DRUG"]},
         ),
         ("名称,别名,类型\n兰州大学,兰大,ORG\n", {"兰州大学": ["ORG"], "兰大": ["ORG"]}),
+        ("类型,简称,全称\nORG,兰大,兰州大学\n", {"兰州大学": ["ORG"], "兰大": ["ORG"]}),
+        ("名称,别名,类型\n兰州,无,LOC\n西宁,N/A,LOC\n", PLACES),
+        ("名称,别名,类型\n兰州,['西宁'],['LOC']\n兰州,[],LOC\n", PLACES),
         ("地名,类型\n兰州,LOC\n西宁,LOC\n", PLACES),
         ("类型名称,名称\nLOC,兰州\nLOC,西宁\n", PLACES),
         ('{"label":"LOC","pattern":"兰州"}\n{"label":"LOC","pattern":"西宁"}\n', PLACES),
@@ -242,8 +245,12 @@ def test_one_column_has_a_header_only_in_a_csv_file_or_a_sheet(entries):
         ("药名,剂型\n甲,a1\n乙,a1\n丙,a1\n", ("甲", ["a1"]), "is read as the header"),
         ("我的词典\n" + "兰州,LOC\n" * 4, ("我的词典", []), "If it is a title"),
         ("兰州,LOC\n西宁,ｌｏｃ.\n", ("兰州", ["LOC"]), "'LOC' and 'ｌｏｃ.' are two labels"),
+        ("公司,地区\n甲,深圳\n乙,深圳\n丙,深圳\n", ("公司", ["地区"]), "If it is the header"),
+        ("名称,别名\n兰州大学,兰大、LZU\n", ("兰州大学", []), "is read as one alias"),
+        ("药物：甲\n症状：乙\n", ("药物：甲", []), "is read as a word"),
+        ("word,label\n(兰州|西宁)站,LOC\n", ("(兰州|西宁)站", ["LOC"]), "look like a pattern"),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_a_guess_is_reported(write, caplog, content, first, warning):
     assert next(iter(labelled(Lexicon.open(write(content))).items())) == first
@@ -294,8 +301,9 @@ def test_a_list_is_trimmed_and_a_vector_file_is_not(write, caplog):
         ('{"word":"甲"}\n{"word":"乙"\n', "line 2: not a dictionary's JSON"),
         ('{"label":"A","pattern":[{"IS_DIGIT":true}]}', "line 1: .*only their TEXT"),
         ('word,label\n兰州,"LOC\nGPE"\n', "holds a line break"),
+        ("股票代码,股票简称,地区\n000001,东岭银行,深圳\n", "which column holds the words"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_dictionary_is_refused(write, content, message):
     with pytest.raises(LatticeError, match=message):

@@ -20,6 +20,7 @@ MAX_TITLE = 20  # rows above the header
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's first line
 _RULE = re.compile(r"(?:\| ?:?-{2,}:? ?)+\|\s*")  # under the header of a Markdown table
+_PLACEHOLDERS = ("", "-", "--", "—", "/", "无", "none", "null", "nan", "n/a")
 
 
 class Row(NamedTuple):
@@ -71,6 +72,11 @@ class Table:
 def column_key(name: str) -> str:
     """A column's name without what people vary: case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or filled as people and programs fill an empty one."""
+    return cell.strip().casefold() in _PLACEHOLDERS
 
 
 def workbook_tables(member: Member) -> Iterator[Table]:

@@ -21,7 +21,7 @@ from lattice.corpus.mentions import Mention, align, occurrences
 from lattice.corpus.tabular.rows import ENTITIES, HEADINGS, MENTIONS_HEADING, PREDICTED, SCORE
 from lattice.errors import LatticeError
 from lattice.io.headers import name_unread, role_of
-from lattice.io.tables import Row
+from lattice.io.tables import Row, is_blank
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,6 @@ _HOW_TO_NUMBER = (
 _USUAL_LABEL = re.compile(
     "PER(SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|GPE|人名|地名|(组织)?机构名", re.IGNORECASE
 )
-_NOTHING = ("", "-", "--", "—", "/", "无", "none", "nan", "n/a")  # as people fill an empty cell
 _BETWEEN = "; "
 _NUMBERED = re.compile(r"(.+?)\s*[#＃](\d{1,6})", re.DOTALL)
 _ITEM = r"[^;；\r\n]+"
@@ -78,7 +77,7 @@ class MentionColumns:
 
     def extended(self, rows: Sequence[Sequence[str]]) -> Self:
         """With a decision on each column that `rows` are the first to fill."""
-        filled = {i: own for i in self.blank if (own := [r for r in rows if not _is_blank(r[i])])}
+        filled = {i: own for i in self.blank if (own := [r for r in rows if not is_blank(r[i])])}
         if not filled:
             return self
         quotes = {i: sum(_quotes(r[self.text], r[i]) for r in own) for i, own in filled.items()}
@@ -216,7 +215,7 @@ def _place(text: str, cells: Mapping[str, str], written: Mapping[Entity, int]) -
     listed, faults = Counter[Mention](), []
     for label, cell in filled.items():
         for string, number in _items(text, cell, [m.text for m in before]):
-            if _is_blank(string) and string not in text:
+            if is_blank(string) and string not in text:
                 continue
             starts = occurrences(text, string)
             if not starts or (number is not None and not 0 < number <= len(starts)):
@@ -278,7 +277,3 @@ def _quotes(text: str, cell: str) -> bool:
     """Whether a cell begins with a mention of the text."""
     string, _ = next(_items(text, cell, ()), ("", None))
     return bool(string) and string in text and not string.isdecimal()  # 1 may be a count
-
-
-def _is_blank(cell: str) -> bool:
-    return cell.strip().casefold() in _NOTHING

@@ -165,7 +165,7 @@ class WordCollector:
         return True
 
     def _check_terms(self, entries: Entries) -> None:
-        marks = np.flatnonzero(np.isin(entries.terms.codes, Texts.of(["\\[{*+"]).codes))
+        marks = np.flatnonzero(np.isin(entries.terms.codes, Texts.of(["\\[{*+|^"]).codes))
         marked = np.unique(entries.terms.bounds.searchsorted(marks, "right") - 1)
         terms = dict(zip(marked.tolist(), entries.terms.take(marked).strings(), strict=True))
         if odd := [number for number, term in terms.items() if PATTERN_LIKE.search(term)]:

@@ -4,7 +4,7 @@ A table with no header has terms and perhaps labels, and their values must show 
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -57,6 +57,8 @@ def guess_columns(rows: list[Row], file: str, warn: Warn) -> Columns:
     first_cells = [cell for row in rows[:1] for cell in row.cells if cell]
     if is_labelled and len(first_cells) == 1 and not split_labels(first_cells[0], ())[1]:
         warn(f"{shown(rows[0])} is read as a word. If it is a title, remove it.")
+    elif is_labelled and _may_be_heading(values[labels[0]]):
+        warn(f"{shown(rows[0])} is read as a word. If it is the header, rename it. {NAME_THEM}")
     tags = {tag for column in labels for tag in values[column]}
     return Columns(word, labels, bool(tags & {"n", "v"}), known_labels=tags)
 
@@ -110,6 +112,12 @@ def _is_unlike_the_rest(values: Values, rows: Sequence[Row]) -> bool:
         for column, (top, *rest) in sorted(values.items())[1:]
         if top == cell_at(rows[0].cells, column) and len(rest) > 2
     )
+
+
+def _may_be_heading(labels: Sequence[str]) -> bool:
+    """Whether the first label is an unusual one, and the only one that never comes again."""
+    once = [label for label, count in Counter(labels).items() if count == 1]
+    return once == [labels[0]] and not (are_usual(once) or CAPITALS.fullmatch(labels[0]))
 
 
 def values_of(rows: Iterable[Row]) -> Values:

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from lattice.errors import LatticeError
 from lattice.io.headers import Header, find_header, header_at, listed, role_of, unclear
-from lattice.io.tables import Row, Table
+from lattice.io.tables import Row, Table, is_blank
 from lattice.lexicon.formats.columns import (
     NAME_THEM,
     Columns,
@@ -42,13 +42,15 @@ HEADINGS = {
     "pos": r"pos|nature|词性",
     "other": r"freq(uency)?|count|weight|pinyin|notes?|序号|词频|频[次率数]|权重|拼音|备注",
     # Such as 药品名称 and ICD编码. They serve where no column has the plain heading.
-    "qualified word": r".{1,4}名称",
+    "qualified word": r".{1,4}名称|.{0,4}全称|标准[词名]",
     "qualified id": r".{1,6}(编[码号]|代码)|(entity|term|concept|kb)id",
 }
 _TOTAL = re.compile(r"(?i)(?:[合总共]\s*计|总数|total|sum)[:：]?|共计?\s*\d+\s*[个条项]")
 _BETWEEN_LABELS = re.compile("[|,;，；、]")
 # Names of drugs and operations hold , and 、 anywhere, and ; inside brackets.
 _BETWEEN_ALIASES = re.compile("[|｜\r\n]|[;；](?![^(（|]{0,200}[)）])")
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
+_PRINTED_LIST = re.compile(rf"\[(?:(?:{_QUOTED.pattern})[, ]*)*+\]")  # as pandas saves a list
 _REMARKS = re.compile(r"(?m)^(?:#|//|```).*")  # around JSON
 
 
@@ -96,12 +98,12 @@ class Dictionary:
             labels = split[given]
             if columns.labels and not labels and sum(map(bool, cells)) == 1:
                 word, labels = split_labels(word, columns.known_labels)  # by another separator
-            aliases = [a.strip() for c in columns.aliases for a in _BETWEEN_ALIASES.split(cells[c])]
+            aliases = [alias for column in columns.aliases for alias in _aliases(cells[column])]
             id, pattern = cell_at(cells, columns.id), cell_at(cells, columns.pattern)
-            yield ListRow(line, word, labels, id, list(filter(None, aliases)), pattern)
+            yield ListRow(line, word, labels, id, aliases, pattern)
 
     def _labels(self, cells: str) -> list[str]:
-        labels = filter(None, map(stripped, _BETWEEN_LABELS.split(normalize("NFC", cells))))
+        labels = filter(None, map(stripped, _items(normalize("NFC", cells), _BETWEEN_LABELS)))
         tags = [*dict.fromkeys(labels), *self._sheet_labels]
         return without_parts_of_speech(tags) if self._columns.are_tags else tags
 
@@ -148,13 +150,18 @@ class Dictionary:
         if word is None and pattern is None:
             unnamed = [c for c, role in enumerate(header.roles) if role is None and c in values]
             texts = [c for c in unnamed if are_texts(values[c])] or unnamed
-            if len(texts) > 1 or not (texts or aliases):
+            # In 代码,简称,地区 the column after the aliases is not their term.
+            if len(texts) > 1 or not (texts or aliases) or (aliases and texts[:1] > aliases[:1]):
                 cause = "no heading says which column holds the words: there are "
                 raise LatticeError(cause + listed(header.names), NAME_THEM, self._table.name)
             word = texts[0] if texts else None
         used = {word, pattern, id, *labels, *aliases, *header.columns("other")}
         if unread := listed(name for c, name in enumerate(header.names) if c not in used):
             self.warn(f"columns that are not read: {unread}. {NAME_THEM}")
+        terms = [alias for column in aliases for cell in values[column] for alias in _aliases(cell)]
+        with_commas = [alias for alias in terms if re.search("[,，、]", alias)]
+        if 4 * len(with_commas) > len(terms):
+            self.warn(f"{quoted(with_commas[0])} is read as one alias. Put | between several.")
         known = {label for column in labels for label in values[column]}
         return Columns(word, labels, not header.columns("label"), id, aliases, pattern, known)
 
@@ -247,6 +254,17 @@ def _json_cells(record: Any) -> dict[str, str]:
         items = value if isinstance(value, list) else [] if value is None else [value]
         cells["word" if key == "pattern" else key] = "|".join(map(str, items))
     return cells
+
+
+def _items(cell: str, separator: re.Pattern[str]) -> list[str]:
+    if _PRINTED_LIST.fullmatch(cell.strip()):
+        return list(map("".join, _QUOTED.findall(cell)))
+    return separator.split(cell)
+
+
+def _aliases(cell: str) -> list[str]:
+    items = [] if is_blank(cell) else _items(cell, _BETWEEN_ALIASES)
+    return list(filter(None, map(str.strip, items)))
 
 
 def _is_total(cells: Sequence[str]) -> bool:

@@ -25,6 +25,7 @@ _UNIT = re.compile(
 _SYLLABLE = re.compile(r"(?:[zcs]h|[b-df-hj-np-tw-z])?[aeiouv]{1,3}+(?:ng?+|r(?![aeiou]))?+")
 PATTERN_LIKE = re.compile(
     r"\\(?:[dwsDWS]|p\{|u[0-9a-fA-F]{4})|[\])]\{\d+(?:,\d*)?\}|\[[^][]*(?:\d-9|a-z|A-Z)[^][]*\]|\.[*+]"
+    r"|\([^()|]+\|[^()]+\)|^\^.+\$$"
 )
 _SEPARATOR = re.compile(r"@@|[\s,，;|/]")
 _TONES = re.compile(r"[\d:\u0300-\u036f]")

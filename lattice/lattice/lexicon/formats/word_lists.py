@@ -31,7 +31,7 @@ _JIEBA = re.compile(
 _SURELY_JIEBA = re.compile(rf" [0-9]+ (?:{_TAG})$")
 _HANLP = re.compile(rf"{_GAP}((?:{LABEL}{_GAP}[0-9]+(?:{_GAP}|$))++)$")
 _RIME_HEADER = re.compile(r"(?ms)\A(?:#[^\n]*\n|\s)*+(?:---|name:).*?^\.\.\.$")
-_MORE_THAN_A_WORD = re.compile(r" |/[A-Za-z]+$|、.+、.+、")
+_MORE_THAN_A_WORD = re.compile(r"[ :：]|/[A-Za-z]+$|、.+、.+、")
 _IF_WRONG = ". If that is wrong, add {gaz_format}."
 # Before a word: its number or count, as in `1、兰州` and `7 兰州`, or its label.
 _PREFIX = re.compile(rf"(?:\d+(?:[、.)）]|{_GAP})|({USUAL_LABEL.pattern}){_GAP})\s*+(?=[^\d\s])")
