@@ -187,7 +187,9 @@ def task(data, *regions):
     return json.dumps([{"id": 41, "data": data, "annotations": [{"result": result}]}])
 
 
-@pytest.mark.parametrize("path", ["/data/upload/3/ab12-note.txt", "s3://notes/a.txt"])
+@pytest.mark.parametrize(
+    "path", ["/data/upload/3/ab12-note.txt", "upload/3/a.txt", "s3://notes/a.txt"]
+)
 def test_label_studios_path_is_not_a_text(refusal, path):
     content = task({"text": path}, ("text", {"start": 3, "end": 5, "labels": ["LOC"]}))
     assert "holds the path" in refusal(content).cause
@@ -489,3 +491,13 @@ def test_a_records_own_fields_are_not_taken_for_labels(save):
     assert counts(save(json_lines([record]))) == {}
     path = save(parquet({"text": ["合肥下雨"], "annotation_id": ["x"]}))
     assert (agreed(path), counts(path)) == ([Document("合肥下雨")], {})
+
+
+@pytest.mark.parametrize("key", ["name", "entity_text", "实体"])
+def test_a_span_is_placed_by_its_text_under_any_key(save, key):
+    def record(name, start):
+        span = {key: name, "start": start, "end": start + 2, "type": "LOC"}
+        return save(json_lines([{"text": "合肥下雨", "entities": [span]}]))
+
+    assert (agreed(path := record("合肥", 2)), counts(path)) == ([RAIN], {"moved_spans": 1})
+    assert (agreed(path := record("合肥市", 0)), counts(path)) == ([RAIN], {})  # a normal form

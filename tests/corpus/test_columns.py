@@ -250,3 +250,13 @@ def test_a_file_with_sentence_numbers_is_cut_between_its_sentences(save):
     path = save("".join(rows))
     assert len(list(slices(path, ReadOptions(), 500))) > 10
     assert built(path, 500)[0] == [Document("兰州", (Entity(0, 2, "LOC"),))] * 300
+
+
+def test_sentences_names_in_chinese_are_not_tokens(refusal):
+    content = "句1,去,O\n句1,兰,B-LOC\n句1,州,I-LOC\n句2,到,O\n句2,家,O\n"
+    assert "first column holds names" in refusal(content).cause
+
+
+def test_layers_under_numbered_headings(save):
+    (document,) = agreed(save("token,tag1,tag2\n兰,B-ORG,B-LOC\n州,I-ORG,I-LOC\n站,I-ORG,O\n"))
+    assert [(e.end, e.label) for e in document.entities] == [(3, "ORG"), (2, "LOC")]

@@ -108,7 +108,10 @@ def test_every_faulty_row_is_named_at_once(tmp_path):
     assert re.findall(r"line (\d+)", str(error.value)) == [str(n) for n in range(3, 22, 2)]
 
 
-@pytest.mark.parametrize("name", ["PER", "per", "entities：PER", "ENTITIES:PER", "Entities: PER"])
+@pytest.mark.parametrize(
+    "name",
+    ["PER", "per", "entities：PER", "ENTITIES:PER", "Entities: PER", "entities_PER", "实体：PER"],
+)
 def test_a_new_column_in_any_spelling(edited, name):
     path = edited("王安在兰州", [(3, 5, "LOC")], {name: "王安"})
     assert spans_of(path) == [("王安在兰州", [(0, 2, "PER"), (3, 5, "LOC")])]

@@ -46,6 +46,8 @@ def test_inline_round_trip(save, corpus, form):
         "从/p 兰州/LOC 出发/v\n",
         "从/p [兰/n 州/n]/LOC 出发/vi\n",
         "从[LOC 兰州]出发\n",
+        "从[[兰州|LOC]]出发\n",
+        "从{{兰州|LOC}}出发\n",
         "从{{LOC：兰州}}出发\n",
         "```xml\n从<LOC>兰州</LOC>出发\n```\n",
         "```\n从 O\n兰 B-LOC\n州 I-LOC\n出发 O\n```\n",
@@ -189,7 +191,13 @@ def test_chunks_with_chinese_labels(save):
         '结果如下：{"text": "去兰州", "entities": []}',
         "去_VV 兰州_NR",
         "去 <START:loc> 兰州 <END>",
+        "去（LOC：兰州）",
+        "去[兰州,LOC]",
     ],
 )
 def test_marks_that_are_not_read_are_reported(save, line):
     assert (agreed(path := save(line)), counts(path)) == ([Document(line)], {"unread_labels": 1})
+
+
+def test_marks_in_the_texts_of_json_are_reported(save):
+    assert counts(save('{"text": "去[LOC 兰州]"}\n' * 2)) == {"unread_labels": 1}

@@ -19,7 +19,8 @@ _SEPARATORS = ("", ",", ";", "|")  # "" stands for spaces and tabs
 BREAK_ROW = re.compile(r'"?-{3,}"?[ \t,;|]*|-DOCSTART-.*|```\w*')
 COMMENT_ROW = re.compile(r"#++ *+(?:[\w.-]+ *[=:]|\S+ +\S+ +\S|id |newdoc|newpar).*")
 _HEADER = re.compile(
-    r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?|标签|标注|实体|类别", re.I
+    r"(?:ner|bio|bmes|bioes)?[_-]?(?:tag|label|target|ner|bio)s?[_-]?\d*|(?:标签|标注|实体|类别)\d*",
+    re.I,
 )
 _QUOTED = re.compile(r'\A"(.+)"\Z')  # as a spreadsheet saves a cell
 _QUOTED_CHARACTER = re.compile(r'"(?:[^"]|"")"')
@@ -138,8 +139,11 @@ class Sample:
     def _refuse_misread(self, layers: list[int]) -> None:
         """Refuse columns that would read without a fault, but give the wrong text or entities."""
         file, table = self.file, self.table
-        named = [row for row in table if len(row) > 2 and row[0].isascii()]
-        tokens_within = sum(any(not (f.isascii() or parse_tag(f)) for f in row) for row in named)
+        runs = {a[0] for a, b in pairwise(table) if a[0] == b[0] and a[0][1:]}  # such as 句1, 句1
+        named = [row for row in table if len(row) > 2 and (row[0].isascii() or row[0] in runs)]
+        tokens_within = sum(
+            any(not (f.isascii() or parse_tag(f)) for f in row[1:]) for row in named
+        )
         has_breaks = self._dialect.numbered is not None or len(file.sample) > len(file.rows) + 1
         if len(named) >= max(2, 0.9 * len(table)) and 2 * tokens_within > len(table):
             cause, hint = "the first column holds names or numbers, not tokens", COLUMN_ORDER

@@ -27,7 +27,7 @@ _USUAL_LABEL = re.compile(r"(?i:PER(SON)?|LOC(ATION)?|ORG|GPE)|人名|地名|机
 
 def _bracketed() -> Iterator[tuple[str, re.Pattern[str]]]:
     """The styles that people make up: any bracket, with the label first or last."""
-    for left, right in ("{}", "[]", "【】"):
+    for left, right in (("{{", "}}"), ("[[", "]]"), "{}", "[]", "【】"):
         opening, closing = re.escape(left), re.escape(right)
         for mark in ":：| ":
             marks = f"(?P<open>{opening}(?:{_LABEL}[{mark}])?)|{closing}"

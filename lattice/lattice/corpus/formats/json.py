@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import mode
 from typing import Any, Self
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
 from lattice.corpus.formats.annotators import Row, joined
+from lattice.corpus.formats.inline import is_marked
 from lattice.corpus.formats.json_syntax import loaded, scan, whole_object
 from lattice.corpus.formats.offsets import Conventions
 from lattice.corpus.formats.reader import (
@@ -105,6 +107,10 @@ class Json(RecordReader):
         repeats = any(r.shape == UIE for r in records) or any("annotation_id" in o for o in objects)
         joins = bool(file.companions) or (repeats and not file.eager)
         reader = replace(reader.settled(records), joins=joins)
+        if not reader.labelled and file.purpose != "tag":
+            lines = zip(first, records, strict=True)
+            inline = ((line, r.content) for (line, _), r in lines if is_marked("".join(r.content)))
+            file.findings += (("unread_labels", n, quoted(text)) for n, text in islice(inline, 1))
         if reader.labelled and any("predicted" in record.read_from for record in records):
             return replace(reader, variant=CORRECTIONS)
         return reader

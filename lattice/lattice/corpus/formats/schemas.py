@@ -34,7 +34,7 @@ _NEVER_LABELS = {"id", "meta", "metadata", "Comments", *TOKEN_KEYS}
 _PREDICTION_KEYS = ("entities", "tags")  # those that `predict` writes
 _LABEL_STUDIO_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 _NESTED = re.compile(r"""\s*(?:```|\[\s*[\[\]{(]|\{\s*["'}])""")  # JSON or Python in a string
-_PATH = re.compile(r"(?:/data/(?:upload|local-files)/.+|(?P<url>[a-z][\w+-]*://\S+))")
+_PATH = re.compile(r"(?:(?:/data/)?(?:upload|local-files)/.+|(?P<url>[a-z][\w+-]*://\S+))")
 
 Fields = dict[str, Any]
 

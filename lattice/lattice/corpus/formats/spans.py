@@ -33,8 +33,8 @@ _TYPE_KEYS = (
     *("entity_label", "entity_group", "category", "标签", "类型", "类别", "实体类型"),
 )
 _MENTION_KEYS = ("text", "entity", "mention", "word")
-# These may hold something else beside offsets, such as a normal form.
-_NAME_KEYS = ("name", "value", "span", "entity_text", "entity_name", "实体", "实体名称", "名称")
+# Beside offsets these may hold a normal form, so they are a mention only if the text has them.
+_NAME_KEYS = ("name", "span", "entity_text", "entity_name", "实体", "实体名称", "名称")
 # Of CCKS's clinical tasks, which count from 0.
 _CLINICAL_LABELS = ("疾病和诊断", "解剖部位", "影像检查", "实验室检验")
 
@@ -54,7 +54,7 @@ def spanned(text: str, labels: Any, conventions: Conventions) -> Record:
         shape, expected = "CLUENER", ENDS_INCLUSIVE
     else:
         given = [(item, _mention(item)) for item in labels]
-        spans = [span for item, mention in given if not mention for span in spans_of(item)]
+        spans = [span for item, mention in given if not mention for span in spans_of(item, text)]
         mentions = [mention for _, mention in given if mention]
         shape = _shape(labels[0]) if labels else ""
     if shape == "CCKS":
@@ -70,7 +70,7 @@ def spanned(text: str, labels: Any, conventions: Conventions) -> Record:
     return Record(text, entities, None, shape, tuple(findings), counting if spans else None)
 
 
-def spans_of(item: Any) -> list[Span]:
+def spans_of(item: Any, text: str = "") -> list[Span]:
     """One span; or several, where they share a place or a label."""
     match item:
         case [start, end, label]:
@@ -81,6 +81,8 @@ def spans_of(item: Any) -> list[Span]:
             return [_span(start, end, label, mention)]
         case dict() if edges := _edges(item):
             mention, names = _named(item)
+            if mention is None and isinstance(name := _first(item, _NAME_KEYS), str):
+                mention = name if name in text else None
             if mention is None and edges[0] == "start_idx":
                 cause = f"the span {quoted(item)} does not show whether end_idx is inclusive"
                 raise LatticeError(cause, 'Add its own "text", or use "start" and "end".')
@@ -129,7 +131,7 @@ def _mention(item: Any) -> tuple[str, str] | None:
         edges = _edges(item)
         if not all(isinstance(value, str | None) for value in others) or (edges and item[edges[0]]):
             return None
-        item = _named(item, _MENTION_KEYS + _NAME_KEYS)
+        item = _named(item, (*_MENTION_KEYS, *_NAME_KEYS, "value"))
     match item:
         case [str(mention), str(label)] if mention.strip() and label.strip():
             return mention.strip(), label.strip()

@@ -29,6 +29,8 @@ _OTHER_LABELS = re.compile(
     r"""[(\[]\s*\d+,\s*\d+,\s*['"]\w|['"],\s*['"](?:[BS]-\w+|PER|LOC|ORG)['"]\)"""  # tuples
     r"""|\t\[?[\[{]["']|"entities" ?:"""  # JSON beside the text
     r"|\]\(?(?:PER|LOC|ORG)|[^\x00-\x7f]_N[NR]\b|<START:"  # the marks of other tools
+    r"|[(（［<\[](?:PER|LOC|ORG)[ :：=,|][^\x00-\x7f]"  # and those that `inline` does not read
+    r"|[^\x00-\x7f][ /:：=,|](?:PER|LOC|ORG)[)）］>\]]"
 )
 _OFFSETS = re.compile(
     r"^T\d+\t\S+ \d+ \d+"  # brat's, with no text beside it

@@ -34,6 +34,7 @@ _HOW_TO_NUMBER = (
 _USUAL_LABEL = re.compile(
     "PER(SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|GPE|人名|地名|(组织)?机构名", re.IGNORECASE
 )
+_MISSPELT_HEADING = re.compile(r"(?:(?i:entities)[-_ ]|实体[:：] ?)([^\W\d].*)")  # not entities_2
 _BETWEEN = "; "
 _NUMBERED = re.compile(r"(.+?)\s*[#＃](\d{1,6})", re.DOTALL)
 _ITEM = r"[^;；\r\n]+"
@@ -98,6 +99,8 @@ class MentionColumns:
         return replace(self, labels={**self.labels, **labels}, unread=tuple(unread), blank=blank)
 
     def _label_named(self, name: str) -> str | None:
+        if misspelt := _MISSPELT_HEADING.fullmatch(name):
+            return misspelt[1]
         known = (label for label in self.labels.values() if label.casefold() == name.casefold())
         return next(known, name.upper() if _USUAL_LABEL.fullmatch(name) else None)
 
