@@ -7,10 +7,12 @@ import pyarrow as pa
 import pytest
 
 from lattice import LatticeError, read_corpus
+from lattice.corpus.discovery.splits import find_splits
 from lattice.corpus.options import ReadOptions
 from lattice.corpus.reading import read_in_parts
 from tests.corpus.forms import json_lines
 from tests.corpus.packing import parquet
+from tests.corpus.sheets import save_table, spans_of, tagged
 
 ROWS = [
     {"id": i, "text": "标题", "body": body, "tags": [1, 2], "items": [{"sku": "a"}], "day": "5-1"}
@@ -98,3 +100,17 @@ def test_a_bad_parquet_row_is_named(save):
     with pytest.raises(LatticeError) as caught:
         to_tag(save(parquet({"text": texts})))
     assert caught.value.line == 601
+
+
+def test_parquet_remembers_the_column_that_was_tagged(save, tmp_path):
+    source = save(json_lines([{"text": "兰州新闻", "body": "去兰州"}]))
+    first = tagged(source, tmp_path / "a.parquet", "body")
+    assert spans_of(first) == [("去兰州", [(1, 3, "LOC")])]
+    source = save(parquet(pa.table({"body": ["去兰州"]}).to_pydict()))
+    assert spans_of(tagged(source, tmp_path / "b.parquet", "body")) == spans_of(first)
+
+
+def test_cells_with_no_value_are_named_once(tmp_path, caplog):
+    path = save_table(tmp_path / "a.xlsx", [["text", "total"], ["去兰州", "=1+1"]])
+    to_tag(*find_splits([path])["train"])
+    assert caplog.text.count("cells that have no value") == 1

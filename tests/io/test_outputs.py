@@ -99,3 +99,8 @@ def test_an_open_file_is_appended_to_and_a_pipe_stays_one(tmp_path):
     assert os.read(reader, 100) == b"through"
     os.close(reader)
     assert names(tmp_path) == ["all", "link", "pipe"]
+
+
+def test_a_name_may_be_as_long_as_the_system_allows(tmp_path):
+    write(path := tmp_path / f"{'名' * 83}.csv", "a")
+    assert path.read_text() == "a"

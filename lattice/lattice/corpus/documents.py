@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 CHUNK = 200_000  # characters that are matched, and sorted into batches, together
+TEXT_COLUMN = (
+    b"flat-lattice.text"  # in Parquet's metadata: the column that was tagged, if not `text`
+)
 
 
 @dataclass(frozen=True, order=True, slots=True)

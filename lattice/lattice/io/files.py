@@ -13,7 +13,8 @@ StrPath = str | os.PathLike[str]
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write; it is renamed to `path` when the block ends without an error."""
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    # A name has at most 255 bytes, so only its start is kept.
+    partial = path.with_name(f".{path.name[:48]}.{os.urandom(4).hex()}.partial")
     try:
         yield partial
         partial.replace(path)

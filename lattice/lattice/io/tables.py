@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,8 @@ from lattice.errors import LatticeError
 from lattice.io.archives import Member
 from lattice.io.text import FENCE, MAX_LINE, decode
 from lattice.io.workbooks import sheets
+
+log = logging.getLogger(__name__)
 
 DELIMITERS = "\t,;|"  # of two that fit a file equally well, the earlier is taken
 HEAD = 200  # rows from which a table is judged
@@ -39,6 +42,7 @@ class Table:
         self._rest = (row for row in rows if any(map(str.strip, row.cells)))
         head: list[Row] = []
         self.fault = None
+        self.warning = ""  # it waits for `rows`, since a file is looked into more than once
         try:
             head.extend(islice(self._rest, HEAD))
         except LatticeError as error:  # `rows` raises it: a look may show that this is no table
@@ -51,6 +55,8 @@ class Table:
         """The rows from `head[start]` on, none shorter than those of the head. Call it once."""
         if self.fault:
             raise self.fault
+        if self.warning:
+            log.warning("%s: %s", self.name, self.warning)
         return chain(self.head[start:], map(self._padded, self._rest))
 
     def columns(self, start: int = 0) -> list[int]:
@@ -81,9 +87,10 @@ def is_blank(cell: str) -> bool:
 
 def workbook_tables(member: Member) -> Iterator[Table]:
     """The visible sheets that hold anything."""
-    for name, rows in sheets(member):
+    for name, rows, warning in sheets(member):
         table = Table(member.name, (Row(*each) for each in enumerate(rows, 1)), sheet=name)
-        if table.head:
+        table.warning = warning
+        if table.head or any(table.rows()):  # a sheet that has lost all its cells warns here
             yield table
 
 

@@ -2,7 +2,6 @@
 
 import datetime
 import io
-import logging
 import re
 import zipfile
 import zlib
@@ -15,8 +14,6 @@ from typing import Any, Self
 from lattice.errors import LatticeError
 from lattice.io.archives import Member
 from lattice.io.text import NotTextError
-
-log = logging.getLogger(__name__)
 
 # A sheet is read whole, as a rectangle, so these bound the memory.
 MAX_BYTES = 256 << 20  # of the file, of what it unpacks to, and of its cells' text
@@ -73,8 +70,8 @@ def is_workbook(member: Member) -> bool:
     return _SIGNATURE.match(member.stream.peek()) is not None
 
 
-def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    """Each visible sheet's name and rows, from cell A1."""
+def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]], str]]:
+    """Each visible sheet's name, its rows from cell A1, and any warning about its cells."""
     from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
     content = member.stream.read(MAX_BYTES + 1)
@@ -87,9 +84,9 @@ def sheets(member: Member) -> Iterator[tuple[str, Iterator[list[str]]]]:
         for each in book.sheets_metadata:
             if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
                 rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
-                if cells := valueless.get(each.name):
-                    _empty(rows, cells, f"{member.name}, sheet {each.name}")
-                yield each.name, ([c if type(c) is str else Value(c) for c in r] for r in rows)
+                warning = _empty(rows, valueless[each.name]) if each.name in valueless else ""
+                texts = ([c if type(c) is str else Value(c) for c in row] for row in rows)
+                yield each.name, texts, warning
     except (CalamineError, *_DAMAGE) as error:
         # Word's files and Thumbs.db begin as .xls does, and in a folder they are only passed over.
         named = member.name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods"))
@@ -130,14 +127,14 @@ def _valueless(content: bytes) -> dict[str, dict[str, str]]:
     return found
 
 
-def _empty(rows: list[list[Any]], cells: dict[str, str], name: str) -> None:
-    """Empty the cells that have no value, and say so."""
+def _empty(rows: list[list[Any]], cells: dict[str, str]) -> str:
+    """Empty the cells that have no value, and give the warning that names them."""
     for place in filter(None, map(re.compile(r"([A-Z]+)(\d+)").fullmatch, cells)):
         with suppress(IndexError):
             rows[int(place[2]) - 1][_column_number(place[1].encode()) - 1] = ""
     shown = "; ".join(f"{place}: {what}" for place, what in islice(cells.items(), 5))
     cause = f"cells that have no value, read as empty: {len(cells):,} ({shown})"
-    log.warning("%s: %s. Open the workbook in Excel, mend them, and save it.", name, cause)
+    return f"{cause}. Open the workbook in Excel, mend them, and save it."
 
 
 def _column_number(letters: bytes) -> int:

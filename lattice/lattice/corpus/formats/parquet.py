@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
-from lattice.corpus.documents import ArrowRow, Document
+from lattice.corpus.documents import TEXT_COLUMN, ArrowRow, Document
 from lattice.corpus.formats.json import Json, conventions_of
 from lattice.corpus.formats.reader import MAX_RECORD, CorpusFile, NotCorpusError, Segment
 from lattice.corpus.formats.records import Record, Rows
@@ -45,6 +45,9 @@ class Parquet(Json):
         schema = next(batches)
         features = _features(schema)
         conventions = conventions_of(file, schema.names)
+        tagged = (schema.metadata or {}).get(TEXT_COLUMN, b"").decode(errors="replace")
+        if tagged in schema.names and not conventions.text_key:
+            conventions = conventions._replace(text_key=tagged)
         conventions = conventions._replace(tags_key=_tag_column(features, schema.names))
         reader = cls(labelled=False, features=json.dumps(features), conventions=conventions)
         if (first := next(batches, None)) is None:

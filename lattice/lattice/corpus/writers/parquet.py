@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lattice.corpus.documents import ArrowRow
+from lattice.corpus.documents import TEXT_COLUMN, ArrowRow
 from lattice.corpus.writers import Output
 from lattice.corpus.writers.records import (
     Parts,
@@ -94,7 +94,9 @@ def _table(records: Sequence[Record], output: Output, *, ids: bool) -> Any:
     # The offsets need their text, which a list of tokens is not.
     texts, [key] = [each.text for each in documents], documents[0].read_from[:1] or [None]
     if key not in table.column_names or [as_string(v) for v in table[key].to_pylist()] != texts:
-        table = _appended(table, {"text": pa.array(texts, pa.string())})
+        key, table = "text", _appended(table, {"text": pa.array(texts, pa.string())})
+    metadata = {k: v for k, v in (table.schema.metadata or {}).items() if k != TEXT_COLUMN}
+    table = table.replace_schema_metadata(metadata | ({} if key == "text" else {TEXT_COLUMN: key}))
     return _with_entities(table, records, output, ids=ids)
 
 
