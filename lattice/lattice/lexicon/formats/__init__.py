@@ -1,1 +1,1 @@
-"""One reader per format. Each yields `ListRow`s or `VectorRows`, and counts what it skips in a `ReadLog`."""
+"""One reader per format. Each yields rows, and counts what it skips in a `ReadLog`."""
