@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import mode
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from lattice.corpus.diagnostics import Diagnostics, quoted
 from lattice.corpus.documents import Document
@@ -42,7 +42,7 @@ _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w+)?$", re.I)
 @dataclass(frozen=True, kw_only=True)
 class Json(RecordReader):
     format = "json"
-    options = ("encoding", "scheme", "offsets", "text_column")
+    options: ClassVar[tuple[str, ...]] = ("encoding", "scheme", "offsets", "text_column")
     by_line: bool = False
     keeps_blanks: bool = False  # a pipe's every line is answered, so a blank is an empty record
     joins: bool = False  # records about one text may stand anywhere, so all are held and joined

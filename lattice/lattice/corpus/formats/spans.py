@@ -72,6 +72,7 @@ def spanned(text: str, labels: Any, conventions: Conventions) -> Record:
 
 def spans_of(item: Any, text: str = "") -> list[Span]:
     """One span; or several, where they share a place or a label."""
+    mention: str | None
     match item:
         case [start, end, label]:
             return [_span(start, end, label)]
@@ -81,8 +82,9 @@ def spans_of(item: Any, text: str = "") -> list[Span]:
             return [_span(start, end, label, mention)]
         case dict() if edges := _edges(item):
             mention, names = _named(item)
-            if mention is None and isinstance(name := _first(item, _NAME_KEYS), str):
-                mention = name if name in text else None
+            name = _first(item, _NAME_KEYS)
+            if mention is None and isinstance(name, str) and name in text:
+                mention = name
             if mention is None and edges[0] == "start_idx":
                 cause = f"the span {quoted(item)} does not show whether end_idx is inclusive"
                 raise LatticeError(cause, 'Add its own "text", or use "start" and "end".')

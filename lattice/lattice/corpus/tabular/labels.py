@@ -67,7 +67,8 @@ class Labels:
         if self.annotation is None:
             return _record(str(row[text]), labels, conventions)
         # Its CSV is its JSON-MIN, and the spans may be on any of the task's texts.
-        task = {f"column {i + 1}": str(row[i]) for i in range(len(row)) if i not in self.columns}
+        others = (i for i in range(len(row)) if i not in self.columns)
+        task: dict[str, Any] = {f"column {i + 1}": str(row[i]) for i in others}
         task["text"] = task.pop(f"column {text + 1}")
         task |= {"annotation_id": row[self.annotation].strip(), "label": labels}
         record = read_record(task, conventions)
@@ -94,7 +95,7 @@ def find_labels(names: Sequence[str], text: int, rows: Sequence[Cells]) -> Label
         labels = Labels("predictions", mentions.columns, mentions=mentions)
     elif "annotationid" in keys and "annotator" in keys:
         cell, annotation = holding[0] if by_people else keys.get("label"), keys["annotationid"]
-        columns = (annotation,) if cell is None else (annotation, cell)
+        columns: tuple[int, ...] = (annotation,) if cell is None else (annotation, cell)
         labels = Labels(LABEL_STUDIO, columns, cell, annotation=annotation)
     elif _are_spans(parts, text, rows):
         labels = Labels("one span per row", tuple(parts.values()), span=tuple(parts.items()))
