@@ -26,6 +26,13 @@ def out(request, tmp_path, monkeypatch):
     return tmp_path / "new" / "out.csv"
 
 
+def test_a_link_to_itself_is_explained(run, fixtures, tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    terms, corpus = fixtures / "dictionary.csv", fixtures / "corpus"
+    for command in (["predict", terms, corpus / "dev.bmes"], ["build", "--gaz", terms, corpus]):
+        assert "symbolic links" in run(*command, "-o", loop, code=1).output
+
+
 def test_a_file_is_replaced_until_it_is_edited(out):
     write(out, "first")
     write(out, "again")

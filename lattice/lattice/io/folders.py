@@ -41,6 +41,8 @@ def check_replaceable(target: Path, kind: FolderFormat, *, overwrite: bool = Fal
 
     `overwrite` lets our own files go though they were edited. Other files are never deleted.
     """
+    with suppress(FileNotFoundError, NotADirectoryError):
+        target.stat()  # raises for a link that leads back to itself
     with suppress(OSError):  # there is no current folder
         if Path.cwd().is_relative_to(target.resolve()):
             cause = f"the {kind.name} would replace the folder that this command runs in"

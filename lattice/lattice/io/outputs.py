@@ -63,6 +63,8 @@ def check_output(
 ) -> None:
     """Refuse now what `writing` would refuse, before any long work is done."""
     path = Path(path)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # raises for a link that leads back to itself
     if path.is_dir():
         raise LatticeError("a folder, where a file is needed", "Name a file in it.", path)
     if not path.is_file():
