@@ -3,11 +3,12 @@
     python scripts/starter.py WORK
 
 It reads `uner/` and `raw/wikipedia.txt.gz` in LATTICE_DATA, and the vectors in LATTICE_VECTORS.
-docs/results.md says where they come from. It takes about half an hour on one core.
+docs/results.md says where they come from. It takes about 35 minutes on one core.
 """
 
 import gzip
 import os
+import random
 import re
 import sys
 from collections import Counter
@@ -33,6 +34,18 @@ STEMS = (
 DOUBTFUL = "[色幼射乳奶鲍爽博]|娱乐"  # stems of words that are kept only if they are used
 NEAREST = (0.24, 0.4, 0.4, 0.4, 0.4, 1.01)  # the highest cosine with a seed, by number of uses
 LEAST_SHARE = 0.06
+
+STAND_INS = 10_000  # for each label
+CLAUSE = re.compile("[^，。；：！？]+.?")
+LONGEST_CLAUSE = 24
+# A small corpus is soon learned by heart, and tables of bigrams and words would fill the package.
+SETTINGS = {
+    "width": 96,
+    "bigram_width": 0,
+    "word_width": 16,
+    "input_dropout": 0.25,
+    "table_dropout": 0.8,
+}
 
 
 def write_clean_vectors(source: Path, text: str, output: Path) -> None:
@@ -62,6 +75,41 @@ def write_clean_vectors(source: Path, text: str, output: Path) -> None:
         file.writelines(f"{words[i]} {values[row[i]]}\n" for i in kept)
 
 
+def varied_clauses(documents: list[lattice.Document], lexicon: lattice.Lexicon) -> list[str]:
+    """Gold clauses with other words in their entities' places, for the teacher to judge.
+
+    The corpus names few people and places. A stand-in is a word that has the vector of one of them.
+    """
+    words = lexicon.words(np.arange(len(lexicon)))
+    _, vector = np.unique(lexicon.vectors(np.arange(len(words))), axis=0, return_inverse=True)
+    chance, stand_ins = random.Random(0), {}
+    for label in ("PER", "LOC", "ORG"):
+        names = [d.text[e.start : e.end] for d in documents for e in d.entities if e.label == label]
+        rows = lexicon.rows([name for name in names if len(name) > 1])
+        alike = np.flatnonzero(np.isin(vector, vector[rows[rows >= 0]]))
+        commonest = [words[row] for row in alike if len(words[row]) > 1][:STAND_INS]
+        stand_ins[label] = chance.sample(commonest, len(commonest))
+
+    clauses = [
+        (clause, inside)
+        for document in documents
+        for clause in CLAUSE.finditer(document.text)
+        if len(clause[0]) <= LONGEST_CLAUSE
+        and (inside := [e for e in document.entities if clause.start() <= e.start < clause.end()])
+    ]
+    varied = []
+    while clauses := [c for c in clauses if any(stand_ins[e.label] for e in c[1])]:
+        for clause, inside in clauses:
+            characters = list(clause[0])
+            for e in reversed(inside):
+                if stand_ins[e.label]:
+                    place = slice(e.start - clause.start(), e.end - clause.start())
+                    characters[place] = stand_ins[e.label].pop()
+            if (text := "".join(characters)) != clause[0]:
+                varied.append(text)
+    return varied
+
+
 def main(work: Path) -> None:
     data, vectors = Path(os.environ["LATTICE_DATA"]), Path(os.environ["LATTICE_VECTORS"])
     raw = data / "raw" / "wikipedia.txt.gz"
@@ -71,12 +119,15 @@ def main(work: Path) -> None:
         everything = lattice.build(**gold, gaz=vectors, output=work / "teacher-data")
         lattice_train.train(everything, work / "teacher", recipe="bert-flat")
 
-    texts = [document.text for document in lattice.read_corpus(gold["train"])]
-    text = "\n".join([*texts, gzip.decompress(raw.read_bytes()).decode()])
+    documents = list(lattice.read_corpus(gold["train"]))
+    text = "\n".join([*(d.text for d in documents), gzip.decompress(raw.read_bytes()).decode()])
     write_clean_vectors(vectors, text, work / "words.vec")
     dataset = lattice.build(**gold, gaz=work / "words.vec", output=work / "data")
-    taught = {"teacher": work / "teacher", "unlabelled": raw}
-    lattice_train.train(dataset, work / "student", recipe="fast", **taught)
+    varied = work / "varied.txt"
+    varied.write_text("\n".join(varied_clauses(documents, dataset.lexicon)), "utf-8")
+
+    taught = {"teacher": work / "teacher", "unlabelled": [raw, varied], "settings": SETTINGS}
+    lattice_train.train(dataset, work / "student", recipe="fast", epochs=10, **taught)
     lattice_train.export(work / "student", OUTPUT, overwrite=True)
 
 
