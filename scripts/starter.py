@@ -35,7 +35,7 @@ DOUBTFUL = "[色幼射乳奶鲍爽博]|娱乐"  # stems of words that are kept o
 NEAREST = (0.24, 0.4, 0.4, 0.4, 0.4, 1.01)  # the highest cosine with a seed, by number of uses
 LEAST_SHARE = 0.06
 
-STAND_INS = 10_000  # for each label
+NEAR_VECTORS, STAND_INS = 1200, 20_000  # for each label
 CLAUSE = re.compile("[^，。；：！？]+.?")
 LONGEST_CLAUSE = 24
 # A small corpus is soon learned by heart, and tables of bigrams and words would fill the package.
@@ -43,7 +43,9 @@ SETTINGS = {
     "width": 96,
     "bigram_width": 0,
     "word_width": 16,
-    "input_dropout": 0.25,
+    "input_dropout": 0.2,
+    "char_dropout": 0.1,
+    "weight_decay": 0.15,
     "table_dropout": 0.8,
 }
 
@@ -78,15 +80,16 @@ def write_clean_vectors(source: Path, text: str, output: Path) -> None:
 def varied_clauses(documents: list[lattice.Document], lexicon: lattice.Lexicon) -> list[str]:
     """Gold clauses with other words in their entities' places, for the teacher to judge.
 
-    The corpus names few people and places. A stand-in is a word that has the vector of one of them.
+    The corpus names few people and places. A stand-in is a word whose vector is near one of theirs.
     """
     words = lexicon.words(np.arange(len(lexicon)))
-    _, vector = np.unique(lexicon.vectors(np.arange(len(words))), axis=0, return_inverse=True)
+    table, vector = np.unique(lexicon.vectors(np.arange(len(words))), axis=0, return_inverse=True)
     chance, stand_ins = random.Random(0), {}
     for label in ("PER", "LOC", "ORG"):
         names = [d.text[e.start : e.end] for d in documents for e in d.entities if e.label == label]
         rows = lexicon.rows([name for name in names if len(name) > 1])
-        alike = np.flatnonzero(np.isin(vector, vector[rows[rows >= 0]]))
+        cosines = (table @ table[np.unique(vector[rows[rows >= 0]])].T).max(1)
+        alike = np.flatnonzero(np.isin(vector, cosines.argsort()[-NEAR_VECTORS:]))
         commonest = [words[row] for row in alike if len(words[row]) > 1][:STAND_INS]
         stand_ins[label] = chance.sample(commonest, len(commonest))
 
@@ -127,7 +130,7 @@ def main(work: Path) -> None:
     varied.write_text("\n".join(varied_clauses(documents, dataset.lexicon)), "utf-8")
 
     taught = {"teacher": work / "teacher", "unlabelled": [raw, varied], "settings": SETTINGS}
-    lattice_train.train(dataset, work / "student", recipe="fast", epochs=10, **taught)
+    lattice_train.train(dataset, work / "student", recipe="fast", epochs=14, **taught)
     lattice_train.export(work / "student", OUTPUT, overwrite=True)
 
 
