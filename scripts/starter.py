@@ -3,7 +3,7 @@
     python scripts/starter.py WORK
 
 It reads `uner/` and `raw/wikipedia.txt.gz` in LATTICE_DATA, and the vectors in LATTICE_VECTORS.
-docs/results.md says where they come from. It takes about 35 minutes on one core.
+docs/results.md says where they come from. It takes about an hour on one core.
 """
 
 import gzip
