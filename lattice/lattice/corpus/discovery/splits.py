@@ -3,8 +3,9 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from lattice.corpus.discovery.files import (
@@ -41,6 +42,7 @@ _MANY_UNNAMED = 32  # so many of its other files are opened, to see whether they
 _NAME_THEM = "Name the files with {train}, {dev} and {test}."
 
 Found = list[tuple[str, StrPath]]  # a split, and a source for it
+ReaderOf = Callable[[Path], Reader | LatticeError | None]
 
 
 def find_splits(
@@ -73,13 +75,14 @@ def find_splits(
             raise LatticeError("no such file or folder", "Check the path.", path)
     passed = {Path(path).resolve() for path in (*ignore, *train, *dev, *test)}
     options = options or ReadOptions()
+    reader_of = cache(partial(_first_reader, options=options))
     folders = filter(is_folder, map(Path, corpus if given else ["."]))
     nearby = (path for folder in folders for path in _listed(folder, passed)[:_MANY_UNNAMED])
     files = dict.fromkeys([*map(Path, given), *nearby])
-    corrections = [path for path in files if _holds_corrections(path, options)]
-    found = _found(corpus, named, passed, corrections, options)
+    corrections = [path for path in files if _holds_corrections(path, reader_of)]
+    found = _found(corpus, named, passed, corrections, reader_of)
     if corrections and not found:
-        found, corrections = _found(corpus, named, passed, [], options), []
+        found, corrections = _found(corpus, named, passed, [], reader_of), []
     splits: dict[str, dict[object, StrPath]] = {split: {} for split in SPLITS}
     for split, path in found:
         source = brat_text(path)
@@ -96,14 +99,14 @@ def _found(
     named: Found,
     passed: set[Path],
     corrections: list[Path],
-    options: ReadOptions,
+    reader_of: ReaderOf,
 ) -> Found:
     passed = passed | {path.resolve() for path in corrections}
-    found = [] if corpus or named else _in_folder(Path(), passed, options)
+    found = [] if corpus or named else _in_folder(Path(), passed, reader_of)
     for path in map(Path, corpus):
         if not is_folder(path):
             found += [] if path in corrections else _in_file(path)
-        elif inside := _in_folder(path, passed, options):
+        elif inside := _in_folder(path, passed, reader_of):
             found += inside
         elif not (named or corrections):
             cause = "no corpus file here has train, dev, valid, val or test as a part of its name"
@@ -111,9 +114,9 @@ def _found(
     return found + [(split, path) for split, path in named if Path(path) not in corrections]
 
 
-def _holds_corrections(path: Path, options: ReadOptions) -> bool:
+def _holds_corrections(path: Path, reader_of: ReaderOf) -> bool:
     with suppress(LatticeError, OSError):  # a fault is reported if the file is read
-        reader = None if is_pipe(path) else _first_reader(path, options)
+        reader = None if is_pipe(path) else reader_of(path)
         return isinstance(reader, Reader) and reader.variant == CORRECTIONS
     return False
 
@@ -190,7 +193,7 @@ def _listed(folder: Path, passed: set[Path]) -> list[Path]:
     ]
 
 
-def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
+def _in_folder(folder: Path, passed: set[Path], reader_of: ReaderOf) -> Found:
     refuse_output(folder)
     entries = []
     for path in _listed(folder, passed):
@@ -202,32 +205,32 @@ def _in_folder(folder: Path, passed: set[Path], options: ReadOptions) -> Found:
     if own and len(groups) < 2 and folder != Path():
         groups = {own: entries}
     elif groups:
-        _mention_labelled([folder / entry for entry in entries if not _split_of(entry)], options)
+        _mention_labelled([folder / entry for entry in entries if not _split_of(entry)], reader_of)
 
     found: Found = []
     for split, group in groups.items():
         if len(group) > _MANY:
             found.append((split, Selection(folder, frozenset(group))))
         else:
-            found += ((split, path) for path in _corpora([folder / e for e in group], options))
+            found += ((split, path) for path in _corpora([folder / e for e in group], reader_of))
     return found
 
 
-def _mention_labelled(paths: list[Path], options: ReadOptions) -> None:
+def _mention_labelled(paths: list[Path], reader_of: ReaderOf) -> None:
     """Say which of the files that no split takes look like part of the corpus."""
     for path in paths[:_MANY_UNNAMED]:
         with suppress(LatticeError, OSError):  # a folder may hold anything
-            if isinstance(reader := _first_reader(path, options), Reader) and reader.labelled:
+            if isinstance(reader := reader_of(path), Reader) and reader.labelled:
                 cause = "left out: it has labels, but its name gives no one split"
                 log.warning(_naming(f"{path}: {cause}. "))
 
 
-def _corpora(paths: list[Path], options: ReadOptions) -> list[Path]:
+def _corpora(paths: list[Path], reader_of: ReaderOf) -> list[Path]:
     """Of one split's files, the best kind: gold labels, else predictions, else bare text."""
     ranks: dict[Path, int] = {}
     faults: list[LatticeError] = []
     for path in paths:
-        if isinstance(reader := _first_reader(path, options), LatticeError):
+        if isinstance(reader := reader_of(path), LatticeError):
             faults.append(reader)
         elif reader:
             ranks[path] = reader.labelled * (1 if reader.variant == "predictions" else 2)

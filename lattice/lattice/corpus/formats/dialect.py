@@ -88,7 +88,8 @@ class Sample:
         self.file = file
         lines = [row for row in file.rows if not BREAK_ROW.fullmatch(row.strip())]
         lines = [line for line in lines if not COMMENT_ROW.fullmatch(line)]
-        tables = {mark: _table(lines, Dialect(mark)) for mark in _SEPARATORS}
+        text = "".join(lines)
+        tables = {mark: _table(lines, Dialect(mark)) for mark in _SEPARATORS if mark in text}
         tagged = {mark: sum(map(_has_tag, table)) for mark, table in tables.items()}
         # `去, O` would split at its space too.
         separator = max(tagged, key=lambda mark: (tagged[mark], bool(mark) == bool(tagged[mark])))
