@@ -98,5 +98,5 @@ def test_the_docs_give_every_setting_with_its_defaults():
 
 def test_the_docs_and_the_help_name_every_recipe(run):
     page = (DOCS / "recipes.md").read_text("utf-8")
-    usage = "".join(run("train", "--help").stdout.split()).partition("--recipeR")[2].split(",")
+    usage = "".join(run("train", "--help").stdout.split()).partition("RECIPE")[2].split(",")
     assert [name for name in recipe_names() if f"`{name}`" not in page or name not in usage] == []
