@@ -118,7 +118,7 @@ def _runtime() -> ModuleType:
     try:
         import onnxruntime
     except ModuleNotFoundError as error:
-        hint = 'In a checkout of flat-lattice, run: pip install ".[serve]"'
+        hint = "In a checkout of flat-lattice, run: pip install ."
         raise LatticeError(f"this needs {error.name}, which is not installed", hint) from None
     finally:
         if unset:
